@@ -1,0 +1,1 @@
+name: exp_sin

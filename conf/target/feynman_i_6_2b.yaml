@@ -1,0 +1,1 @@
+name: feynman_i_6_2b

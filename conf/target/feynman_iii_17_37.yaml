@@ -1,0 +1,1 @@
+name: feynman_iii_17_37

@@ -1,0 +1,35 @@
+"""A grid sweeper that checks the whole sweep first, without composing each job from scratch."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra.core.plugins import Plugins
+from hydra.core.utils import setup_globals
+from hydra.plugins.sweeper import Sweeper
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+class FusedSweeper(Sweeper):
+    def __init__(self, params: dict[str, str] | None = None) -> None:
+        self.params = params or {}
+
+    def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
+        self.hydra_context, self.config = hydra_context, config
+        self.command: Any = task_function  # a uat.config.command.Command
+
+    def sweep(self, arguments: list[str]) -> None:
+        assert self.hydra_context is not None and self.config is not None
+        setup_globals()
+        loader, folder = self.hydra_context.config_loader, Path(self.config.hydra.sweep.dir)
+        jobs = self.command.jobs(
+            [*(f"{key}={value}" for key, value in self.params.items()), *arguments], loader
+        )
+        sweep = self.command.freeze(jobs, loader, self.config, whole=True)
+        if self.config.hydra.runtime.choices["hydra/launcher"] == "fused":
+            self.command.run(sweep, folder)
+            return
+        self.command.expect(sweep, folder)
+        launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.command, self.config)
+        for result in launcher.launch([trial.job.overrides for trial in sweep.trials], initial_job_idx=0):
+            _ = result.return_value  # raises what the job raised

@@ -1,0 +1,3 @@
+from uat.cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+"""`uat COMMAND ...`. Only the chosen command is imported."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+from uat.errors import UatError, choose
+
+COMMANDS = {
+    "train": "run one trial, or a sweep with -m",
+}
+
+
+def _usage() -> str:
+    lines = "".join(f"  {name:<9}{purpose}\n" for name, purpose in COMMANDS.items())
+    return (
+        "usage: uat COMMAND ...\n\nFind the architecture that reaches an error with the fewest parameters.\n\n"
+        f"commands:\n{lines}\n`uat COMMAND --help` says more. To start:\n"
+        "  uat train -m target=compositional model.depth=1,2,4 model.params=100,300,1000 'seed=range(3)'"
+    )
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(_usage())
+        return 0
+    if arguments[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"uat-lab {version('uat-lab')}")
+        return 0
+    choose("command", arguments[0], COMMANDS)
+    return int(importlib.import_module(f"uat.cli.{arguments[0]}").main(list(arguments[1:])))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        sys.exit(_dispatch(sys.argv[1:] if arguments is None else arguments))
+    except (UatError, OSError) as error:
+        print(f"uat: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""The entry layer: everything that knows Hydra."""

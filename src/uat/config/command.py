@@ -1,0 +1,77 @@
+"""One `uat train` command: Hydra's task function, and what the fused sweeper and launcher call."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from uat.config.compose import Composer, make_job, plain
+from uat.config.overrides import expand
+from uat.errors import UatError
+from uat.records.record import Record
+from uat.records.table import write_results
+from uat.settings import Options
+from uat.sweep.run import run_sweep
+from uat.sweep.trials import Sweep, freeze
+
+
+class Command:
+    """Remembers where the results went and which are its own, for the summary at the end."""
+
+    def __init__(self) -> None:
+        self.folder: Path | None = None
+        self.options = Options()
+        self.trials: set[str] = set()
+        self.refusal: Exception | None = None
+        """What stopped a single run. Raised through Hydra, it would gain a second message."""
+
+    def __call__(self, config: DictConfig) -> float:
+        """Run one job, and return its validation RMSE for sweepers that search."""
+        hydra = HydraConfig.get()
+        alone = hydra.mode == RunMode.RUN
+        folder = Path(hydra.runtime.cwd, hydra.run.dir if alone else hydra.sweep.dir)
+        job = make_job(plain(config, resolve=True), list(hydra.overrides.task))
+        if not alone:
+            (value,) = self.objectives(freeze([job], whole=False), folder)
+            write_results(folder)
+            return value
+        try:
+            return self.objectives(freeze([job]), folder)[0]
+        except (UatError, OSError) as error:
+            self.refusal = error
+            with contextlib.suppress(OSError):
+                folder.rmdir()  # Hydra has made it; this succeeds only while it is empty
+            return math.inf
+
+    def jobs(self, arguments: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
+        return expand(arguments, loader)
+
+    def freeze(
+        self, jobs: Sequence[Sequence[str]], loader: ConfigLoader, master: DictConfig, whole: bool
+    ) -> Sweep:
+        composer = Composer(loader, lambda overrides: loader.load_sweep_config(master, overrides))
+        return freeze(map(composer.job, jobs), whole)
+
+    def expect(self, sweep: Sweep, folder: Path) -> None:
+        """Note a sweep that this process or, under another launcher, some other one is about to run."""
+        self.folder, self.options = folder, sweep.options
+        self.trials |= {trial.name for trial in sweep.trials}
+
+    def run(self, sweep: Sweep, folder: Path) -> list[Record]:
+        self.expect(sweep, folder)
+        return run_sweep(sweep, folder)
+
+    def objectives(self, sweep: Sweep, folder: Path) -> list[float]:
+        """Run the sweep, and return a value for each of the jobs that it was frozen from."""
+        by_name = {record.trial: objective(record) for record in self.run(sweep, folder)}
+        return [by_name[name] for name in sweep.trial_of_job]
+
+
+def objective(record: Record) -> float:
+    value = record.results.get("val_rmse")
+    return float(value) if value is not None else math.inf

@@ -1,0 +1,87 @@
+"""Composing thousands of jobs in the time that Hydra takes for a few."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from uat.config.overrides import parse_override
+from uat.settings import KEY_TYPES
+from uat.sweep.trials import Job
+
+
+def plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
+    """The task's part of a configuration."""
+    keys = [str(key) for key in config if key != "hydra"]
+    if not resolve:
+        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.masked_copy(config, keys)))
+    values = {key: config[key] for key in keys}
+    return {
+        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        if OmegaConf.is_config(value)
+        else value
+        for key, value in values.items()
+    }
+
+
+def make_job(config: dict[str, Any], overrides: Sequence[str]) -> Job:
+    typed = frozenset(parse_override(text).key_or_group for text in overrides)
+    return Job(config, tuple(overrides), _TYPED.setdefault(typed, typed))
+
+
+_TYPED: dict[frozenset[str], frozenset[str]] = {}
+
+
+class Composer:
+    """Has Hydra compose once for each choice of config groups, and sets each job's plain values on a copy.
+
+    A job with anything else (additions, deletions, dictionaries, interpolations) is left to Hydra whole.
+    """
+
+    def __init__(self, loader: ConfigLoader, compose: Callable[[list[str]], DictConfig]) -> None:
+        self._compose = compose
+        self._groups = set(loader.list_groups(""))
+        self._bases: dict[tuple[str, ...], dict[str, Any] | None] = {}
+
+    def job(self, overrides: Sequence[str]) -> Job:
+        choices = tuple(text for text in overrides if parse_override(text).key_or_group in self._groups)
+        values = [text for text in overrides if text not in choices]
+        base = self._base(choices) if all(map(_sets_a_plain_value, values)) else None
+        if base is None:
+            return make_job(self._whole(overrides), overrides)
+        config = dict(base)
+        for override in map(parse_override, values):
+            section, _, name = override.key_or_group.rpartition(".")
+            if section:
+                config[section] = config[section] | {name: override.value()}
+            else:
+                config[name] = override.value()
+        return make_job(config, overrides)
+
+    def _base(self, choices: tuple[str, ...]) -> dict[str, Any] | None:
+        if choices not in self._bases:
+            base = plain(self._compose(list(choices)), resolve=False)
+            self._bases[choices] = base if _is_plain(base) else None
+        return self._bases[choices]
+
+    def _whole(self, overrides: Sequence[str]) -> dict[str, Any]:
+        config, shared = self._compose(list(overrides)), HydraConfig.instance()
+        before = shared.cfg
+        shared.set_config(config)  # for ${hydra:...}
+        try:
+            return plain(config, resolve=True)
+        finally:
+            shared.cfg = before
+
+
+def _is_plain(value: Any) -> bool:
+    text = repr(value)
+    return "${" not in text and "???" not in text
+
+
+def _sets_a_plain_value(text: str) -> bool:
+    override = parse_override(text)
+    simple = text[0] not in "+~" and override.package is None and "{" not in text
+    return simple and override.key_or_group in KEY_TYPES and _is_plain(text)

@@ -1,0 +1,78 @@
+"""Overrides as users type them, and the jobs that a sweep's overrides stand for."""
+
+import functools
+import math
+import os
+import re
+from collections.abc import Sequence
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
+
+from uat.errors import UatError
+from uat.sweep.trials import MAX_TRIALS
+
+_FORMULAS = ("target.expr",)
+_FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
+
+
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _split_at_commas(text: str) -> list[str]:
+    """Split at the commas that are outside all brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([{") - (character in ")]}")
+        if character == "," and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts]
+
+
+def protect(argument: str) -> str:
+    """Quote a value that is text, which Hydra's grammar would reject (`x^2`) or convert (`1.10`)."""
+    key, equals, value = argument.partition("=")
+    name = key.lstrip("+")
+    if not equals or value == "null" or re.fullmatch(r"""(['"]).*\1|choice\(.*\)""", value, re.DOTALL):
+        return argument
+    if name in _FOLDERS:
+        return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 (keeps the text as typed)
+    if name in _FORMULAS:
+        return f"{key}={','.join(map(quoted, _split_at_commas(value)))}"
+    if name == "target.domain":
+        return f"{key}=" + re.sub(r"[^\[\],'\"]*\^[^\[\],'\"]*", lambda bound: quoted(bound[0]), value)
+    return argument
+
+
+@functools.lru_cache(maxsize=65536)
+def parse_override(text: str) -> Override:
+    return _parser().parse_override(text)
+
+
+@functools.cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
+
+
+def _count(override: Override) -> int:
+    if not override.is_discrete_sweep():
+        return 1
+    if isinstance(span := override.value(), RangeSweep):
+        if not span.step:
+            raise UatError(f"{override.input_line} has a step of 0.")
+        return max(0, math.ceil((span.stop - span.start) / span.step))
+    return sum(1 for _ in override.sweep_iterator())
+
+
+def expand(overrides: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
+    """Each job's own overrides, exactly as Hydra's basic sweeper lists them."""
+    parsed = OverridesParser.create(config_loader=loader).parse_overrides(list(overrides))
+    count = math.prod(map(_count, {override.get_key_element(): override for override in parsed}.values()))
+    if count > MAX_TRIALS:
+        raise UatError(f"The sweep has {count:,} combinations; the limit is {MAX_TRIALS:,}. Split it up.")
+    return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0] if count else []

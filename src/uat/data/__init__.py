@@ -1,0 +1,1 @@
+"""Targets, their samples and the scaling of both."""

@@ -1,0 +1,99 @@
+"""The points that a trial is fitted and scored on."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from uat.settings import DataSettings
+
+CHUNK = 16_384
+"""Rows handled at a time wherever all of them could be too many."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows in the target's own units, and which of them are for what. Splits of one table share `x` and `y`."""
+
+    x: np.ndarray  # (rows, inputs), float64
+    y: np.ndarray  # (rows, outputs), float64
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+    clean: np.ndarray | None = None
+    """`y` before noise was added to it."""
+
+
+class Source(Protocol):
+    """A target, ready to be sampled."""
+
+    @property
+    def input_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def output_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def binary(self) -> bool:
+        """Whether every output is 0 or 1."""
+
+    def sizes(self, data: DataSettings) -> tuple[int, int, int]:
+        """About how many training, validation and test rows a sample has."""
+
+    def draw(self, data: DataSettings) -> Dataset: ...
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Models see `(value - shift) / scale`. The inputs' columns come first, then the outputs'."""
+
+    shift: np.ndarray
+    scale: np.ndarray
+    inputs: int
+
+    @classmethod
+    def fit(cls, dataset: Dataset, scale_outputs: bool) -> "Scaling":
+        """Standardise by the training rows alone."""
+        x_shift, x_scale = _moments(dataset.x, dataset.train)
+        y_shift, y_scale = _moments(dataset.y, dataset.train)
+        if not scale_outputs:
+            y_shift, y_scale = np.zeros_like(y_shift), np.ones_like(y_scale)
+        return cls(np.concatenate([x_shift, y_shift]), np.concatenate([x_scale, y_scale]), len(x_shift))
+
+    def scale_x(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
+
+    def scale_y(self, y: np.ndarray) -> np.ndarray:
+        return (y - self.shift[self.inputs :]) / self.scale[self.inputs :]
+
+    def unscale_y(self, y: np.ndarray) -> np.ndarray:
+        return y * self.scale[self.inputs :] + self.shift[self.inputs :]
+
+
+def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def thinned(rows: np.ndarray, most: int = CHUNK) -> np.ndarray:
+    """At most `most` of the rows, evenly spread over them."""
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)]
+
+
+def _moments(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, with no overflow and no copy of all the rows.
+
+    A constant column gets its own size as its scale, so that it becomes exactly zero.
+    """
+    first = values[rows[0]]
+    counts, means, spreads = [], [], []
+    for chunk in chunks(rows):
+        offsets = values[chunk] - first
+        unit = np.abs(offsets).max(axis=0)
+        offsets /= np.where(unit > 0, unit, 1.0)
+        counts.append(len(chunk) / len(rows))
+        means.append(offsets.mean(axis=0) * unit)
+        spreads.append(offsets.std(axis=0) * unit)
+    weights = np.array(counts)[:, None]
+    mean = (weights * means).sum(axis=0)
+    deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(spreads, means - mean), axis=0)
+    return first + mean, np.where(deviation > 0, deviation, np.where(first != 0, np.abs(first), 1.0))

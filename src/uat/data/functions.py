@@ -1,0 +1,139 @@
+"""Targets that can be evaluated anywhere on a box."""
+
+import itertools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from uat.data.dataset import Dataset
+from uat.data.formula import constant
+from uat.errors import InfeasibleError, UatError
+from uat.settings import Bound, DataSettings
+
+MAX_VALUES = 500_000_000
+"""Rows times columns of one sample: 4 GB."""
+
+Box = tuple[tuple[float, float], ...]
+
+
+def parse_domain(domain: Sequence[Sequence[Bound] | Bound]) -> Box:
+    """Read `[[low,high],...]`, or `[low,high]` for one input."""
+    pairs = domain if domain and all(isinstance(item, tuple | list) for item in domain) else [domain]
+    box = []
+    for pair in pairs:
+        if (
+            not isinstance(pair, tuple | list)
+            or len(pair) != 2
+            or any(isinstance(end, tuple) for end in pair)
+        ):
+            raise UatError("target.domain needs a [low,high] pair for each input, as in [[-1,1],[0,2*pi]].")
+        low, high = (constant(end) if isinstance(end, str) else float(end) for end in pair)
+        if not 0 < high - low < np.inf:
+            raise UatError(
+                f"target.domain has [{low:g},{high:g}]; both ends must be finite, the lower first."
+            )
+        box.append((low, high))
+    return tuple(box)
+
+
+def _side(count: int, inputs: int) -> int:
+    """The points a side of the largest grid with at most `count` points."""
+    side = round(count ** (1 / inputs))
+    return side if side**inputs <= count else side - 1
+
+
+def _unit_grid(side: int, inputs: int) -> np.ndarray:
+    axes = np.meshgrid(*[np.linspace(0, 1, side)] * inputs, indexing="ij")
+    return np.stack(axes, axis=-1).reshape(-1, inputs)
+
+
+@dataclass(frozen=True)
+class FunctionTarget:
+    label: str
+    """How to name it in a message."""
+    function: Callable[[np.ndarray], np.ndarray]  # (rows, inputs) -> (rows, outputs)
+    box: Box
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return ("x",) if len(self.box) == 1 else tuple(f"x{i}" for i in range(len(self.box)))
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        count = self._probe.shape[1]
+        return ("y",) if count == 1 else tuple(f"y{i}" for i in range(count))
+
+    @cached_property
+    def binary(self) -> bool:
+        return bool(np.isin(self._probe, (0, 1)).all())
+
+    @cached_property
+    def _probe(self) -> np.ndarray:
+        """Values at random points, and at the ends, centres and zeros of the axes, where poles tend to be."""
+        inputs, rng = len(self.box), np.random.default_rng(0)
+        marks = np.array([(low, (low + high) / 2, high, min(max(0.0, low), high)) for low, high in self.box])
+        if inputs <= 5:
+            side = _side(4097, inputs) - 1 | 1
+            special = [np.array(list(itertools.product(*marks))), self._place(_unit_grid(side, inputs))]
+        else:
+            special = [marks.T, marks[np.arange(inputs), rng.integers(4, size=(256, inputs))]]
+        return self.evaluate(np.concatenate([*special, self._place(rng.random((512, inputs)))]))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        y = self.function(x)
+        bad = np.flatnonzero(~np.isfinite(y).all(axis=1))
+        if len(bad):
+            place = ", ".join(
+                f"{name}={value:g}" for name, value in zip(self.input_names, x[bad[0]], strict=True)
+            )
+            value = next(value for value in y[bad[0]] if not np.isfinite(value))
+            raise UatError(
+                f"{self.label} is not finite on its domain: it is {value} at {place}. Set target.domain."
+            )
+        return y
+
+    def sizes(self, data: DataSettings) -> tuple[int, int, int]:
+        inputs, train = len(self.box), data.n_train
+        if data.sampling == "grid":
+            if (side := _side(train, inputs)) < 2:
+                raise InfeasibleError(f"A grid in {inputs} inputs needs data.n_train of at least 2^{inputs}.")
+            train = side**inputs
+        values = (train + data.n_val + data.n_test) * (inputs + len(self.output_names))
+        if values > MAX_VALUES:
+            raise InfeasibleError(f"The sample would hold {values:,} numbers; the limit is {MAX_VALUES:,}.")
+        return train, data.n_val, data.n_test
+
+    def draw(self, data: DataSettings) -> Dataset:
+        """Each split and its noise has its own random stream, so the size of one never moves the others."""
+        assert data.seed is not None
+        sizes, inputs = self.sizes(data), len(self.box)
+        streams = [np.random.default_rng([data.seed, 0, split]) for split in range(3)]
+        samplings = data.sampling, "uniform", "uniform"
+        parts = [_unit_points(*part, inputs) for part in zip(samplings, streams, sizes, strict=True)]
+        x = self._place(np.concatenate(parts))
+        y = clean = self.evaluate(x)
+        if data.noise:
+            noise = [
+                rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)
+            ]
+            y = clean + data.noise * np.concatenate(noise)
+        train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
+        return Dataset(x, y, train, val, test, clean if data.noise else None)
+
+    def _place(self, unit: np.ndarray) -> np.ndarray:
+        low, high = np.array(self.box).T
+        return np.minimum(low + unit * (high - low), high)
+
+
+def _unit_points(sampling: str, rng: np.random.Generator, count: int, inputs: int) -> np.ndarray:
+    if sampling == "grid":
+        return _unit_grid(_side(count, inputs), inputs)
+    if sampling == "sobol":
+        from scipy.stats import qmc
+
+        with warnings.catch_warnings(action="ignore"):  # it advises a power of two
+            return qmc.Sobol(inputs, rng=rng).random(count)
+    return rng.random((count, inputs))

@@ -1,0 +1,56 @@
+"""A fitted model, loaded from its trial's folder."""
+
+from os import PathLike
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uat.errors import UatError, choose
+from uat.models.families import DESIGNS
+from uat.records.record import Record
+from uat.records.store import read_record, read_weights
+
+
+class FittedModel(nn.Module):
+    """Maps (rows, inputs) to (rows, outputs), both in the data's own units.
+
+    Under the logistic loss the outputs are probabilities. `core` is the model itself, which works on
+    standardised values; `record` is the trial's record.
+    """
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, core: nn.Module, shift: Tensor, scale: Tensor, record: Record) -> None:
+        super().__init__()
+        self.core, self.record = core, record
+        self.inputs = len(record.input_names)
+        self.logistic = record.settings.get("train.loss") == "logistic"
+        self.register_buffer("shift", shift)
+        self.register_buffer("scale", scale)
+
+    def forward(self, x: Tensor | np.ndarray) -> Tensor:
+        x = torch.as_tensor(x)
+        if x.ndim != 2 or x.shape[1] != self.inputs:
+            raise UatError(f"Expected a tensor of shape (rows, {self.inputs}), got {tuple(x.shape)}.")
+        scaled = (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
+        y = self.core(scaled.to(next(self.core.parameters()).dtype))
+        y = y * self.scale[self.inputs :] + self.shift[self.inputs :]
+        y = y.sigmoid() if self.logistic else y
+        return y.to(x.dtype) if x.is_floating_point() else y
+
+
+def load(trial: str | PathLike[str]) -> FittedModel:
+    """The model that a trial fitted, on the CPU, with its parameters frozen."""
+    folder = Path(trial)
+    record = read_record(folder)
+    if record.status != "ok":
+        raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")
+    arrays = {name: torch.tensor(array) for name, array in read_weights(folder, record).items()}
+    shift, scale = arrays.pop("scaling.shift"), arrays.pop("scaling.scale")
+    core = msgspec.convert(record.design, choose("kind of model", record.design["kind"], DESIGNS)).build()
+    core.load_state_dict(arrays, assign=True)
+    return FittedModel(core, shift, scale, record).requires_grad_(False).eval()

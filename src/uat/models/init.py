@@ -1,0 +1,74 @@
+"""Initial weights. They are drawn in NumPy, so that a seed gives the same network on every back end."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from uat.errors import choose
+from uat.models.architecture import Architecture
+
+Layer = tuple[np.ndarray, np.ndarray]
+Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
+
+_REACH = math.sqrt(3)
+"""Uniform data, once standardised, lie within this distance of zero."""
+
+
+def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+    rows, fan_in = net.layers[layer]
+    unit, weight = net.unit, rng.standard_normal((rows, fan_in)) / math.sqrt(fan_in)
+    if layer == len(net.widths):
+        return weight * 0.5, np.zeros(rows)
+    if layer == 0:
+        # Each unit bends at a random point among the data. Zero biases would put every kink at the centre.
+        weight *= 2.0 if unit.function == "sigmoid" else 1.0
+        bias = -(weight * rng.uniform(-_REACH, _REACH, weight.shape)).sum(axis=1)
+    else:
+        weight *= unit.gain
+        # Sigmoids put out 1/2 on average, which would otherwise push the next layer into saturation.
+        bias = -weight.sum(axis=1) / 2 if unit.function == "sigmoid" else np.zeros(rows)
+    if unit.gated:
+        # A product of two random signals explodes or dies with depth. Partners near 1 keep a deep net stable.
+        weight[rows // 2 :] *= 0.1
+        bias[rows // 2 :] = 1.0
+    return weight, bias
+
+
+def _normal(variance: Callable[[int, int], float]) -> Scheme:
+    def draw(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+        rows, fan_in = net.layers[layer]
+        return rng.standard_normal((rows, fan_in)) * math.sqrt(variance(fan_in, rows)), np.zeros(rows)
+
+    return draw
+
+
+def _orthogonal(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+    rows, fan_in = net.layers[layer]
+    q, r = np.linalg.qr(rng.standard_normal((max(rows, fan_in), min(rows, fan_in))))
+    q *= np.sign(np.diag(r)) * (net.unit.gain if layer < len(net.widths) else 1.0)
+    return q if rows >= fan_in else q.T, np.zeros(rows)
+
+
+def _torch(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+    rows, fan_in = net.layers[layer]
+    bound = 1 / math.sqrt(fan_in)
+    return rng.uniform(-bound, bound, (rows, fan_in)), rng.uniform(-bound, bound, rows)
+
+
+SCHEMES: dict[str, Scheme] = {
+    "auto": _auto,
+    "he": _normal(lambda fan_in, _: 2 / fan_in),
+    "glorot": _normal(lambda fan_in, fan_out: 2 / (fan_in + fan_out)),
+    "lecun": _normal(lambda fan_in, _: 1 / fan_in),
+    "orthogonal": _orthogonal,
+    "torch": _torch,
+}
+
+
+def initial_weights(net: Architecture, scheme: str, seed: int) -> np.ndarray:
+    """A flat float64 vector, in the order of `net.shapes`."""
+    draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
+    return np.concatenate(
+        [part.ravel() for layer in range(len(net.layers)) for part in draw(rng, net, layer)]
+    )

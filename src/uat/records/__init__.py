@@ -1,0 +1,1 @@
+"""The files that a sweep leaves. `docs/results.md` defines them."""

@@ -1,0 +1,74 @@
+"""A trial's TensorBoard event file.
+
+TensorBoard's own writers keep a thread and an open file for each run, and compute checksums in pure Python.
+A sweep has thousands of runs, so events are collected here and appended in one go.
+"""
+
+import struct
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams import metadata, plugin_data_pb2
+
+EVENTS = "events.out.tfevents.0.uat"
+
+
+def _checksum(content: bytes) -> bytes:
+    crc = google_crc32c.value(content)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _framed(event: Event) -> bytes:
+    """An event in the TFRecord format."""
+    content = event.SerializeToString()
+    length = struct.pack("<Q", len(content))
+    return length + _checksum(length) + content + _checksum(content)
+
+
+class EventLog:
+    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool]) -> None:
+        """The first flush starts the file afresh. Across a sweep each key in `hparams` must keep one type."""
+        self.path = folder / EVENTS
+        self._mode = "wb"
+        self._pending = [_framed(Event(wall_time=time.time(), file_version="brain.Event:2"))]
+        start = plugin_data_pb2.SessionStartInfo(group_name=folder.name, start_time_secs=time.time())
+        fields = {bool: "bool_value", str: "string_value"}
+        for key, value in hparams.items():
+            setattr(start.hparams[key], fields.get(type(value), "number_value"), value)
+        about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(session_start_info=start))
+        self._add(0, tag=metadata.SESSION_START_INFO_TAG, metadata=about)
+
+    def scalars(self, tags: Sequence[str], points: Iterable[tuple[int, float, Sequence[float]]]) -> None:
+        """Log a value for every tag at each (step, wall time, values)."""
+        event = Event()
+        slots = [event.summary.value.add(tag=tag) for tag in tags]
+        for event.step, event.wall_time, values in points:
+            for slot, value in zip(slots, values, strict=True):
+                slot.simple_value = value
+            self._pending.append(_framed(event))
+
+    def histogram(self, tag: str, step: int, values: np.ndarray) -> None:
+        values = values.astype(np.float64)
+        counts, edges = np.histogram(values, bins=30)
+        summary = {"min": values.min(), "max": values.max(), "num": values.size, "sum": values.sum()}
+        buckets = {"bucket_limit": edges[1:].tolist(), "bucket": counts.tolist()}
+        self._add(step, tag=tag, histo=summary | buckets | {"sum_squares": np.square(values).sum()})
+
+    def image(self, tag: str, step: int, png: bytes) -> None:
+        width, height = struct.unpack(">II", png[16:24])
+        self._add(step, tag=tag, image={"width": width, "height": height, "encoded_image_string": png})
+
+    def flush(self) -> None:
+        with self.path.open(self._mode) as file:
+            file.write(b"".join(self._pending))
+        self._mode, self._pending = "ab", []
+
+    def _add(self, step: int, **value: Any) -> None:
+        summary = Summary(value=[Summary.Value(**value)])
+        self._pending.append(_framed(Event(wall_time=time.time(), step=step, summary=summary)))

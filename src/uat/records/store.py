@@ -1,0 +1,118 @@
+"""Reading and writing a trial's folder. The record is written last, and marks the trial as finished."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import msgspec
+import numpy as np
+import safetensors.numpy
+import yaml
+
+from uat.errors import UatError
+from uat.records.record import FORMAT, Record
+
+RECORD = "record.json"
+WEIGHTS = "weights.safetensors"
+
+
+class DamagedError(UatError):
+    """A result that cannot be read, and that a sweep trains again."""
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes text such as 1e-3, which OmegaConf reads as a number though YAML 1.1 does not."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        numeric = text.lstrip("+-.")[:1].isdigit()
+        return self.represent_scalar("tag:yaml.org,2002:str", text, "'" if numeric else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _yaml(as_json: bytes) -> str:
+    return yaml.dump(msgspec.json.decode(as_json), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def write_config(folder: Path, config: Mapping[str, Any], overrides: Sequence[str]) -> None:
+    """Write the files that Hydra leaves for a job. Trials share most entries, so each is dumped only once."""
+    hidden = folder / ".hydra"
+    hidden.mkdir(parents=True, exist_ok=True)
+    documents: dict[str, list[Any]] = {
+        "config.yaml": [{key: value} for key, value in config.items()],
+        "overrides.yaml": [[override] for override in overrides] or [[]],
+    }
+    for name, entries in documents.items():
+        write_atomically(
+            hidden / name, "".join(_yaml(msgspec.json.encode(entry)) for entry in entries).encode()
+        )
+
+
+def write_result(folder: Path, record: Record, weights: dict[str, np.ndarray] | None = None) -> Record:
+    if weights is not None:
+        content = safetensors.numpy.save(weights)
+        write_atomically(folder / WEIGHTS, content)
+        record = msgspec.structs.replace(record, weights_crc32c=google_crc32c.value(content))
+    write_atomically(folder / RECORD, msgspec.json.format(msgspec.json.encode(record), indent=1))
+    return record
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / RECORD
+    if not path.is_file():
+        inside = next(folder.glob(f"*/{RECORD}"), None)
+        hint = f" It holds trials, such as {inside.parent}; see its results.csv." if inside else ""
+        raise UatError(f"{folder} is not the folder of a finished trial: it has no {RECORD}.{hint}")
+    content = path.read_bytes()
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
+            raise UatError(
+                f"{path} is in result format {version}; this uat reads up to {FORMAT}. Upgrade uat-lab."
+            )
+        record = msgspec.json.decode(content, type=Record)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise DamagedError(f"{path} is damaged: {error}.") from None
+    return msgspec.structs.replace(
+        record, trial=folder.resolve().name if folder.name in ("", "..") else folder.name
+    )
+
+
+def read_weights(folder: Path, record: Record) -> dict[str, np.ndarray]:
+    path = folder / WEIGHTS
+    content = path.read_bytes() if path.is_file() else b""
+    if google_crc32c.value(content) != record.weights_crc32c:
+        raise DamagedError(
+            f"{path} is missing or damaged: it does not have the checksum in the trial's record."
+        )
+    return safetensors.numpy.load(content)
+
+
+def read_records(folder: Path) -> tuple[list[Record], list[str]]:
+    """The finished trials in a sweep's folder, and a message for each damaged one."""
+    records, damaged = [], []
+    for path in sorted(folder.glob(f"*/{RECORD}")):
+        try:
+            records.append(read_record(path.parent))
+        except DamagedError as error:
+            damaged.append(str(error))
+    return records, damaged

@@ -1,0 +1,90 @@
+"""results.csv: one row for each trial in a folder."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from uat.records.record import Record
+from uat.records.store import read_records, write_atomically
+
+RESULTS = "results.csv"
+COLUMNS = (
+    *("trial", "status", "target", "model", "activation", "depth", "width", "params", "optim", "lr", "seed"),
+    *("train_rmse", "val_rmse", "test_rmse", "test_max_error", "steps", "seconds"),
+)
+SETTING_COLUMNS = {
+    "target.name": "target",
+    "model.name": "model",
+    "optim.name": "optim",
+    "optim.lr": "lr",
+    "seed": "seed",
+}
+
+Row = dict[str, Any]
+
+
+def cell(value: Any) -> Any:
+    """Lists are shown as they are typed in an override."""
+    return msgspec.json.encode(value).decode() if isinstance(value, list | tuple | dict) else value
+
+
+def swept_keys(records: Sequence[Record]) -> list[str]:
+    """The keys that a command swept, and those that differ from one command in the folder to another."""
+    swept = dict.fromkeys(key for record in records for key in record.swept)
+    first: dict[tuple[str, ...], dict[str, Any]] = {}
+    seen: dict[str, Any] = {}
+    for record in records:
+        settings = record.settings
+        peer = first.setdefault(
+            (settings["target.name"], settings["model.name"], settings.get("optim.name", "")), settings
+        )
+        for key, value in settings.items():
+            if seen.setdefault(key, value) != value and peer.get(key) != value:
+                swept[key] = None
+        swept |= dict.fromkeys(sorted(peer.keys() ^ settings.keys()))
+    return [key for key in swept if not key.endswith(".name") and key != "seed"]
+
+
+def rows(records: Sequence[Record]) -> list[Row]:
+    """One flat row for each record, all with the same keys."""
+    swept = swept_keys(records)
+    blank = dict.fromkeys(
+        [*COLUMNS, *swept, *(key for record in records for key in record.results), "reason"]
+    )
+    table = []
+    for record in records:
+        settings = record.settings
+        row = blank | {"trial": record.trial, "status": record.status, "reason": record.reason or None}
+        row |= {key: cell(settings.get(f"model.{key}")) for key in ("activation", "depth", "width")}
+        row |= {column: settings.get(key) for key, column in SETTING_COLUMNS.items()}
+        table.append(row | {key: cell(settings.get(key)) for key in swept} | record.results)
+    table.sort(key=lambda row: (row["target"], row["model"], row["params"] or 0, row["seed"] or 0))
+    return table
+
+
+def as_text(value: Any) -> Any:
+    """Keep a spreadsheet from reading text as a formula."""
+    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if risky else value
+
+
+def to_csv(table: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(as_text, columns))
+    writer.writerows([as_text(row[column]) for column in columns] for row in table)
+    return text.getvalue().encode()
+
+
+def write_results(folder: Path) -> list[Record]:
+    """Rebuild results.csv from the records in the folder, and return them."""
+    with filelock.FileLock(folder / ".results.lock"):
+        records, _ = read_records(folder)
+        table = rows(records)
+        write_atomically(folder / RESULTS, to_csv(table, list(table[0]) if table else COLUMNS))
+    return records

@@ -1,0 +1,184 @@
+"""Every setting, with its default and its valid range. `docs/configuration.md` explains each."""
+
+import dataclasses
+import math
+import operator
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
+from msgspec import Meta
+
+from uat.errors import UatError, nearest
+
+MAX_ROWS = 50_000_000
+MAX_PARAMS = 100_000_000
+MAX_DEPTH = 1000
+
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Rows = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+Fraction = Annotated[float, Meta(ge=0, lt=1)]
+Bound = float | str
+"""An end of an interval: a number, or a constant formula such as `2*pi`."""
+
+
+@dataclass(frozen=True)
+class TargetSettings:
+    name: str = "exp_sin"
+    expr: str | None = None
+    domain: tuple[tuple[Bound, ...] | Bound, ...] | None = None
+    dim: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    folds: Annotated[int, Meta(ge=1, le=40)] = 4
+    hidden: tuple[Annotated[int, Meta(ge=1, le=4096)], ...] = (3, 3)
+    seed: Seed = 0
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    n_train: Annotated[int, Meta(ge=1, le=MAX_ROWS)] = 1024
+    n_val: Rows = 512
+    n_test: Rows = 2048
+    noise: NonNegative = 0.0
+    sampling: Literal["uniform", "sobol", "grid"] = "uniform"
+    seed: Seed | None = None
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str = "mlp"
+    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] = 2
+    width: Count | Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MAX_DEPTH)] = 32
+    params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
+    activation: str = "relu"
+    init: str = "auto"
+
+
+@dataclass(frozen=True)
+class OptimSettings:
+    name: str = "adam"
+    lr: Positive = 1e-2
+    weight_decay: NonNegative = 0.0
+    schedule: Literal["cosine", "constant", "linear", "exponential", "step"] = "cosine"
+    warmup: Fraction = 0.0
+    momentum: Fraction = 0.9
+    beta1: Fraction = 0.9
+    beta2: Fraction = 0.999
+    eps: Annotated[float, Meta(ge=1e-30)] = 1e-8
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    steps: Annotated[int, Meta(ge=0, le=10**9)] | None = None
+    batch_size: Count | None = None
+    patience: Count | None = None
+    loss: Literal["mse", "logistic"] = "mse"
+    log_every: Count | None = None
+    log_weights: bool = False
+    log_fit: bool = False
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What determines one trial's result."""
+
+    target: TargetSettings = TargetSettings()
+    data: DataSettings = DataSettings()
+    model: ModelSettings = ModelSettings()
+    optim: OptimSettings = OptimSettings()
+    train: TrainSettings = TrainSettings()
+    seed: Seed = 0
+    dtype: Literal["float32", "float64"] = "float32"
+    backend: Literal["auto", "torch"] = "auto"
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a sweep runs. These are the same for all of its trials."""
+
+    device: str = "auto"
+    workers: Count | None = None
+    report: bool = True
+    progress: bool = True
+
+
+def defaults() -> dict[str, Any]:
+    """The whole configuration, as plain containers."""
+    return msgspec.json.decode(msgspec.json.encode(Settings())) | msgspec.to_builtins(Options())
+
+
+def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
+    """Name the values in the configuration's sections by dotted keys."""
+
+    def items() -> Iterator[tuple[str, Any]]:
+        for section, value in nested.items():
+            if isinstance(value, Mapping):
+                yield from ((f"{section}.{key}", item) for key, item in value.items())
+            else:
+                yield section, value
+
+    return dict(items())
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """The inverse of `flatten`."""
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        section, _, name = key.rpartition(".")
+        (nested.setdefault(section, {}) if section else nested)[name] = value
+    return nested
+
+
+def _key_types(kind: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for field in dataclasses.fields(kind):
+        if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
+            yield from _key_types(field.type, f"{field.name}.")
+        else:
+            yield prefix + field.name, field.type
+
+
+KEY_TYPES = dict(_key_types(Settings)) | dict(_key_types(Options))
+OPTION_KEYS = frozenset(dict(_key_types(Options)))
+_SETTING_KEYS = tuple(key for key in KEY_TYPES if key not in OPTION_KEYS)
+_read_all = operator.attrgetter(*_SETTING_KEYS)
+
+
+def by_key(settings: Settings) -> dict[str, Any]:
+    """Every setting, by dotted key."""
+    return dict(zip(_SETTING_KEYS, _read_all(settings), strict=True))
+
+
+def unknown_key(key: str) -> UatError:
+    """The error for a key that is not in the configuration."""
+    in_a_section = [known for known in KEY_TYPES if known.endswith(f".{key}")]
+    hint = f"Did you mean {in_a_section[0]!r}?" if in_a_section else nearest(key, KEY_TYPES)
+    return UatError(f"Unknown key {key!r}. {hint.partition(' Choose')[0]} `uat train --help` lists the keys.")
+
+
+def parse(config: Mapping[str, Any]) -> tuple[Settings, Options]:
+    """Check a composed configuration and freeze it."""
+    flat = flatten(config)
+    for key, value in flat.items():
+        if key not in KEY_TYPES:
+            raise unknown_key(key)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise UatError(f"{key}={value} is not a finite number.")
+    try:
+        return msgspec.convert(config, Settings, strict=False), msgspec.convert(config, Options, strict=False)
+    except msgspec.ValidationError as error:
+        raise _explain(str(error), flat) from None
+
+
+def _explain(message: str, flat: Mapping[str, Any]) -> UatError:
+    """Reword msgspec's "Expected `int` >= 1 - at `$.model.width`"."""
+    problem, _, place = message.rpartition(" - at `$.")
+    key = re.split(r"[\[`]", place)[0]
+    kind, value = KEY_TYPES.get(key), flat.get(key)
+    if get_origin(kind) is Literal:
+        return UatError(f"Unknown {key} {value!r}. {nearest(str(value), get_args(kind))}")
+    problem = problem.replace("`", "").replace("array", "list").replace(" | ", " or ")
+    return UatError(f"{key}={'null' if value is None else value} is not valid. {problem}.")

@@ -1,0 +1,1 @@
+"""From settings to records: freezing trials, planning packs and running them."""

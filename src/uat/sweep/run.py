@@ -1,0 +1,50 @@
+"""Running a sweep. The command line, the Python API and Hydra's launchers all end up here."""
+
+import sys
+from pathlib import Path
+
+from uat.records.record import Record
+from uat.records.store import RECORD, DamagedError, read_record, read_weights
+from uat.sweep.local import run_locally, usable_cores
+from uat.sweep.outcomes import Destination
+from uat.sweep.plan import plan
+from uat.sweep.progress import Progress
+from uat.sweep.trials import Sweep, Trial
+from uat.training.devices import resolve_device
+
+
+def run_sweep(sweep: Sweep, folder: Path) -> list[Record]:
+    """Fit the trials that `folder` does not hold yet, and return a record for each trial of the sweep."""
+    options = sweep.options
+    destination = Destination(folder.absolute(), sweep.swept, resolve_device(options.device))
+    folder.mkdir(parents=True, exist_ok=True)
+    records = {trial.name: record for trial in sweep.trials if (record := _finished(trial, folder))}
+    if records and options.progress:
+        print(f"{len(records)} of {len(sweep.trials)} trials are already in {folder}.", file=sys.stderr)
+    records |= {trial.name: destination.skip(trial) for trial in sweep.trials if trial.obstacle}
+
+    if todo := [trial for trial in sweep.trials if trial.name not in records]:
+        workers = options.workers or (usable_cores() if destination.device == "cpu" else 1)
+        plans = plan(todo, destination.device, workers)
+        work = sum(sum(each.costs) for each in plans)
+        progress = Progress(f"Training on {destination.device}", work, len(todo), options.progress)
+        try:
+            for record in run_locally(plans, destination, workers, progress):
+                records[record.trial] = record
+        finally:
+            progress.close(complete=len(records) == len(sweep.trials))
+    return [records[trial.name] for trial in sweep.trials]
+
+
+def _finished(trial: Trial, folder: Path) -> Record | None:
+    """The trial's record, unless it is missing, damaged or from a run that failed."""
+    if not (folder / trial.name / RECORD).exists():
+        return None
+    try:
+        record = read_record(folder / trial.name)
+        if record.status == "ok":
+            read_weights(folder / trial.name, record)
+    except DamagedError as error:
+        print(f"{error} The trial is run again.", file=sys.stderr)
+        return None
+    return record if record.status in ("ok", "diverged") else None

@@ -1,0 +1,79 @@
+"""What the training loop asks of a back end."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from uat.training.pack import Pack
+from uat.training.rules import Rule
+
+Points = Any
+"""Scaled rows for every feed of a pack, in whatever form the back end computes on."""
+
+
+class Backend(ABC):
+    """Evaluates a pack's networks, and holds their arrays on its device.
+
+    `live` lists the members to work on. Arrays that go in or come out are NumPy's.
+    """
+
+    name: str
+    state: Any
+    """(3, pack.size): the weights, and two moments for the update rule."""
+    gradients: Any
+    """(pack.size,)"""
+
+    def __init__(self, pack: Pack) -> None:
+        self.pack = pack
+
+    @abstractmethod
+    def read(self, array: Any) -> np.ndarray:
+        """A copy of one of its arrays, or of a slice."""
+
+    @abstractmethod
+    def place(self, array: np.ndarray) -> Any:
+        """The array on the device, in the pack's dtype."""
+
+    @abstractmethod
+    def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Points = None) -> Points:
+        """Gather and scale the rows from `Pack.select`. `reuse` is an earlier result with the same counts."""
+
+    @abstractmethod
+    def losses(self, points: Points, live: np.ndarray, differentiate: bool = False) -> np.ndarray:
+        """Each member's mean loss, NaN for those not live. `differentiate` also fills `gradients`."""
+
+    @abstractmethod
+    def descend(self, points: Points, live: np.ndarray, rule: Rule, coefficients: Any) -> None:
+        """Take one step. `coefficients` is (members, k), already placed."""
+
+    @abstractmethod
+    def predict(self, member: int, weights: np.ndarray, points: Points) -> np.ndarray:
+        """(rows, outputs) of one member with the given weights, on its feed's points."""
+
+    def weights(self, member: int) -> np.ndarray:
+        return self.read(self.state[0, self.pack.span(member)])
+
+    def set_weights(self, member: int, weights: np.ndarray) -> None:
+        self.state[0, self.pack.span(member)] = self.place(weights)
+
+    def stage_for(self, member: int, rows: np.ndarray) -> Points:
+        """Stage rows of one member's data set, and none for the other feeds."""
+        feed = self.pack.feed_of[member]
+        return self.stage(
+            *self.pack.select([rows if each == feed else rows[:0] for each in range(len(self.pack.feeds))])
+        )
+
+
+def open_backend(pack: Pack, device: str) -> Backend:
+    if uses_kernel(pack.settings.backend, device):
+        from uat.training.kernel.backend import KernelBackend
+
+        return KernelBackend(pack)
+    from uat.training.torch_backend import TorchBackend
+
+    return TorchBackend(pack, device)
+
+
+def uses_kernel(backend: str, device: str) -> bool:
+    return backend == "auto" and device == "cpu"

@@ -1,0 +1,1 @@
+"""The CPU back end for the built-in MLPs, compiled by Numba."""

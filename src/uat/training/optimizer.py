@@ -1,0 +1,24 @@
+"""What the training loop asks of an optimiser."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from uat.training.backend import Backend
+from uat.training.batches import Batches
+
+
+class Optimizer(ABC):
+    dial_name: str
+    """The TensorBoard tag of the value that sets its step size."""
+
+    def __init__(self, backend: Backend, batches: Batches) -> None:
+        self.backend, self.batches, self.pack = backend, batches, backend.pack
+
+    @abstractmethod
+    def advance(self, live: np.ndarray, start: int, stop: int) -> None:
+        """Take these steps for the live members, changing the weights in the back end."""
+
+    @abstractmethod
+    def dial(self, step: int) -> np.ndarray:
+        """That value, for each member."""
