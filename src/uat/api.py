@@ -30,9 +30,7 @@ def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
     if isinstance(overrides, str):
         raise UatError(f"Give the overrides as a list, as in {overrides.split()!r}.")
     if foreign := [text for text in overrides if text.lstrip("+~").startswith(("hydra.", "hydra/"))]:
-        raise UatError(
-            f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}."
-        )
+        raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
     setup_globals()
     loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
     composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))

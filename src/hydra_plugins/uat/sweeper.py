@@ -22,9 +22,7 @@ class FusedSweeper(Sweeper):
         assert self.hydra_context is not None and self.config is not None
         setup_globals()
         loader, folder = self.hydra_context.config_loader, Path(self.config.hydra.sweep.dir)
-        jobs = self.command.jobs(
-            [*(f"{key}={value}" for key, value in self.params.items()), *arguments], loader
-        )
+        jobs = self.command.jobs([*(f"{key}={value}" for key, value in self.params.items()), *arguments], loader)
         sweep = self.command.freeze(jobs, loader, self.config, whole=True)
         if self.config.hydra.runtime.choices["hydra/launcher"] == "fused":
             self.command.run(sweep, folder)

@@ -27,11 +27,7 @@ def main(arguments: list[str]) -> int:
     if command.folder is None:  # --cfg and the like
         return 0
 
-    folder = (
-        command.folder.relative_to(Path.cwd())
-        if command.folder.is_relative_to(Path.cwd())
-        else command.folder
-    )
+    folder = command.folder.relative_to(Path.cwd()) if command.folder.is_relative_to(Path.cwd()) else command.folder
     records = write_results(folder)
     mine = [record for record in records if record.trial in command.trials]
     print(f"\n{summary(mine)}\n")

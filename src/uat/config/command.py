@@ -51,9 +51,7 @@ class Command:
     def jobs(self, arguments: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
         return expand(arguments, loader)
 
-    def freeze(
-        self, jobs: Sequence[Sequence[str]], loader: ConfigLoader, master: DictConfig, whole: bool
-    ) -> Sweep:
+    def freeze(self, jobs: Sequence[Sequence[str]], loader: ConfigLoader, master: DictConfig, whole: bool) -> Sweep:
         composer = Composer(loader, lambda overrides: loader.load_sweep_config(master, overrides))
         return freeze(map(composer.job, jobs), whole)
 

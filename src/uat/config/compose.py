@@ -19,9 +19,7 @@ def plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
         return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.masked_copy(config, keys)))
     values = {key: config[key] for key in keys}
     return {
-        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
-        if OmegaConf.is_config(value)
-        else value
+        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
         for key, value in values.items()
     }
 

@@ -26,9 +26,7 @@ def _reword(error: Exception) -> UatError:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return UatError(f"Unknown {group} {name!r}. {nearest(name, error.options)}")
     if isinstance(error, OverrideParseException):
-        return UatError(
-            f"Cannot read {error.override!r}. Write key=value. Hydra says: {text.splitlines()[0]}"
-        )
+        return UatError(f"Cannot read {error.override!r}. Write key=value. Hydra says: {text.splitlines()[0]}")
     if match := re.match(r"Could not override '([^']*)'\.\s+To append", text):
         return unknown_key(match[1])
     if match := re.match(r"Ambiguous value for argument '(.*)'", text):

@@ -63,6 +63,7 @@ def _count(override: Override) -> int:
     if not override.is_discrete_sweep():
         return 1
     if isinstance(span := override.value(), RangeSweep):
+        assert span.start is not None and span.stop is not None
         if not span.step:
             raise UatError(f"{override.input_line} has a step of 0.")
         return max(0, math.ceil((span.stop - span.start) / span.step))

@@ -33,9 +33,7 @@ def _on_domain(target: TargetSettings, function: Function, box: Box) -> Function
         if len(box) == 1:
             box *= inputs
         if len(box) != inputs:
-            raise InfeasibleError(
-                f"{target.name} has {inputs} inputs, but target.domain has {len(box)} intervals."
-            )
+            raise InfeasibleError(f"{target.name} has {inputs} inputs, but target.domain has {len(box)} intervals.")
     return FunctionTarget(target.name, function, box)
 
 
@@ -126,9 +124,7 @@ TARGETS = {
     "friedman1": _family(_friedman1, ("target.dim",), _UNIT, 10, least=5),
     "teacher": _family(_teacher, ("target.dim", "target.hidden", "target.seed"), _CENTRED, 1),
     "feynman_i_6_2": _fixed("exp(-x0^2/(2*x1^2))/sqrt(2*pi*x1^2)", _CENTRED, (0.5, 2.0)),
-    "feynman_i_6_2b": _fixed(
-        "exp(-(x0 - x1)^2/(2*x2^2))/sqrt(2*pi*x2^2)", (-1.5, 1.5), (-1.5, 1.5), (0.5, 2.0)
-    ),
+    "feynman_i_6_2b": _fixed("exp(-(x0 - x1)^2/(2*x2^2))/sqrt(2*pi*x2^2)", (-1.5, 1.5), (-1.5, 1.5), (0.5, 2.0)),
     "feynman_i_26_2": _fixed("arcsin(x0*sin(x1))", (0.0, 0.99), _TURN),
     "feynman_iii_17_37": _fixed("x0*(1 + x1*cos(x2))", _UNIT, _UNIT, _TURN),
     "ellipkinc": _fixed("ellipkinc(x0, x1)", _UNIT, _UNIT),

@@ -92,9 +92,7 @@ class Formula:
                 body = ast.parse(text.translate(_AS_TYPED).strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             hint = " Write every product with *, as in 2*x." if re.search(r"[\d)]\s*[a-z(]", text) else ""
-            raise self._error(
-                f"does not parse: {getattr(error, 'msg', 'it is too intricate')}.{hint}"
-            ) from None
+            raise self._error(f"does not parse: {getattr(error, 'msg', 'it is too intricate')}.{hint}") from None
         parts = body.elts if isinstance(body, ast.List) and body.elts else [body]
         self._terms = [self._compile(part, 0) for part in parts]
         self.outputs = len(parts)
@@ -142,17 +140,13 @@ class Formula:
                     raise self._error(f"gives {name} {len(arguments)} arguments; it takes {count}.")
                 return applied(function, *arguments)
         piece = ast.get_source_segment(self.text.translate(_AS_TYPED).strip(), node)
-        raise self._error(
-            f"has {piece!r}, which is not arithmetic. Use + - * / ^ % < >, numbers and functions."
-        )
+        raise self._error(f"has {piece!r}, which is not arithmetic. Use + - * / ^ % < >, numbers and functions.")
 
     def _name(self, name: str) -> Term:
         if name in _CONSTANTS:
             return lambda _: np.float64(_CONSTANTS[name])
         if not re.fullmatch(r"x[0-9]{0,4}", name):
-            raise self._error(
-                f"has the unknown name {name!r}. Inputs are x0, x1, ... (or x); constants pi and e."
-            )
+            raise self._error(f"has the unknown name {name!r}. Inputs are x0, x1, ... (or x); constants pi and e.")
         self._variables.add(name)
         column = int(name[1:] or 0)
         return lambda x: x[:, column]

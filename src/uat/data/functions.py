@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -24,17 +25,11 @@ def parse_domain(domain: Sequence[Sequence[Bound] | Bound]) -> Box:
     pairs = domain if domain and all(isinstance(item, tuple | list) for item in domain) else [domain]
     box = []
     for pair in pairs:
-        if (
-            not isinstance(pair, tuple | list)
-            or len(pair) != 2
-            or any(isinstance(end, tuple) for end in pair)
-        ):
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or any(isinstance(end, tuple) for end in pair):
             raise UatError("target.domain needs a [low,high] pair for each input, as in [[-1,1],[0,2*pi]].")
-        low, high = (constant(end) if isinstance(end, str) else float(end) for end in pair)
+        low, high = (constant(end) if isinstance(end, str) else float(cast(float, end)) for end in pair)
         if not 0 < high - low < np.inf:
-            raise UatError(
-                f"target.domain has [{low:g},{high:g}]; both ends must be finite, the lower first."
-            )
+            raise UatError(f"target.domain has [{low:g},{high:g}]; both ends must be finite, the lower first.")
         box.append((low, high))
     return tuple(box)
 
@@ -86,13 +81,9 @@ class FunctionTarget:
         y = self.function(x)
         bad = np.flatnonzero(~np.isfinite(y).all(axis=1))
         if len(bad):
-            place = ", ".join(
-                f"{name}={value:g}" for name, value in zip(self.input_names, x[bad[0]], strict=True)
-            )
+            place = ", ".join(f"{name}={value:g}" for name, value in zip(self.input_names, x[bad[0]], strict=True))
             value = next(value for value in y[bad[0]] if not np.isfinite(value))
-            raise UatError(
-                f"{self.label} is not finite on its domain: it is {value} at {place}. Set target.domain."
-            )
+            raise UatError(f"{self.label} is not finite on its domain: it is {value} at {place}. Set target.domain.")
         return y
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
@@ -116,9 +107,7 @@ class FunctionTarget:
         x = self._place(np.concatenate(parts))
         y = clean = self.evaluate(x)
         if data.noise:
-            noise = [
-                rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)
-            ]
+            noise = [rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)]
             y = clean + data.noise * np.concatenate(noise)
         train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
         return Dataset(x, y, train, val, test, clean if data.noise else None)

@@ -52,9 +52,7 @@ class Architecture:
     def layers(self) -> list[tuple[int, int]]:
         """The shape (rows, fan-in) of each weight matrix."""
         sizes, fold = (self.inputs, *self.widths), 1 + self.unit.gated
-        return [(fold * units, fan_in) for fan_in, units in itertools.pairwise(sizes)] + [
-            (self.outputs, sizes[-1])
-        ]
+        return [(fold * units, fan_in) for fan_in, units in itertools.pairwise(sizes)] + [(self.outputs, sizes[-1])]
 
     @cached_property
     def shapes(self) -> dict[str, tuple[int, ...]]:

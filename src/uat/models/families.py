@@ -32,9 +32,7 @@ def largest_within(budget: int, make: Callable[[int], D], smallest: int = 1) -> 
     """The largest `make(size)` with at most `budget` parameters. The count must grow with the size."""
     least = make(smallest)
     if least.params > budget:
-        raise InfeasibleError(
-            f"model.params={budget} is too few: {least.label} has {least.params:,} parameters."
-        )
+        raise InfeasibleError(f"model.params={budget} is too few: {least.label} has {least.params:,} parameters.")
     top = smallest + 1
     while make(top).params <= budget:
         top *= 2
@@ -46,9 +44,7 @@ def _network(model: ModelSettings, inputs: int, outputs: int, activation: str) -
     choose("model.init", model.init, SCHEMES)
 
     def make(width: int | tuple[int, ...]) -> Architecture:
-        return Architecture(
-            inputs, outputs, width if isinstance(width, tuple) else (width,) * model.depth, activation
-        )
+        return Architecture(inputs, outputs, width if isinstance(width, tuple) else (width,) * model.depth, activation)
 
     net = largest_within(model.params, make) if model.params else make(model.width)
     if net.params > MAX_PARAMS:

@@ -69,6 +69,4 @@ SCHEMES: dict[str, Scheme] = {
 def initial_weights(net: Architecture, scheme: str, seed: int) -> np.ndarray:
     """A flat float64 vector, in the order of `net.shapes`."""
     draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
-    return np.concatenate(
-        [part.ravel() for layer in range(len(net.layers)) for part in draw(rng, net, layer)]
-    )
+    return np.concatenate([part.ravel() for layer in range(len(net.layers)) for part in draw(rng, net, layer)])

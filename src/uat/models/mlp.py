@@ -61,9 +61,7 @@ class MLP(nn.Module):
         seed: int | None = None,
     ) -> None:
         super().__init__()
-        widths = (
-            tuple(width) if isinstance(width, Sequence) else (int(width),) * (2 if depth is None else depth)
-        )
+        widths = tuple(width) if isinstance(width, Sequence) else (int(width),) * (2 if depth is None else depth)
         if not widths or min(inputs, outputs, *widths) < 1:
             raise UatError("An MLP's inputs, outputs, width and depth must each be at least 1.")
         if depth not in (None, len(widths)):

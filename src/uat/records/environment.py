@@ -9,9 +9,7 @@ import platform
 def environment() -> dict[str, str]:
     from llvmlite import binding
 
-    versions = {
-        name: importlib.metadata.version(name) for name in ("uat-lab", "torch", "numba", "numpy", "scipy")
-    }
+    versions = {name: importlib.metadata.version(name) for name in ("uat-lab", "torch", "numba", "numpy", "scipy")}
     system = f"{platform.system()} {platform.machine()}"
     return versions | {
         "python": platform.python_version(),

@@ -59,9 +59,7 @@ def write_config(folder: Path, config: Mapping[str, Any], overrides: Sequence[st
         "overrides.yaml": [[override] for override in overrides] or [[]],
     }
     for name, entries in documents.items():
-        write_atomically(
-            hidden / name, "".join(_yaml(msgspec.json.encode(entry)) for entry in entries).encode()
-        )
+        write_atomically(hidden / name, "".join(_yaml(msgspec.json.encode(entry)) for entry in entries).encode())
 
 
 def write_result(folder: Path, record: Record, weights: dict[str, np.ndarray] | None = None) -> Record:
@@ -86,24 +84,18 @@ def read_record(folder: Path) -> Record:
     content = path.read_bytes()
     try:
         if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
-            raise UatError(
-                f"{path} is in result format {version}; this uat reads up to {FORMAT}. Upgrade uat-lab."
-            )
+            raise UatError(f"{path} is in result format {version}; this uat reads up to {FORMAT}. Upgrade uat-lab.")
         record = msgspec.json.decode(content, type=Record)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedError(f"{path} is damaged: {error}.") from None
-    return msgspec.structs.replace(
-        record, trial=folder.resolve().name if folder.name in ("", "..") else folder.name
-    )
+    return msgspec.structs.replace(record, trial=folder.resolve().name if folder.name in ("", "..") else folder.name)
 
 
 def read_weights(folder: Path, record: Record) -> dict[str, np.ndarray]:
     path = folder / WEIGHTS
     content = path.read_bytes() if path.is_file() else b""
     if google_crc32c.value(content) != record.weights_crc32c:
-        raise DamagedError(
-            f"{path} is missing or damaged: it does not have the checksum in the trial's record."
-        )
+        raise DamagedError(f"{path} is missing or damaged: it does not have the checksum in the trial's record.")
     return safetensors.numpy.load(content)
 
 

@@ -47,15 +47,15 @@ def swept_keys(records: Sequence[Record]) -> list[str]:
             if seen.setdefault(key, value) != value and peer.get(key) != value:
                 swept[key] = None
         swept |= dict.fromkeys(sorted(peer.keys() ^ settings.keys()))
+    if all(record.settings.get("data.seed") in (None, record.settings["seed"]) for record in records):
+        swept.pop("data.seed", None)
     return [key for key in swept if not key.endswith(".name") and key != "seed"]
 
 
 def rows(records: Sequence[Record]) -> list[Row]:
     """One flat row for each record, all with the same keys."""
     swept = swept_keys(records)
-    blank = dict.fromkeys(
-        [*COLUMNS, *swept, *(key for record in records for key in record.results), "reason"]
-    )
+    blank = dict.fromkeys([*COLUMNS, *swept, *(key for record in records for key in record.results), "reason"])
     table = []
     for record in records:
         settings = record.settings

@@ -23,10 +23,7 @@ class Point:
     records: list[Record]
 
     def values(self, key: str) -> list[float]:
-        return [
-            float(value) if (value := record.results.get(key)) is not None else math.inf
-            for record in self.records
-        ]
+        return [float(value) if (value := record.results.get(key)) is not None else math.inf for record in self.records]
 
 
 @dataclass(frozen=True)
@@ -41,10 +38,8 @@ class Panel:
 
     def front(self) -> list[Point]:
         """The points whose median validation error is below that of every smaller one."""
-        front, best = [], math.inf
-        for point in sorted(
-            self.points, key=lambda point: (point.params, statistics.median(point.values("val_rmse")))
-        ):
+        front, best = list[Point](), math.inf
+        for point in sorted(self.points, key=lambda point: (point.params, statistics.median(point.values("val_rmse")))):
             if (error := statistics.median(point.values("val_rmse"))) < best or not front:
                 front.append(point)
                 best = error
@@ -52,9 +47,7 @@ class Panel:
 
 
 def _describe(record: Record, keys: Iterable[str]) -> list[str]:
-    return [
-        f"{key.rpartition('.')[2]}={cell(record.settings[key])}" for key in keys if key in record.settings
-    ]
+    return [f"{key.rpartition('.')[2]}={cell(record.settings[key])}" for key in keys if key in record.settings]
 
 
 def panels(records: Sequence[Record]) -> list[Panel]:
@@ -71,16 +64,12 @@ def panels(records: Sequence[Record]) -> list[Panel]:
         extras = [settings["optim.name"], *extras] if several_optims else extras
         series = ", ".join([f"{results['activation']}, depth {results['depth']}", *extras])
         name = ", ".join([f"{results['activation']} {results['width']} x {results['depth']}", *extras])
-        title = ", ".join(
-            [settings.get("target.expr") or settings["target.name"], *_describe(record, problem)]
-        )
+        title = ", ".join([settings.get("target.expr") or settings["target.name"], *_describe(record, problem)])
         repeat = settings["seed"], settings.get("data.seed")
         groups.setdefault(title, {}).setdefault((series, name), {}).setdefault(repeat, []).append(record)
 
     def point(series: str, name: str, repeats: dict[Any, list[Record]]) -> Point:
-        chosen = [
-            min(tried, key=lambda record: record.results.get("val_rmse") or 0.0) for tried in repeats.values()
-        ]
+        chosen = [min(tried, key=lambda record: record.results.get("val_rmse") or 0.0) for tried in repeats.values()]
         return Point(series, name, int(chosen[0].results["params"] or 0), chosen)
 
     return [

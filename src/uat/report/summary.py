@@ -13,9 +13,7 @@ _SHOWN = 12
 def _aligned(table: Sequence[Sequence[str]]) -> str:
     """The first column to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  " + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
-    )
+    return "\n".join("  " + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)
 
 
 def _best(panel: Panel) -> str:
@@ -24,17 +22,13 @@ def _best(panel: Panel) -> str:
     if panel.validated:
         front = panel.front()
         shown = (
-            [front[round(i * (len(front) - 1) / (_SHOWN - 1))] for i in range(_SHOWN)]
-            if len(front) > _SHOWN
-            else front
+            [front[round(i * (len(front) - 1) / (_SHOWN - 1))] for i in range(_SHOWN)] if len(front) > _SHOWN else front
         )
         heading = f"{panel.title}: the architectures that beat every smaller one on validation error."
     if len(panel.points) == 1:
         heading = f"{panel.title}:"
     columns = [
-        key
-        for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy")
-        if key in shown[0].records[0].results
+        key for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy") if key in shown[0].records[0].results
     ]
     table = [
         [
@@ -53,9 +47,8 @@ def _best(panel: Panel) -> str:
 def summary(records: Sequence[Record]) -> str:
     """Medians over seeds for the best architectures, then what did not end well."""
     counts = collections.Counter(record.status for record in records)
-    lines = [
-        f"{len(records)} trial{'s' * (len(records) != 1)}: {', '.join(f'{n} {status}' for status, n in counts.most_common())}."
-    ]
+    tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
+    lines = [f"{len(records)} trial{'s' * (len(records) != 1)}: {tally}."]
     for status in ("skipped", "diverged", "failed"):
         first = {record.reason: record for record in reversed(records) if record.status == status}
         listed = (

@@ -29,15 +29,11 @@ def write_report(records: Sequence[Record], folder: Path) -> dict[str, Path]:
         for number, series in enumerate(sorted({point.series for point in panel.points})):
             points = [point for point in panel.points if point.series == series]
             params = [point.params for point in points]
-            low, middle, high = np.transpose(
-                [np.quantile(point.values("test_rmse"), (0, 0.5, 1)) for point in points]
-            )
+            low, middle, high = np.transpose([np.quantile(point.values("test_rmse"), (0, 0.5, 1)) for point in points])
             colour = _COLOURS[number % len(_COLOURS)]
             axes.plot(params, middle, marker=_MARKERS[number % len(_MARKERS)], color=colour, label=series)
             axes.fill_between(params, low, high, color=colour, alpha=0.15, linewidth=0)
-        axes.set(
-            xscale="log", yscale="log", xlabel="parameters", ylabel="test RMSE (median and range over seeds)"
-        )
+        axes.set(xscale="log", yscale="log", xlabel="parameters", ylabel="test RMSE (median and range over seeds)")
         axes.set_title(panel.title, parse_math=False)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     path, png = folder / "figures" / "error_vs_params.png", io.BytesIO()

@@ -1,6 +1,7 @@
 """A pack's observations, as TensorBoard events and as the curves in its records."""
 
 import time
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ class Curves:
         self._training, self._logs = training, logs
         self._pending: list[Observation] = []
         self._flushed = time.monotonic()
-        self._history: list[tuple[int, np.ndarray, np.ndarray]] = []
+        self._history: list[tuple[Any, ...]] = []
         train = [member.settings.train for member in training.pack.members]
         self._watched = [index for index, mine in enumerate(train) if mine.log_weights or mine.log_fit]
         self._next_snapshot = 0.0
@@ -40,16 +41,14 @@ class Curves:
             self._emit(list(seen.ended))
             return
         self._emit(seen.live.tolist())
-        for member in self._training.live:
+        for member in self._training.live.tolist():
             self._logs[member].flush()
         self._pending, self._flushed = [], time.monotonic()
 
     def curve(self, member: int) -> Curve:
         kept = [self._history[index] for index in thinned(np.arange(len(self._history)), _CURVE_POINTS)]
         train, val = ([float(f"{point[split][member]:.5g}") for point in kept] for split in (1, 2))
-        return Curve(
-            [point[0] for point in kept], list(train), list(val) if self._training.has_val[member] else []
-        )
+        return Curve([point[0] for point in kept], list(train), list(val) if self._training.has_val[member] else [])
 
     def _emit(self, members: list[int]) -> None:
         if not members:
@@ -59,9 +58,7 @@ class Curves:
         lines = np.array([(seen.train, seen.dial, seen.val) for seen in pending])
         norms = np.array([seen.gradient_norms for seen in pending])
         for member in members:
-            tags = ["loss/train", training.optimizer.dial_name, "loss/val"][
-                : 2 + int(training.has_val[member])
-            ]
+            tags = ["loss/train", training.optimizer.dial_name, "loss/val"][: 2 + int(training.has_val[member])]
             mine = norms[:, training.layers_of(member)]
             values = np.concatenate([lines[:, : len(tags), member], mine], axis=1).tolist()
             tags += [f"gradient_norm/layer_{layer + 1}" for layer in range(mine.shape[1])]
@@ -74,7 +71,5 @@ class Curves:
             for name, values in mine.net.unpack(weights).items():
                 self._logs[member].histogram(f"weights/{name}", step, values)
         if mine.settings.train.log_fit:
-            picture = fit_picture(
-                mine, lambda rows: backend.predict(member, weights, backend.stage_for(member, rows))
-            )
+            picture = fit_picture(mine, lambda rows: backend.predict(member, weights, backend.stage_for(member, rows)))
             self._logs[member].image("fit", step, picture)

@@ -30,9 +30,7 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
-def run_locally(
-    plans: Sequence[Plan], destination: Destination, workers: int, notify: Notify
-) -> Iterator[Record]:
+def run_locally(plans: Sequence[Plan], destination: Destination, workers: int, notify: Notify) -> Iterator[Record]:
     if min(workers, len(plans)) == 1 or sum(sum(plan.costs) for plan in plans) < _WORTH_A_POOL:
         for plan in plans:
             # With one BLAS thread, as in a worker, a trial rounds the same wherever it runs.

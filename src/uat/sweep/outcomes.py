@@ -55,14 +55,10 @@ class Destination:
         weights = weights | {"scaling.shift": scaling.shift, "scaling.scale": scaling.scale}
         return write_result(self.folder / trial.name, record, weights)
 
-    def diverge(
-        self, trial: Trial, log: EventLog, results: Mapping[str, Any], backend: str, curve: Curve
-    ) -> Record:
+    def diverge(self, trial: Trial, log: EventLog, results: Mapping[str, Any], backend: str, curve: Curve) -> Record:
         log.flush()
         reason = f"The loss blew up by step {results['steps']}. Try a lower optim.lr."
-        return write_result(
-            self.folder / trial.name, self._record(trial, "diverged", reason, results, backend, curve)
-        )
+        return write_result(self.folder / trial.name, self._record(trial, "diverged", reason, results, backend, curve))
 
     def skip(self, trial: Trial) -> Record:
         write_config(self.folder / trial.name, trial.job.config, trial.job.overrides)
@@ -103,7 +99,5 @@ def _hparams(trial: Trial) -> dict[str, str | float | bool]:
     assert trial.design
     named = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.applicable.items()}
     named |= {key: str(named[key]) for key in _TEXT_HPARAMS if key in named}
-    sizes = {
-        key: value for key, value in trial.design.columns.items() if key == "width" and isinstance(value, int)
-    }
+    sizes = {key: value for key, value in trial.design.columns.items() if key == "width" and isinstance(value, int)}
     return named | sizes | {"params": trial.design.params}

@@ -12,6 +12,7 @@ class Progress:
 
     def __init__(self, label: str, work: float, trials: int, shown: bool) -> None:
         self._trials, self._finished, self._said = trials, 0, set[str]()
+        self._work = work
         self._bar = tqdm(
             desc=label,
             total=work,
@@ -28,10 +29,10 @@ class Progress:
             tqdm.write(update.message, file=sys.stderr)
         self._bar.set_postfix_str(f"{self._finished} of {self._trials} done", refresh=False)
         # A pack that is split and run again reports some of its work twice.
-        self._bar.update(max(0.0, min(update.work, 0.9999 * self._bar.total - self._bar.n)))
+        self._bar.update(max(0.0, min(update.work, 0.9999 * self._work - self._bar.n)))
 
     def close(self, complete: bool) -> None:
         if complete:
-            self._finished, self._bar.n = self._trials, self._bar.total
+            self._finished, self._bar.n = self._trials, self._work
             self(Update())
         self._bar.close()

@@ -93,9 +93,7 @@ def _interned(value: Any) -> Any:
 def _check(settings: Settings, source: Source) -> None:
     _, val, _ = source.sizes(settings.data)
     if settings.train.patience and not val:
-        raise InfeasibleError(
-            "train.patience stops on the validation loss, but there are no validation rows."
-        )
+        raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
     if settings.train.loss == "logistic" and (settings.data.noise or not source.binary):
         cause = "data.noise is not 0" if source.binary else f"{settings.target.name} has other values"
         raise InfeasibleError(f"train.loss=logistic needs a target of zeros and ones, but {cause}.")
@@ -157,9 +155,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
     if not trials:
         raise UatError("The sweep is empty: one of its ranges or lists has no values.")
     if len(all_options) > 1:
-        key = next(
-            key for key in sorted(OPTION_KEYS) if len({getattr(each, key) for each in all_options}) > 1
-        )
+        key = next(key for key in sorted(OPTION_KEYS) if len({getattr(each, key) for each in all_options}) > 1)
         raise UatError(f"{key} cannot be swept: it holds for the whole sweep.")
     sweep = Sweep(
         list(trials.values()), all_options.pop(), sorted(key for key in values if len(values[key]) > 1), names
@@ -172,13 +168,10 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
 def _check_whole(sweep: Sweep, unused: list[str]) -> None:
     if unused:
         section = unused[0].partition(".")[0]
-        near = dict.fromkeys(
-            key for trial in sweep.trials for key in trial.keys if key.startswith(f"{section}.")
-        )
+        near = dict.fromkeys(key for trial in sweep.trials for key in trial.keys if key.startswith(f"{section}."))
         near.pop(f"{section}.name", None)
         names = (
-            sorted({trial.applicable.get(f"{group}.name") or "none" for trial in sweep.trials})
-            for group in _GROUPS
+            sorted({trial.applicable.get(f"{group}.name") or "none" for trial in sweep.trials}) for group in _GROUPS
         )
         chosen = " ".join(f"{group}={','.join(each)}" for group, each in zip(_GROUPS, names, strict=True))
         if unused[0] in near or unused[0] in sweep.trials[0].keys:

@@ -106,7 +106,5 @@ def _train(plan: Plan, destination: Destination, notify: Notify, done: dict[str,
                     curves.curve(index),
                 )
             done[trial.name] = record
-        work = costs[seen.live].sum() * (seen.step - before) + costs[list(seen.ended)].sum() * (
-            total - seen.step
-        )
+        work = costs[seen.live].sum() * (seen.step - before) + costs[list(seen.ended)].sum() * (total - seen.step)
         notify(Update(float(work / total), len(seen.ended)))

@@ -43,14 +43,10 @@ class FirstOrder(Optimizer):
         descend, rule = self.backend.descend, self._rule
         for first in range(start, stop, _STEPS_AT_A_TIME):
             last = min(first + _STEPS_AT_A_TIME, stop)
-            each = [
-                _coefficients(self._formulas, optim, first, last, self._total) for optim in self._distinct
-            ]
+            each = [_coefficients(self._formulas, optim, first, last, self._total) for optim in self._distinct]
             table = self.backend.place(np.stack(each, axis=1)[:, self._which])
             for points, coefficients in zip(self.batches.between(first, last), table, strict=True):
                 descend(points, live, rule, coefficients)
 
     def dial(self, step: int) -> np.ndarray:
-        return np.concatenate([_rates(optim, step, step + 1, self._total) for optim in self._distinct])[
-            self._which
-        ]
+        return np.concatenate([_rates(optim, step, step + 1, self._total) for optim in self._distinct])[self._which]

@@ -82,7 +82,7 @@ class Training:
         val = self.backend.losses(self._val, live[self.has_val[live]])
         if stop == 0:
             self._first_loss = loss
-        for member in np.flatnonzero(self._keeps_best & (val < self._best_loss)):
+        for member in np.flatnonzero(self._keeps_best & (val < self._best_loss)).tolist():
             self._best_loss[member], self.best_step[member] = val[member], stop
             self._best_weights[self.pack.span(member)] = self.backend.weights(member)
 

@@ -51,9 +51,7 @@ class Pack:
         self.scale = np.stack([feed.scaling.scale for feed in self.feeds])
 
         samples = {id(feed.dataset.x): feed.dataset for feed in self.feeds}
-        firsts = dict(
-            zip(samples, itertools.accumulate((len(s.x) for s in samples.values()), initial=0), strict=False)
-        )
+        firsts = dict(zip(samples, itertools.accumulate((len(s.x) for s in samples.values()), initial=0), strict=False))
         self.offsets = [firsts[id(feed.dataset.x)] for feed in self.feeds]
         self.x, self.y = (_joined([getattr(sample, name) for sample in samples.values()]) for name in "xy")
 

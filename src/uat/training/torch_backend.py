@@ -44,9 +44,7 @@ class _Stack:
     def call(self, weights: Tensor, x: Tensor) -> Tensor:
         """(params,), (rows, inputs) -> (rows, outputs)"""
         parts = weights.split([shape.numel() for shape in self._shapes.values()])
-        named = {
-            name: part.view(shape) for (name, shape), part in zip(self._shapes.items(), parts, strict=True)
-        }
+        named = {name: part.view(shape) for (name, shape), part in zip(self._shapes.items(), parts, strict=True)}
         return torch.func.functional_call(self.module, named, x)
 
     def call_each(self, weights: Tensor, x: Tensor) -> Tensor:
@@ -67,9 +65,7 @@ class TorchBackend(Backend):
         self.gradients = torch.zeros(pack.size, **self._like)
         self._stacks = []
         bounds = [*pack.starts, pack.size]
-        for net, group in itertools.groupby(
-            range(len(pack.members)), lambda member: pack.members[member].net
-        ):
+        for net, group in itertools.groupby(range(len(pack.members)), lambda member: pack.members[member].net):
             first, *rest = group
             members = range(first, first + 1 + len(rest))
             span = slice(bounds[members.start], bounds[members.stop])
@@ -79,9 +75,7 @@ class TorchBackend(Backend):
             )
             feeds = torch.as_tensor(pack.feed_of[members], device=device)
             module = net.build().to(**self._like)
-            self._stacks.append(
-                _Stack(members, module, state, gradients, feeds, sum(net.widths) + net.inputs)
-            )
+            self._stacks.append(_Stack(members, module, state, gradients, feeds, sum(net.widths) + net.inputs))
 
     def read(self, array: Tensor) -> np.ndarray:
         return array.detach().to("cpu", copy=True).numpy()
@@ -92,9 +86,7 @@ class TorchBackend(Backend):
     def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Batch | None = None) -> Batch:
         pack = self.pack
         real = (np.arange(rows.shape[1]) < counts[:, None])[..., None]
-        values = (np.concatenate([pack.x[rows], pack.y[rows]], axis=-1) - pack.shift[:, None]) / pack.scale[
-            :, None
-        ]
+        values = (np.concatenate([pack.x[rows], pack.y[rows]], axis=-1) - pack.shift[:, None]) / pack.scale[:, None]
         x, y = self.place(np.where(real, values, 0.0)).split([pack.x.shape[1], pack.y.shape[1]], dim=-1)
         share = real / (np.maximum(counts, 1)[:, None, None] * pack.y.shape[1])
         return Batch(x.contiguous(), y.contiguous(), self.place(share), counts)
@@ -135,9 +127,7 @@ class TorchBackend(Backend):
         feeds, total = stack.feeds[chosen], weights.new_zeros(len(weights))
         size = max(1, _VALUES_AT_A_TIME // (len(weights) * stack.units))
         for start in range(0, points.x.shape[1], size):
-            x, y, share = (
-                array[:, start : start + size][feeds] for array in (points.x, points.y, points.share)
-            )
+            x, y, share = (array[:, start : start + size][feeds] for array in (points.x, points.y, points.share))
             with torch.set_grad_enabled(differentiate):
                 z = stack.call_each(weights, x)
                 if self.pack.logistic:

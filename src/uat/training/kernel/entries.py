@@ -52,9 +52,7 @@ def _summed_loss(predicted: Pointer, y: Pointer, outputs: int, real: int, logist
     for j in range(outputs):
         for at in range(j * STRIDE, j * STRIDE + real):
             z = np.float64(predicted[at])
-            summed += (
-                max(z, 0.0) - z * y[at] + math.log1p(math.exp(-abs(z))) if logistic else (z - y[at]) ** 2
-            )
+            summed += max(z, 0.0) - z * y[at] + math.log1p(math.exp(-abs(z))) if logistic else (z - y[at]) ** 2
     return summed
 
 
@@ -139,4 +137,4 @@ def _compile_rule(rule: rules.Rule) -> Callable[..., None]:
     return entry(update, f"_{rule.__name__}")
 
 
-UPDATES = {rule: _compile_rule(rule) for rule in (rules.adam, rules.sgd)}
+UPDATES: dict[rules.Rule, Callable[..., None]] = {rule: _compile_rule(rule) for rule in (rules.adam, rules.sgd)}

@@ -78,7 +78,5 @@ def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: i
         for k in range(0, columns, PARTS):
             a = fill(out, 0.0)
             for p in range(0, points, register):
-                a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(
-                    right + (k * STRIDE + p), STRIDE, columns - k
-                )
+                a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(right + (k * STRIDE + p), STRIDE, columns - k)
             add_totals(out + (j * columns + k), columns, (a,), columns - k)

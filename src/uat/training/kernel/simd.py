@@ -19,7 +19,7 @@ _features = config.CPU_FEATURES
 if _features is None:
     _features = binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _features else 32 if "+avx" in _features else 16
-PARTS = 2 if REGISTER_BYTES == 32 or "+neon" not in _features and REGISTER_BYTES == 16 else 4
+PARTS = 2 if REGISTER_BYTES == 32 or ("+neon" not in _features and REGISTER_BYTES == 16) else 4
 """Four vectors of sums fill half the registers: AVX-512 and NEON have 32, AVX2 and SSE have 16."""
 
 _I32 = ir.IntType(32)
@@ -36,9 +36,7 @@ class Vector(types.Type):  # type: ignore[misc]
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Vector) -> None:
-        super().__init__(
-            manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes)
-        )
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), kind.lanes))
 
 
 def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
@@ -61,9 +59,7 @@ def _join(builder: Any, parts: list[Any]) -> Any:
 def _call(builder: Any, name: str, *values: Any) -> Any:
     kind = values[0].type
     name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(kind, [kind] * len(values)), name
-    )
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * len(values)), name)
     return builder.call(function, values)
 
 
@@ -148,9 +144,7 @@ def polynomial(coefficients: Callable[[int], list[float]]) -> Any:
 
     def typer(_: Any, vector: Any) -> Any:
         def emit(builder: Any, x: Any) -> Any:
-            total, *rest = (
-                ir.Constant(x.type, [c] * vector.lanes) for c in coefficients(vector.dtype.bitwidth)
-            )
+            total, *rest = (ir.Constant(x.type, [c] * vector.lanes) for c in coefficients(vector.dtype.bitwidth))
             for coefficient in rest:
                 total = builder.fadd(builder.fmul(total, x, flags=_FUSE), coefficient, flags=_FUSE)
             return total
@@ -189,17 +183,13 @@ for _symbol in (operator.add, operator.iadd):
 @intrinsic
 def lanes(_: Any, pointer: Any) -> Any:
     """How many of the pointer's values a vector holds."""
-    return types.intp(pointer), lambda context, *_: context.get_constant(
-        types.intp, Vector(pointer.dtype).lanes
-    )
+    return types.intp(pointer), lambda context, *_: context.get_constant(types.intp, Vector(pointer.dtype).lanes)
 
 
 @intrinsic
 def load(_: Any, pointer: Any) -> Any:
     vector = Vector(pointer.dtype)
-    return vector(pointer), lambda _c, builder, _s, values: _read(
-        builder, values[0], vector.dtype, vector.lanes
-    )
+    return vector(pointer), lambda _c, builder, _s, values: _read(builder, values[0], vector.dtype, vector.lanes)
 
 
 @intrinsic

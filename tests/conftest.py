@@ -1,0 +1,29 @@
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import uat
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Run overrides, given as text, in a new folder. The table gains each trial's `folder`."""
+    folders = (tmp_path / f"sweep{number}" for number in itertools.count())
+
+    def run_overrides(text, *more, out=None):
+        out = out or next(folders)
+        table = uat.run(["report=false", "progress=false", "device=cpu", *text.split(), *more], out)
+        return table.assign(folder=[out / name for name in table.trial])
+
+    return run_overrides

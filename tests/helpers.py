@@ -1,0 +1,60 @@
+"""Small things that tests in several folders need."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from uat.data.catalogue import open_target
+from uat.data.dataset import Dataset, Scaling
+from uat.records.store import WEIGHTS, read_record
+from uat.settings import Settings, TrainSettings, nest
+from uat.training.pack import Member, Pack
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+needs_public_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public test data are not beside the checkout")
+SMALL = "data.n_train=70 data.n_val=30 data.n_test=40"
+
+
+def choices(group):
+    """Every option of a config group, so that a new one cannot miss its contract tests."""
+    return sorted(path.stem for path in (ROOT / "conf" / group).glob("*.yaml"))
+
+
+def command(*arguments, cwd, **options):
+    return subprocess.run(
+        [sys.executable, "-m", "uat", *map(str, arguments)],
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        **options,
+    )
+
+
+def saved_weights(folder):
+    return safetensors.numpy.load_file(folder / WEIGHTS)
+
+
+def settings_of(folder):
+    return msgspec.convert(nest(read_record(folder).settings), Settings)
+
+
+def dataset_of(folder):
+    settings = settings_of(folder)
+    return open_target(settings.target).draw(settings.data)
+
+
+def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
+    """A pack of networks on random, unscaled data."""
+    rng, net = np.random.default_rng(seed), nets[0]
+    x, y = spread * rng.standard_normal((rows, net.inputs)), rng.standard_normal((rows, net.outputs))
+    none, columns = np.arange(0), net.inputs + net.outputs
+    dataset = Dataset(x, (y > 0).astype(float) if loss == "logistic" else y, np.arange(rows), none, none)
+    scaling = Scaling(np.zeros(columns), np.ones(columns), net.inputs)
+    settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
+    return Pack([Member(settings, net, dataset, scaling) for net in nets])
