@@ -6,21 +6,28 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import sweeps
+from bench import precision, sweeps
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
 from uat.sweep.local import usable_cores
 
+PARTS = {"precision": precision.run}
+
 
 def main() -> None:
+    known = [*WORKLOADS, *PARTS]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(WORKLOADS)} (default: all)")
-    parts = parser.parse_args().parts or list(WORKLOADS)
-    if unknown := set(parts) - set(WORKLOADS):
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)} (default: all)")
+    parts = parser.parse_args().parts or known
+    if unknown := set(parts) - set(known):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{usable_cores()} cores; " + ", ".join(f"{name} {value}" for name, value in environment().items()))
-    sweeps.run(parts)
+    if workloads := [part for part in parts if part in WORKLOADS]:
+        sweeps.run(workloads)
+    for part in parts:
+        if part in PARTS:
+            PARTS[part]()
 
 
 if __name__ == "__main__":

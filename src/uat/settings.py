@@ -76,6 +76,7 @@ class TrainSettings:
     steps: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     batch_size: Count | None = None
     patience: Count | None = None
+    goal: Positive | None = None
     loss: Literal["mse", "logistic"] = "mse"
     log_every: Count | None = None
     log_weights: bool = False
@@ -92,7 +93,7 @@ class Settings:
     optim: OptimSettings = OptimSettings()
     train: TrainSettings = TrainSettings()
     seed: Seed = 0
-    dtype: Literal["float32", "float64"] = "float32"
+    dtype: Literal["auto", "float32", "float64"] = "auto"
     backend: Literal["auto", "torch"] = "auto"
 
 

@@ -32,6 +32,8 @@ def usable_cores() -> int:
 
 def run_locally(plans: Sequence[Plan], destination: Destination, workers: int, notify: Notify) -> Iterator[Record]:
     if min(workers, len(plans)) == 1 or sum(sum(plan.costs) for plan in plans) < _WORTH_A_POOL:
+        import scipy.linalg  # noqa: F401 (the limit below reaches only libraries that are loaded)
+
         for plan in plans:
             # With one BLAS thread, as in a worker, a trial rounds the same wherever it runs.
             with threadpoolctl.threadpool_limits(1, user_api="blas"):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from uat.sweep.trials import Trial
 from uat.training.backend import uses_kernel
+from uat.training.methods import METHODS
 from uat.training.pack import shared_settings
 
 _PACKS_PER_WORKER = 8
@@ -38,9 +39,11 @@ def cost(trial: Trial) -> float:
     assert trial.design and trial.source
     net, train = trial.design, trial.settings.train
     rows, val, test = trial.source.sizes(trial.settings.data)
-    per_point = 6 * net.params + (60 if net.unit.function in ("relu", "identity") else 150) * sum(net.widths)
-    points = (train.steps or 0) * (min(train.batch_size or rows, rows) + 32) + (rows + val + test)
-    return 1e-3 + points * per_point * (2 if trial.settings.dtype == "float64" else 1) / 1e11
+    per_point = 6.0 * net.params + (60 if net.unit.function in ("relu", "identity") else 150) * sum(net.widths)
+    per_point *= (2 if trial.settings.dtype == "float64" else 1) / 1e11
+    gradient = per_point * (min(train.batch_size or rows, rows) + 32)
+    step = METHODS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)
+    return 1e-3 + (train.steps or 0) * step + per_point * (rows + val + test)
 
 
 def plan(trials: Sequence[Trial], device: str, workers: int) -> list[Plan]:
@@ -51,7 +54,9 @@ def plan(trials: Sequence[Trial], device: str, workers: int) -> list[Plan]:
     total = sum(each for group in groups.values() for _, each in group)
     plans: list[Plan] = []
     for group in groups.values():
-        if uses_kernel(group[0][0].settings.backend, device):
+        if not METHODS[group[0][0].settings.optim.name].fused:
+            plans += [Plan([trial], [each]) for trial, each in group]
+        elif uses_kernel(group[0][0].settings.backend, device):
             group.sort(key=lambda pair: (-pair[1], pair[0].settings.seed))
             plans += _split(group, _KERNEL_LIMITS, max(total / workers / _PACKS_PER_WORKER, _SMALLEST_SHARE))
         else:

@@ -80,7 +80,8 @@ def _resolve(settings: Settings, flat: Mapping[str, Any]) -> tuple[tuple[str, ..
     if size_key == "model.width" and isinstance(widths := settings.model.width, tuple):
         filled["model.depth"] = len(widths)
     steps = filled["train.steps"] = method.steps if settings.train.steps is None else settings.train.steps
-    filled["train.log_every"] = settings.train.log_every or max(1, steps // 50)
+    filled["train.log_every"] = settings.train.log_every or max(1, steps // method.logs)
+    filled["dtype"] = settings.dtype if settings.dtype in method.dtypes else method.dtypes[0]
     return _interned(keys), _pick(filled, keys)
 
 
@@ -90,10 +91,13 @@ def _interned(value: Any) -> Any:
     return value
 
 
-def _check(settings: Settings, source: Source) -> None:
+def _check(settings: Settings, source: Source, design: Design) -> None:
+    METHODS[settings.optim.name].check(design.params)
     _, val, _ = source.sizes(settings.data)
     if settings.train.patience and not val:
         raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
+    if settings.train.loss == "logistic" and settings.train.goal:
+        raise InfeasibleError("train.goal is an error under the squared loss; it cannot stop train.loss=logistic.")
     if settings.train.loss == "logistic" and (settings.data.noise or not source.binary):
         cause = "data.noise is not 0" if source.binary else f"{settings.target.name} has other values"
         raise InfeasibleError(f"train.loss=logistic needs a target of zeros and ones, but {cause}.")
@@ -116,7 +120,7 @@ class _Freezer:
         try:
             source = self._open(settings.target)
             design = self._design(settings.model, len(source.input_names), len(source.output_names))
-            _check(settings, source)
+            _check(settings, source, design)
         except InfeasibleError as error:
             source, design, obstacle = None, None, str(error)
         words = (
@@ -145,7 +149,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
         keys, applicable = _resolve(settings, flat)
         for key in job.typed & flat.keys():
             values.setdefault(key, set()).add(flat[key])
-            if applicable.get(key) == flat[key] or flat[key] is None or flat[key] is False:
+            if applicable.get(key) == flat[key] or flat[key] is False or flat[key] in (None, "auto"):
                 used.add(key)
         identity = hashlib.sha256(msgspec.json.encode(applicable, order="sorted")).hexdigest()[:12]
         if identity not in trials:

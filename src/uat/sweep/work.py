@@ -83,7 +83,7 @@ def _train(plan: Plan, destination: Destination, notify: Notify, done: dict[str,
         curves.add(seen)
         for index, ending in seen.ended.items():
             trial, member, weights = plan.trials[index], training.pack.members[index], training.result(index)
-            results = {"steps": seen.step, "seconds": round(float(seconds[index]), 4), "ended": ending}
+            results = {"steps": ending.steps, "seconds": round(float(seconds[index]), 4), "ended": ending.reason}
             scores = score(
                 functools.partial(predict, index, weights),
                 member.dataset,
@@ -91,10 +91,11 @@ def _train(plan: Plan, destination: Destination, notify: Notify, done: dict[str,
                 training.pack.logistic,
             )
             # Test rows never choose anything, not even the status.
-            if ending == "diverged" or not math.isfinite(scores["train_rmse"]):
+            if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
                 results["ended"] = "diverged"
                 record = destination.diverge(trial, logs[index], results, backend.name, curves.curve(index))
             else:
+                results["dead_units"] = training.dead_units(index, weights)
                 arrays = member.net.unpack(weights)
                 record = destination.succeed(
                     trial,

@@ -51,6 +51,14 @@ class Backend(ABC):
     def predict(self, member: int, weights: np.ndarray, points: Points) -> np.ndarray:
         """(rows, outputs) of one member with the given weights, on its feed's points."""
 
+    @abstractmethod
+    def units(self, member: int, weights: np.ndarray, points: Points) -> list[np.ndarray]:
+        """Likewise the (rows, width) outputs of each hidden layer."""
+
+    @abstractmethod
+    def jacobian(self, member: int, weights: np.ndarray, points: Points, output: int) -> Any:
+        """The (params, rows) derivatives of one output. It stays on the device, and is valid until the next call."""
+
     def weights(self, member: int) -> np.ndarray:
         return self.read(self.state[0, self.pack.span(member)])
 

@@ -39,7 +39,7 @@ class FirstOrder(Optimizer):
         self._distinct = {optim: index for index, optim in enumerate(dict.fromkeys(settings))}
         self._which = np.array([self._distinct[optim] for optim in settings])
 
-    def advance(self, live: np.ndarray, start: int, stop: int) -> None:
+    def advance(self, live: np.ndarray, start: int, stop: int) -> dict[int, int]:
         descend, rule = self.backend.descend, self._rule
         for first in range(start, stop, _STEPS_AT_A_TIME):
             last = min(first + _STEPS_AT_A_TIME, stop)
@@ -47,6 +47,7 @@ class FirstOrder(Optimizer):
             table = self.backend.place(np.stack(each, axis=1)[:, self._which])
             for points, coefficients in zip(self.batches.between(first, last), table, strict=True):
                 descend(points, live, rule, coefficients)
+        return {}
 
     def dial(self, step: int) -> np.ndarray:
         return np.concatenate([_rates(optim, step, step + 1, self._total) for optim in self._distinct])[self._which]

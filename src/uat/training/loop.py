@@ -3,15 +3,16 @@
 import itertools
 import time
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
-from uat.data.dataset import thinned
+from uat.data.dataset import chunks, thinned
 from uat.models.init import initial_weights
 from uat.training.backend import open_backend
 from uat.training.batches import Batches
 from uat.training.methods import METHODS
-from uat.training.pack import Pack
+from uat.training.pack import Member, Pack
 
 KEYS = (
     *("optim.name", "dtype", "backend"),
@@ -21,6 +22,15 @@ KEYS = (
 
 _BLOWN_UP = 1e3
 """A finite loss that ends this many times above where it began has diverged too."""
+DEAD_RANGE = 1e-6
+_IMPROVING = 0.95
+"""A trial is still improving if the last quarter of its steps took its least loss below this share."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: Literal["converged", "reached_goal", "stopped_early", "plateau", "still_improving", "diverged"]
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,8 @@ class Observation:
     dial: np.ndarray
     gradient_norms: np.ndarray
     """For every layer of every member; `Training.layers_of` finds a member's."""
-    ended: dict[int, str]
-    """The members that end here, and why."""
+    ended: dict[int, Ending]
+    """The members that end here."""
 
 
 class Training:
@@ -48,11 +58,13 @@ class Training:
                 index, initial_weights(member.net, member.settings.model.init, member.settings.seed)
             )
         self._batches = Batches(self.backend)
-        self.optimizer = METHODS[pack.settings.optim.name].create(self.backend, self._batches)
+        method = METHODS[pack.settings.optim.name]
+        self.optimizer = method.create(self.backend, self._batches)
         self._val = self.backend.stage(*pack.select([thinned(feed.dataset.val) for feed in pack.feeds]))
         self.has_val = np.array([len(member.dataset.val) > 0 for member in members])
         self._patience = np.array([member.settings.train.patience or np.inf for member in members])
-        self._keeps_best = np.isfinite(self._patience) & self.has_val
+        self._keeps_best = (np.isfinite(self._patience) | method.keeps_best) & self.has_val
+        self._goal = np.array([_goal_as_loss(member) for member in members])
         sizes = [member.net.layer_sizes for member in members]
         self._first_layers = list(itertools.accumulate(map(len, sizes), initial=0))
         self._layer_starts = np.concatenate(
@@ -62,6 +74,7 @@ class Training:
         self.step = -1
         self.live = np.arange(len(members))
         self._first_loss = np.full(len(members), np.nan)
+        self._least_loss = np.full((2, len(members)), np.inf)  # in the first three quarters, and in the last
         self._best_loss = np.full(len(members), np.inf)
         self.best_step = np.zeros(len(members), np.int64)
         self._best_weights = np.zeros(pack.size, pack.dtype)
@@ -71,8 +84,7 @@ class Training:
         train = self.pack.settings.train
         assert train.steps is not None and train.log_every is not None
         stop = 0 if self.step < 0 else min(self.step + train.log_every, train.steps)
-        if stop:
-            self.optimizer.advance(self.live, self.step, stop)
+        converged = self.optimizer.advance(self.live, self.step, stop) if stop else {}
         self.step, live = stop, self.live
 
         loss = self.backend.losses(next(self._batches.between(stop, stop + 1)), live, differentiate=True)
@@ -86,10 +98,23 @@ class Training:
             self._best_loss[member], self.best_step[member] = val[member], stop
             self._best_weights[self.pack.span(member)] = self.backend.weights(member)
 
-        ended = self._judge(loss, stop == train.steps)
+        least = self._least_loss[int(stop > 0.75 * train.steps)]
+        np.fmin(least, np.where(self.has_val, val, loss) if train.batch_size else loss, out=least)
+
+        ended = self._judge(loss, converged, stop == train.steps)
         if ended:
             self.live = live[~np.isin(live, list(ended))]
         return Observation(stop, time.time(), live, loss, val, self.optimizer.dial(stop), norms, ended)
+
+    def dead_units(self, member: int, weights: np.ndarray) -> int:
+        """How many hidden units put out the same value on all training rows, or on an even sample of them."""
+        low: Any = np.inf
+        high: Any = -np.inf
+        mine = self.pack.members[member]
+        for rows in chunks(thinned(mine.dataset.train), max(2**22 // sum(mine.net.widths), 1)):
+            units = np.concatenate(self.backend.units(member, weights, self.backend.stage_for(member, rows)), axis=1)
+            low, high = np.minimum(low, units.min(axis=0)), np.maximum(high, units.max(axis=0))
+        return int(np.sum(high - low <= DEAD_RANGE))
 
     def layers_of(self, member: int) -> slice:
         return slice(self._first_layers[member], self._first_layers[member + 1])
@@ -100,13 +125,31 @@ class Training:
             return self._best_weights[self.pack.span(member)].copy()
         return self.backend.weights(member)
 
-    def _judge(self, loss: np.ndarray, last: bool) -> dict[int, str]:
+    def _judge(self, loss: np.ndarray, converged: dict[int, int], last: bool) -> dict[int, Ending]:
         impatient = self._keeps_best & (self.step - self.best_step >= self._patience)
-        over = impatient | ~np.isfinite(loss) | last
+        arrived = loss <= self._goal
+        over = impatient | arrived | ~np.isfinite(loss) | last
+        over[list(converged)] = True
         ended = {}
         for member in self.live[over[self.live]].tolist():
+            earlier, lately = self._least_loss[:, member]
             if not loss[member] <= _BLOWN_UP * max(self._first_loss[member], 1.0):
-                ended[member] = "diverged"
+                ended[member] = Ending("diverged", self.step)
+            elif arrived[member]:
+                ended[member] = Ending("reached_goal", converged.get(member, self.step))
+                self._best_loss[member] = np.inf  # the weights that reached it are the result
+            elif member in converged:
+                ended[member] = Ending("converged", converged[member])
+            elif impatient[member]:
+                ended[member] = Ending("stopped_early", self.step)
             else:
-                ended[member] = "stopped_early" if impatient[member] and not last else "out_of_steps"
+                ended[member] = Ending(
+                    "plateau" if earlier * _IMPROVING <= lately < np.inf else "still_improving", self.step
+                )
         return ended
+
+
+def _goal_as_loss(member: Member) -> float:
+    """The loss at or below which the training RMSE has reached `train.goal`."""
+    goal = member.settings.train.goal
+    return (goal / member.scaling.scale[member.net.inputs :].max()) ** 2 if goal else -np.inf

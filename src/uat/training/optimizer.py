@@ -16,8 +16,11 @@ class Optimizer(ABC):
         self.backend, self.batches, self.pack = backend, batches, backend.pack
 
     @abstractmethod
-    def advance(self, live: np.ndarray, start: int, stop: int) -> None:
-        """Take these steps for the live members, changing the weights in the back end."""
+    def advance(self, live: np.ndarray, start: int, stop: int) -> dict[int, int]:
+        """Take these steps for the live members, changing the weights in the back end.
+
+        Returns the members that can go no lower, each with its number of steps.
+        """
 
     @abstractmethod
     def dial(self, step: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The back end for any module on any device, and the reference that the kernel is tested against."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uat.models.mlp import Hidden
 from uat.training.backend import Backend
 from uat.training.pack import Pack
 from uat.training.rules import Rule
@@ -109,6 +111,20 @@ class TorchBackend(Backend):
         feed = self.pack.feed_of[member]
         predicted = self._stack_of(member).call(self.place(weights), points.x[feed, : points.counts[feed]])
         return self.read(predicted).astype(np.float64)
+
+    def units(self, member: int, weights: np.ndarray, points: Batch) -> list[np.ndarray]:
+        seen: list[np.ndarray] = []
+        with contextlib.ExitStack() as hooks:
+            for layer in self._stack_of(member).module.modules():
+                if isinstance(layer, Hidden):
+                    hooks.enter_context(layer.register_forward_hook(lambda _, __, out: seen.append(self.read(out))))
+            self.predict(member, weights, points)
+        return [values.astype(np.float64) for values in seen]
+
+    def jacobian(self, member: int, weights: np.ndarray, points: Batch, output: int) -> Tensor:
+        feed, call = self.pack.feed_of[member], self._stack_of(member).call
+        of_one_row = torch.func.grad(lambda own, row: call(own, row[None])[0, output])
+        return torch.vmap(of_one_row, in_dims=(None, 0))(self.place(weights), points.x[feed, : points.counts[feed]]).T
 
     def _stack_of(self, member: int) -> _Stack:
         return next(stack for stack in self._stacks if member in stack.members)

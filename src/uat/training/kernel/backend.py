@@ -1,5 +1,6 @@
 """The kernel behind the back end interface."""
 
+import itertools
 import math
 
 import numpy as np
@@ -8,7 +9,7 @@ from uat.training.backend import Backend
 from uat.training.kernel import entries
 from uat.training.kernel.passes import FUNCTIONS, SIZES
 from uat.training.kernel.products import STRIDE, TILE
-from uat.training.pack import Pack
+from uat.training.pack import ALIGN, Pack
 from uat.training.rules import Rule
 
 Tiles = tuple[np.ndarray, np.ndarray]
@@ -42,6 +43,7 @@ class KernelBackend(Backend):
             layout[: len(fields)] = fields
         rows = max((2 + net.unit.gated) * sum(net.widths) + net.outputs + max(net.widths) for net in nets)
         self._scratch = _aligned((rows * STRIDE,), pack.dtype)
+        self._jacobian = self._scratch[:0]
         self.state = _aligned((3, pack.size), pack.dtype)
         self.gradients = _aligned((pack.size,), pack.dtype)
         self._weights, self._no_gradients, self._no_losses = self.state[0], self.gradients[:0], np.empty(0)
@@ -70,10 +72,28 @@ class KernelBackend(Backend):
         entries.UPDATES[rule](self._layouts, live, self.state, self.gradients, coefficients)
 
     def predict(self, member: int, weights: np.ndarray, points: Tiles) -> np.ndarray:
-        rows = points[1][self.pack.feed_of[member]]
-        out = np.empty((rows, self.pack.members[member].net.outputs))
-        entries.predict(self._layouts[member], self.place(weights), *points, self._scratch, out)
-        return out
+        net = self.pack.members[member].net
+        first = (2 + net.unit.gated) * sum(net.widths)
+        return self._read_rows(member, weights, points, np.arange(first, first + net.outputs))
+
+    def units(self, member: int, weights: np.ndarray, points: Tiles) -> list[np.ndarray]:
+        net = self.pack.members[member].net
+        before = list(itertools.accumulate(net.widths, initial=0))
+        rows = [(2 + net.unit.gated) * done + np.arange(width) for done, width in zip(before, net.widths, strict=False)]
+        return np.split(self._read_rows(member, weights, points, np.concatenate(rows)), before[1:-1], axis=1)
+
+    def jacobian(self, member: int, weights: np.ndarray, points: Tiles, output: int) -> np.ndarray:
+        count = points[1][self.pack.feed_of[member]]
+        shape = len(weights), -(-count // ALIGN) * ALIGN + STRIDE - TILE
+        if len(self._jacobian) != shape[0] or self._jacobian.shape[1] < shape[1]:
+            self._jacobian = _aligned(shape, self.pack.dtype)
+        entries.jacobian(self._layouts[member], self.place(weights), *points, self._scratch, output, self._jacobian)
+        return self._jacobian[:, :count]
+
+    def _read_rows(self, member: int, weights: np.ndarray, points: Tiles, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), points[1][self.pack.feed_of[member]]))
+        entries.read_rows(self._layouts[member], self.place(weights), *points, self._scratch, rows, out)
+        return out.T
 
     def _evaluate(self, points: Tiles, live: np.ndarray, losses: np.ndarray, gradients: np.ndarray) -> None:
         entries.evaluate(

@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 from uat.training import rules
 from uat.training.kernel import functions
 from uat.training.kernel.compiling import Pointer, entry, inlined, internal
-from uat.training.kernel.passes import FEED, LAYERS, LENGTH, SIZES, START, accumulate, backward, forward
+from uat.training.kernel.passes import FEED, LAYERS, LENGTH, SIZES, START, accumulate, backward, forward, spread
 from uat.training.kernel.products import STRIDE, TILE
 from uat.training.kernel.simd import FLUSH_DENORMALS, address, fill, lanes, load, store, swap_float_mode
 
@@ -107,15 +107,35 @@ def evaluate(
 
 
 @entry
-def predict(layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, out: Array) -> None:
-    """Write one network's predictions to `out[point, output]`. `weights` are its own."""
+def read_rows(
+    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, rows: Array, out: Array
+) -> None:
+    """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`."""
     feed = layout[FEED]
     for tile in range(_tile_count(counts, feed)):
         x, real, points = _tile(tiles, counts, feed, tile)
-        predicted = forward(address(layout), address(weights), x, address(scratch), points)
-        for j in range(out.shape[1]):
+        forward(address(layout), address(weights), x, address(scratch), points)
+        for j in range(len(rows)):
+            source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
             for p in range(real):
-                out[tile * TILE + p, j] = predicted[j * STRIDE + p]
+                copy[p] = source[p]
+
+
+@entry
+def jacobian(
+    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, out: Array
+) -> None:
+    """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
+    mode, feed = swap_float_mode(FLUSH_DENORMALS), layout[FEED]
+    for tile in range(_tile_count(counts, feed)):
+        x, _, points = _tile(tiles, counts, feed, tile)
+        predicted = forward(address(layout), address(weights), x, address(scratch), points)
+        for j in range(layout[SIZES + layout[LAYERS]]):
+            for p in range(points):
+                predicted[j * STRIDE + p] = j == output
+        backward(address(layout), address(weights), predicted, points)
+        spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
+    swap_float_mode(mode)
 
 
 def _compile_rule(rule: rules.Rule) -> Callable[..., None]:

@@ -122,3 +122,21 @@ def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer,
                 summed += load(delta + at)
             gradient[j] += total(summed)
         x, gradient, scratch = scratch, gradient + rows, delta + rows * STRIDE
+
+
+@internal
+def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
+    """After `backward`, write each point's own gradient to `out[parameter * stride + point]`."""
+    for layer in range(layout[LAYERS]):
+        fan_in = layout[SIZES + layer]
+        rows, delta = layer_rows(layout, layer, scratch)
+        for j in range(rows):
+            for k in range(fan_in):
+                for p in range(0, points, lanes(out)):
+                    store(out + p, load(delta + (j * STRIDE + p)) * load(x + (k * STRIDE + p)))
+                out += stride
+        for j in range(rows):
+            for p in range(0, points, lanes(out)):
+                store(out + p, load(delta + (j * STRIDE + p)))
+            out += stride
+        x, scratch = scratch, delta + rows * STRIDE

@@ -1,0 +1,28 @@
+"""How large a network each solver takes, and roughly what a step costs. Known without importing SciPy."""
+
+from uat.errors import InfeasibleError
+
+DENSE_PARAMS = 4096
+"""Up to this size `precise` keeps params x params matrices."""
+MEMORY = 4e9
+"""Bytes that one trial's solver may hold."""
+
+
+def check_lm(params: int) -> None:
+    _check("lm", params, 3 * 8 * params**2, "optim=precise or optim=lbfgs")
+
+
+def check_lbfgs(params: int) -> None:
+    _check("lbfgs", params, 80 * 8 * params, "optim=adam")
+
+
+def _check(name: str, params: int, size: float, instead: str) -> None:
+    if size > MEMORY:
+        raise InfeasibleError(
+            f"optim={name} would need {size / 1e9:,.1f} GB for {params:,} parameters; "
+            f"the limit is {MEMORY / 1e9:g} GB. Use {instead}."
+        )
+
+
+def dense_step_seconds(params: int, terms: int) -> float:
+    return 2e-4 + (terms + params / 2) * params * (params + 100) / 5e10

@@ -1,0 +1,72 @@
+"""`optim=precise`: the recipe that takes a network as low as it can go. `docs/optimisers.md` gives the reasons."""
+
+import msgspec
+import numpy as np
+
+from uat.training.solvers.limits import DENSE_PARAMS
+from uat.training.solvers.lm import LevenbergMarquardt
+from uat.training.solvers.problem import Problem
+from uat.training.solvers.quasi_newton import LBFGS, Broyden
+from uat.training.solvers.renewal import move_a_unit
+
+_FIRM, _LOOSE = 2.0, 20.0
+"""The size of weight that the prior expects, in the first two stages and after them."""
+_WINDOW, _WORTHWHILE = 5, 0.01
+"""A stage ends when so many steps lower the objective by less than this share."""
+_FRUITLESS_MOVES = 25
+_ITERATIONS = {LevenbergMarquardt: 1, Broyden: 30, LBFGS: 10}
+"""How many of a solver's own iterations make one step. For the dense two, that costs about the same."""
+
+
+class Precise(msgspec.Struct, tag=True):
+    """A series of stages: Levenberg-Marquardt, Broyden, Broyden again with a looser prior, and then Broyden after
+    each move of a unit. Networks too large for a dense matrix use L-BFGS throughout.
+    """
+
+    w: np.ndarray
+    """The best weights so far. A stage that follows a move explores out of sight until it beats them."""
+    value: float
+    solver: LevenbergMarquardt | Broyden | LBFGS
+    recent: list[float]
+    to_beat: float
+    """The best value when the stage began."""
+    stage: int = 0
+    fruitless: int = 0
+
+    @property
+    def dial(self) -> float:
+        return self.stage
+
+    @classmethod
+    def start(cls, problem: Problem, w: np.ndarray) -> "Precise":
+        problem.prior = _prior(problem, 0)
+        solver = (LevenbergMarquardt if len(w) <= DENSE_PARAMS else LBFGS).start(problem, w)
+        return cls(w, solver.value, solver, [solver.value], solver.value)
+
+    def step(self, problem: Problem) -> bool:
+        problem.prior = _prior(problem, self.stage)
+        moving = all(self.solver.step(problem) for _ in range(_ITERATIONS[type(self.solver)]))
+        if self.solver.value < self.value:
+            self.w, self.value = self.solver.w, self.solver.value
+        self.recent = [*self.recent[-_WINDOW:], self.solver.value]
+        if moving and (len(self.recent) <= _WINDOW or self.recent[-1] < self.recent[0] * (1 - _WORTHWHILE)):
+            return True
+        self.fruitless = 0 if self.value < self.to_beat * (1 - _WORTHWHILE) else self.fruitless + 1
+        if self.fruitless >= _FRUITLESS_MOVES:
+            return False
+        self._next_stage(problem)
+        return True
+
+    def _next_stage(self, problem: Problem) -> None:
+        self.stage += 1
+        problem.prior, w = _prior(problem, self.stage), self.w
+        self.value = self.to_beat = problem.value_and_gradient(w)[0]
+        if self.stage > 2 and max(problem.member.net.widths) <= DENSE_PARAMS:
+            w = move_a_unit(problem, w, np.random.default_rng([problem.member.settings.seed, 4, self.stage]))
+        self.solver = (Broyden if len(w) <= DENSE_PARAMS else LBFGS).start(problem, w)
+        self.recent = [self.solver.value]
+
+
+def _prior(problem: Problem, stage: int) -> float:
+    """With an unknown noise level, the most probable weights minimise terms log(loss) + |w|^2 / size^2."""
+    return 1 / (problem.terms * (_FIRM if stage < 2 else _LOOSE) ** 2)

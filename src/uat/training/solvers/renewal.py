@@ -1,0 +1,35 @@
+"""Moving a useless unit to where the error is."""
+
+import numpy as np
+
+from uat.training.solvers.problem import Problem
+
+
+def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """New weights in which one unit of a random layer starts again, bending at a badly fitted row.
+
+    The unit is one that its neighbours can best stand in for, and they take over its part by least squares.
+    So the network's function changes little, and not at all if the unit was dead.
+    """
+    net, (layers, misfit) = problem.member.net, problem.inspect(w)
+    w = w.copy()
+    layer = int(rng.choice(len(net.widths), p=np.divide(net.widths, sum(net.widths))))
+    incoming, bias, outgoing, next_bias = list(net.unpack(w).values())[2 * layer : 2 * layer + 4]
+    below, units = layers[layer : layer + 2]
+
+    means = units.mean(axis=0)
+    covariance = (units - means).T @ (units - means)
+    precision = np.linalg.inv(covariance + (1e-12 * covariance.trace() + 1e-30) * np.eye(len(means)))
+    missed = np.square(outgoing).sum(axis=0) / precision.diagonal()
+    unit = np.argsort(missed)[min(rng.geometric(0.4), len(means)) - 1]
+    stand_ins, part = -precision[unit] / precision[unit, unit], outgoing[:, unit].copy()
+    outgoing += np.outer(part, stand_ins)  # which zeroes the unit's own column
+    next_bias -= part * (stand_ins @ means)
+
+    row = rng.choice(len(misfit), p=misfit / misfit.sum() if misfit.any() else None)
+    direction = rng.standard_normal(below.shape[1])
+    incoming[unit] = direction / (2 * np.std(below @ direction) or 1.0)
+    bias[unit] = -incoming[unit] @ below[row]
+    if net.unit.gated:
+        incoming[len(means) + unit], bias[len(means) + unit] = 0.0, 1.0
+    return w
