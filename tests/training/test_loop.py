@@ -111,7 +111,8 @@ def test_a_diverged_trial_is_marked_and_has_no_model(run, backend):
 def test_every_optimiser_learns_a_line_and_a_class(run, optim):
     line = run(f"{SMALL} target=line model=linear_stack model.width=3 optim={optim}")
     assert line.test_rmse[0] < 1e-4
-    ball = run(f"target=ball train.loss=logistic model.width=8 model.activation=tanh optim={optim}")
+    # The classes are separable, so without a stop the solvers drive the logits to infinity.
+    ball = run(f"target=ball train.loss=logistic train.patience=200 model.width=8 model.activation=tanh optim={optim}")
     assert ball.test_accuracy[0] > 0.96 and ball.test_log_loss[0] < 0.3
 
 
