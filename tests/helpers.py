@@ -10,7 +10,7 @@ import pytest
 import safetensors.numpy
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Dataset, Scaling
+from uat.data.dataset import Dataset, Request, Scaling
 from uat.records.store import WEIGHTS, read_record
 from uat.settings import Settings, TrainSettings, nest
 from uat.training.pack import Member, Pack
@@ -46,7 +46,9 @@ def settings_of(folder):
 
 def dataset_of(folder):
     settings = settings_of(folder)
-    return open_target(settings.target).draw(settings.data)
+    return open_target(Request(settings.target, settings.data.group, settings.train.loss == "logistic")).draw(
+        settings.data
+    )
 
 
 def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):

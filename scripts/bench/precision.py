@@ -8,6 +8,7 @@ import pandas as pd
 from bench.measure import print_table, scratch, sweep
 from uat.analysis import piecewise_linear_limits
 from uat.data.catalogue import open_target
+from uat.data.dataset import Request
 from uat.settings import DataSettings, TargetSettings
 
 PUBLISHED_KAN = {
@@ -44,7 +45,7 @@ def _against_limits() -> Iterator[list[str]]:
         errors = table.groupby("width").train_rmse.median().to_numpy()
         cells = [f"{error:.2e}" for error in errors]
         if activation == "relu":
-            data = open_target(TargetSettings(target)).draw(DataSettings(2000, sampling="grid", seed=0))
+            data = open_target(Request(TargetSettings(target))).draw(DataSettings(2000, sampling="grid", seed=0))
             limits = piecewise_linear_limits(data.x[data.train], data.y[data.train], max(WIDTHS) + 1)[list(WIDTHS)]
             cells = [f"{cell} ({ratio:.2f}x)" for cell, ratio in zip(cells, errors / limits, strict=True)]
         yield [f"`{target}`", activation, *cells, f"{np.polyfit(np.log(WIDTHS), np.log(errors), 1)[0]:.2f}", seconds]

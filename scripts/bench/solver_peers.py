@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from uat.data.catalogue import Request, open_target
-from uat.data.dataset import Scaling
+from uat.data.catalogue import open_target
+from uat.data.dataset import Request, Scaling
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
 from uat.settings import DataSettings, TargetSettings
@@ -93,7 +93,11 @@ def torch_lm(net: Architecture, w: np.ndarray, x: np.ndarray, y: np.ndarray, sto
         pass
 
 
-PEERS = {"torch.optim.LBFGS": torch_lbfgs, "scipy.optimize.least_squares": scipy_least_squares, "torch-levenberg-marquardt": torch_lm}
+PEERS = {
+    "torch.optim.LBFGS": torch_lbfgs,
+    "scipy.optimize.least_squares": scipy_least_squares,
+    "torch-levenberg-marquardt": torch_lm,
+}
 
 
 def trial(peer: str, target: str, seed: int) -> bool:

@@ -11,8 +11,8 @@ from bench.solver_peers import PEERS, PROBLEMS, ROWS, TRIALS
 def _rows() -> Iterator[list[object]]:
     for target, (widths, goal) in PROBLEMS.items():
         overrides = (
-            f"target={target} optim=lm train.goal={goal} train.steps=5000 model.activation=tanh model.width={widths[0]} "
-            f"model.depth={len(widths)} data.n_train={ROWS} report=false"
+            f"target={target} optim=lm train.goal={goal} train.steps=5000 model.activation=tanh "
+            f"model.width={widths[0]} model.depth={len(widths)} data.n_train={ROWS} report=false"
         ).split()
         with scratch() as folder:
             sweep([*overrides, "train.steps=1"], folder / "warm")
@@ -22,7 +22,13 @@ def _rows() -> Iterator[list[object]]:
         for peer in PEERS:
             theirs = measure("-m", "bench.solver_peers", peer, target, OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
             bound = "" if int(theirs.output) == TRIALS else "over "
-            yield ["", peer, f"{theirs.seconds:.1f}", int(theirs.output), f"{bound}{theirs.seconds / ours.seconds:.1f}x"]
+            yield [
+                "",
+                peer,
+                f"{theirs.seconds:.1f}",
+                int(theirs.output),
+                f"{bound}{theirs.seconds / ours.seconds:.1f}x",
+            ]
 
 
 def run() -> None:

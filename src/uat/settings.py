@@ -16,6 +16,7 @@ from uat.errors import UatError, nearest
 MAX_ROWS = 50_000_000
 MAX_PARAMS = 100_000_000
 MAX_DEPTH = 1000
+MAX_DEGREE = 1000
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Rows = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
@@ -36,6 +37,12 @@ class TargetSettings:
     folds: Annotated[int, Meta(ge=1, le=40)] = 4
     hidden: tuple[Annotated[int, Meta(ge=1, le=4096)], ...] = (3, 3)
     seed: Seed = 0
+    path: str | None = None
+    y: str | tuple[str, ...] | None = None
+    x: str | tuple[str, ...] | None = None
+    test_path: str | None = None
+    sheet: str | None = None
+    decimal: Literal["point", "comma"] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,10 @@ class DataSettings:
     noise: NonNegative = 0.0
     sampling: Literal["uniform", "sobol", "grid"] = "uniform"
     seed: Seed | None = None
+    val_fraction: Fraction = 0.15
+    test_fraction: Fraction = 0.15
+    split: Literal["auto", "random", "group", "ordered"] = "auto"
+    group: str | tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,13 @@ class ModelSettings:
     params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
     activation: str = "relu"
     init: str = "auto"
+    degree: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 3
+    knots: Annotated[int, Meta(ge=2, le=10**9)] = 8
+    least_squares: bool = False
+    weight_decay: NonNegative = 0.0
+    trees: Count = 100
+    leaves: Annotated[int, Meta(ge=2, le=10**6)] = 8
+    shrinkage: Annotated[float, Meta(gt=0, le=1)] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uat.data.catalogue import TARGETS, open_target
-from uat.data.dataset import Dataset, Scaling
+from uat.data.dataset import Dataset, Request, Scaling
 from uat.data.formula import Formula
 from uat.errors import UatError
 from uat.settings import DataSettings, TargetSettings
@@ -51,7 +51,7 @@ BY_HAND = {
 
 
 def draw(name="exp_sin", target=None, **data):
-    return open_target(TargetSettings(name=name, **(target or {}))).draw(DataSettings(**{"seed": 0} | data))
+    return open_target(Request(TargetSettings(name=name, **(target or {})))).draw(DataSettings(**{"seed": 0} | data))
 
 
 def test_every_target_has_a_config_file():
@@ -68,7 +68,7 @@ def test_catalogue_values(name):
 
 def test_a_teacher_depends_on_its_own_seed_only():
     x = np.linspace(-1, 1, 9)[:, None]
-    first, again, other = (open_target(TargetSettings("teacher", seed=seed)).evaluate(x) for seed in (0, 0, 1))
+    first, again, other = (open_target(Request(TargetSettings("teacher", seed=seed))).evaluate(x) for seed in (0, 0, 1))
     assert np.array_equal(first, again) and not np.allclose(first, other)
 
 

@@ -104,7 +104,9 @@ def test_a_trial_does_not_depend_on_its_neighbours(run, optim, monkeypatch):
 
 @pytest.mark.parametrize("optim", ["lbfgs", "lm"])
 def test_weight_decay_gives_a_stationary_point_of_the_decayed_loss(run, optim):
-    row = run(f"{SMALL} optim={optim} optim.weight_decay=0.01 model.width=4 model.depth=1 model.activation=tanh").iloc[0]
+    row = run(f"{SMALL} optim={optim} optim.weight_decay=0.01 model.width=4 model.depth=1 model.activation=tanh").iloc[
+        0
+    ]
     model, data = uat.load(row.folder).requires_grad_(), dataset_of(row.folder)
     errors = (model(data.x[data.train]) - torch.tensor(data.y[data.train])) / model.scale[-1]
     (errors.square().mean() + 0.005 * sum(part.square().sum() for part in model.parameters())).backward()

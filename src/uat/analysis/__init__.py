@@ -1,5 +1,10 @@
 """Exact results about networks, and limits on what they can do."""
 
-from uat.analysis.limits import piecewise_linear_limits
+from typing import TYPE_CHECKING
 
-__all__ = ["piecewise_linear_limits"]
+from uat.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from uat.analysis.limits import piecewise_linear_limits as piecewise_linear_limits
+
+__getattr__, __dir__ = lazy_names(__name__, {"piecewise_linear_limits": "analysis.limits"})

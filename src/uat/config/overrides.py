@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_loader import ConfigLoader
@@ -15,6 +16,8 @@ from uat.errors import UatError
 from uat.sweep.trials import MAX_TRIALS
 
 _FORMULAS = ("target.expr",)
+_PATHS = ("target.path", "target.test_path")
+_NAMES = ("target.x", "target.y", "target.sheet", "data.group")
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -34,6 +37,13 @@ def _split_at_commas(text: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
+def _names(text: str) -> str:
+    """One column's name, or a list of them."""
+    if re.fullmatch(r"\[.*\]", text) and not re.match(r"\[[^\[]*\].", text):
+        return f"[{','.join(map(_names, _split_at_commas(text[1:-1])))}]"
+    return text if re.fullmatch(r"""null|(['"]).*\1""", text) else quoted(text)
+
+
 def protect(argument: str) -> str:
     """Quote a value that is text, which Hydra's grammar would reject (`x^2`) or convert (`1.10`)."""
     key, equals, value = argument.partition("=")
@@ -44,6 +54,11 @@ def protect(argument: str) -> str:
         return f"{key}={quoted(os.path.expanduser(value))}"  # noqa: PTH111 (keeps the text as typed)
     if name in _FORMULAS:
         return f"{key}={','.join(map(quoted, _split_at_commas(value)))}"
+    if name in _PATHS:
+        paths = [value] if Path(value).expanduser().exists() else _split_at_commas(value)
+        return f"{key}={','.join(map(quoted, paths))}"
+    if name in _NAMES:
+        return f"{key}={','.join(map(_names, _split_at_commas(value)))}"
     if name == "target.domain":
         return f"{key}=" + re.sub(r"[^\[\],'\"]*\^[^\[\],'\"]*", lambda bound: quoted(bound[0]), value)
     return argument

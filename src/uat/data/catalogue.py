@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uat.data.dataset import Source
+from uat.data.dataset import Request, Source
 from uat.data.formula import Formula
 from uat.data.functions import Box, FunctionTarget, parse_domain
+from uat.data.tables.source import open_table
 from uat.errors import InfeasibleError, UatError, choose
 from uat.settings import TargetSettings
 
@@ -24,7 +25,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 class Target:
     keys: tuple[str, ...]
     """The settings that it reads."""
-    open: Callable[[TargetSettings], Source]
+    open: Callable[[Request], Source]
 
 
 def _on_domain(target: TargetSettings, function: Function, box: Box) -> FunctionTarget:
@@ -38,7 +39,7 @@ def _on_domain(target: TargetSettings, function: Function, box: Box) -> Function
 
 
 def _fixed(text: str, *box: tuple[float, float]) -> Target:
-    return Target((*_SAMPLING, "target.domain"), lambda target: _on_domain(target, Formula(text), box))
+    return Target((*_SAMPLING, "target.domain"), lambda request: _on_domain(request.target, Formula(text), box))
 
 
 def _family(
@@ -50,7 +51,8 @@ def _family(
 ) -> Target:
     """A function with settings of its own, on the same interval in each of its inputs."""
 
-    def open_target(target: TargetSettings) -> FunctionTarget:
+    def open_target(request: Request) -> FunctionTarget:
+        target = request.target
         if (target.dim or inputs) < least:
             raise InfeasibleError(f"{target.name} needs target.dim of at least {least}.")
         return _on_domain(target, functools.partial(function, target), (interval,) * (target.dim or inputs))
@@ -58,7 +60,8 @@ def _family(
     return Target((*_SAMPLING, "target.domain", *keys), open_target)
 
 
-def _typed(target: TargetSettings) -> FunctionTarget:
+def _typed(request: Request) -> FunctionTarget:
+    target = request.target
     if not target.expr:
         raise UatError("target=formula needs target.expr, as in target.expr='sin(3*x)'.")
     formula = Formula(target.expr)
@@ -106,6 +109,13 @@ def _teacher(target: TargetSettings, x: np.ndarray) -> np.ndarray:
 
 TARGETS = {
     "formula": Target((*_SAMPLING, "target.domain", "target.expr"), _typed),
+    "table": Target(
+        (
+            *("target.path", "target.x", "target.y", "target.test_path", "target.sheet", "target.decimal"),
+            *("data.val_fraction", "data.test_fraction", "data.split", "data.group", "data.seed"),
+        ),
+        open_table,
+    ),
     "line": _fixed("2*x + 1", _CENTRED),
     "hinge": _fixed("relu(x)", _CENTRED),
     "parabola": _fixed("x^2", _CENTRED),
@@ -132,5 +142,5 @@ TARGETS = {
 }
 
 
-def open_target(target: TargetSettings) -> Source:
-    return choose("target", target.name, TARGETS).open(target)
+def open_target(request: Request) -> Source:
+    return choose("target", request.target.name, TARGETS).open(request)

@@ -1,11 +1,13 @@
 """The points that a trial is fitted and scored on."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import msgspec
 import numpy as np
 
-from uat.settings import DataSettings
+from uat.settings import DataSettings, TargetSettings
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
@@ -24,14 +26,51 @@ class Dataset:
     """`y` before noise was added to it."""
 
 
-class Source(Protocol):
+class Column(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An input or an output, as the user knows it."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    """The values of a text column, or the two classes."""
+
+    @property
+    def value_names(self) -> tuple[str, ...]:
+        """A name for each number that a model sees of it."""
+        return tuple(f"{self.name}={level}" for level in self.levels) if len(self.levels) > 2 else (self.name,)
+
+
+def value_names(columns: Sequence[Column]) -> list[str]:
+    return [name for column in columns for name in column.value_names]
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that opening a target depends on."""
+
+    target: TargetSettings
+    group: str | tuple[str, ...] | None = None
+    classes: bool = False
+
+
+class Source(Hashable, Protocol):
     """A target, ready to be sampled."""
 
     @property
-    def input_names(self) -> tuple[str, ...]: ...
+    def inputs(self) -> tuple[Column, ...]: ...
 
     @property
-    def output_names(self) -> tuple[str, ...]: ...
+    def outputs(self) -> tuple[Column, ...]: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the user's files that it depends on, if there are any."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What the user should know of how it was read."""
+
+    def extent(self, dataset: Dataset) -> np.ndarray:
+        """(2, inputs): the lower and upper ends of its domain, or of a table's training rows."""
 
     @property
     def binary(self) -> bool:

@@ -64,7 +64,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
-_AS_TYPED = str.maketrans(
+AS_TYPED = str.maketrans(
     {
         "^": "**",
         "\N{GREEK SMALL LETTER PI}": "pi",
@@ -89,7 +89,7 @@ class Formula:
             raise UatError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
         try:
             with warnings.catch_warnings(action="ignore"):
-                body = ast.parse(text.translate(_AS_TYPED).strip(), mode="eval").body
+                body = ast.parse(text.translate(AS_TYPED).strip(), mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             hint = " Write every product with *, as in 2*x." if re.search(r"[\d)]\s*[a-z(]", text) else ""
             raise self._error(f"does not parse: {getattr(error, 'msg', 'it is too intricate')}.{hint}") from None
@@ -139,7 +139,7 @@ class Formula:
                 if len(arguments) != count:
                     raise self._error(f"gives {name} {len(arguments)} arguments; it takes {count}.")
                 return applied(function, *arguments)
-        piece = ast.get_source_segment(self.text.translate(_AS_TYPED).strip(), node)
+        piece = ast.get_source_segment(self.text.translate(AS_TYPED).strip(), node)
         raise self._error(f"has {piece!r}, which is not arithmetic. Use + - * / ^ % < >, numbers and functions.")
 
     def _name(self, name: str) -> Term:

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from uat.data.dataset import Dataset
+from uat.data.dataset import Column, Dataset
 from uat.data.formula import constant
 from uat.errors import InfeasibleError, UatError
 from uat.settings import Bound, DataSettings
@@ -34,6 +34,10 @@ def parse_domain(domain: Sequence[Sequence[Bound] | Bound]) -> Box:
     return tuple(box)
 
 
+def _numbered(letter: str, count: int) -> tuple[Column, ...]:
+    return tuple(Column(f"{letter}{index}" if count > 1 else letter) for index in range(count))
+
+
 def _side(count: int, inputs: int) -> int:
     """The points a side of the largest grid with at most `count` points."""
     side = round(count ** (1 / inputs))
@@ -45,21 +49,25 @@ def _unit_grid(side: int, inputs: int) -> np.ndarray:
     return np.stack(axes, axis=-1).reshape(-1, inputs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class FunctionTarget:
     label: str
     """How to name it in a message."""
     function: Callable[[np.ndarray], np.ndarray]  # (rows, inputs) -> (rows, outputs)
     box: Box
+    fingerprint: str = ""
+    notes: tuple[str, ...] = ()
 
-    @property
-    def input_names(self) -> tuple[str, ...]:
-        return ("x",) if len(self.box) == 1 else tuple(f"x{i}" for i in range(len(self.box)))
+    @cached_property
+    def inputs(self) -> tuple[Column, ...]:
+        return _numbered("x", len(self.box))
 
-    @property
-    def output_names(self) -> tuple[str, ...]:
-        count = self._probe.shape[1]
-        return ("y",) if count == 1 else tuple(f"y{i}" for i in range(count))
+    @cached_property
+    def outputs(self) -> tuple[Column, ...]:
+        return _numbered("y", self._probe.shape[1])
+
+    def extent(self, dataset: Dataset) -> np.ndarray:
+        return np.array(self.box).T
 
     @cached_property
     def binary(self) -> bool:
@@ -72,16 +80,16 @@ class FunctionTarget:
         marks = np.array([(low, (low + high) / 2, high, min(max(0.0, low), high)) for low, high in self.box])
         if inputs <= 5:
             side = _side(4097, inputs) - 1 | 1
-            special = [np.array(list(itertools.product(*marks))), self._place(_unit_grid(side, inputs))]
+            special = [np.array(list(itertools.product(*marks))), self.place(_unit_grid(side, inputs))]
         else:
             special = [marks.T, marks[np.arange(inputs), rng.integers(4, size=(256, inputs))]]
-        return self.evaluate(np.concatenate([*special, self._place(rng.random((512, inputs)))]))
+        return self.evaluate(np.concatenate([*special, self.place(rng.random((512, inputs)))]))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         y = self.function(x)
         bad = np.flatnonzero(~np.isfinite(y).all(axis=1))
         if len(bad):
-            place = ", ".join(f"{name}={value:g}" for name, value in zip(self.input_names, x[bad[0]], strict=True))
+            place = ", ".join(f"{column.name}={value:g}" for column, value in zip(self.inputs, x[bad[0]], strict=True))
             value = next(value for value in y[bad[0]] if not np.isfinite(value))
             raise UatError(f"{self.label} is not finite on its domain: it is {value} at {place}. Set target.domain.")
         return y
@@ -92,7 +100,7 @@ class FunctionTarget:
             if (side := _side(train, inputs)) < 2:
                 raise InfeasibleError(f"A grid in {inputs} inputs needs data.n_train of at least 2^{inputs}.")
             train = side**inputs
-        values = (train + data.n_val + data.n_test) * (inputs + len(self.output_names))
+        values = (train + data.n_val + data.n_test) * (inputs + len(self.outputs))
         if values > MAX_VALUES:
             raise InfeasibleError(f"The sample would hold {values:,} numbers; the limit is {MAX_VALUES:,}.")
         return train, data.n_val, data.n_test
@@ -104,7 +112,7 @@ class FunctionTarget:
         streams = [np.random.default_rng([data.seed, 0, split]) for split in range(3)]
         samplings = data.sampling, "uniform", "uniform"
         parts = [_unit_points(*part, inputs) for part in zip(samplings, streams, sizes, strict=True)]
-        x = self._place(np.concatenate(parts))
+        x = self.place(np.concatenate(parts))
         y = clean = self.evaluate(x)
         if data.noise:
             noise = [rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)]
@@ -112,7 +120,8 @@ class FunctionTarget:
         train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
         return Dataset(x, y, train, val, test, clean if data.noise else None)
 
-    def _place(self, unit: np.ndarray) -> np.ndarray:
+    def place(self, unit: np.ndarray) -> np.ndarray:
+        """Points of the unit cube as points of the domain."""
         low, high = np.array(self.box).T
         return np.minimum(low + unit * (high - low), high)
 

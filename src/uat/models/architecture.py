@@ -11,6 +11,8 @@ import numpy as np
 from uat.errors import choose
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from uat.models.mlp import MLP
 
 
@@ -90,6 +92,11 @@ class Architecture:
         for name, shape in self.shapes.items():
             views[name] = weights[start : (start := start + math.prod(shape))].reshape(shape)
         return views
+
+    def load(self, arrays: dict[str, "Tensor"]) -> "MLP":
+        module = self.build()
+        module.load_state_dict(arrays, assign=True)
+        return module
 
     def build(self) -> "MLP":
         from uat.models.mlp import MLP

@@ -3,17 +3,27 @@
 import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import msgspec
+
+from uat.data.dataset import Source, value_names
 from uat.errors import InfeasibleError, choose
 from uat.models.architecture import Architecture
+from uat.models.classical.base import Fit, Formulaic, Task
+from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid
+from uat.models.classical.polynomial import Polynomial, fit_linear, fit_polynomial
+from uat.models.classical.random_features import fit_random_features
+from uat.models.classical.regression import check_features, count_text
+from uat.models.classical.trees import Trees, fit_trees
 from uat.models.init import SCHEMES
-from uat.settings import MAX_PARAMS, ModelSettings
+from uat.records.record import Record
+from uat.settings import MAX_DEGREE, MAX_PARAMS, ModelSettings, Settings
 
-Design = Architecture
-"""A model whose size is fixed but which is not yet fitted."""
+Design = Architecture | Formulaic
+"""A model whose size is fixed."""
 
-DESIGNS = {design.kind: design for design in (Architecture,)}
+_DESIGNS: dict[str, Any] = {kind.kind: kind for kind in (Architecture, Polynomial, PiecewiseLinear, Spline, Trees)}
 
 D = TypeVar("D", bound=Design)
 
@@ -22,45 +32,121 @@ D = TypeVar("D", bound=Design)
 class Family:
     keys: tuple[str, ...]
     """The settings that it reads, apart from its size."""
-    size_key: str
+    size_key: str | None
     """The setting that `model.params` takes the place of."""
     design: Callable[[ModelSettings, int, int], Design]
     """From the settings and the numbers of inputs and outputs."""
+    fit: Callable[[Any, Task], Fit] | None = None
+    """None for networks, which the training loop fits."""
+    check: Callable[[Any, Settings, Source], None] = lambda design, settings, source: None
+    """Refuses a design that is too large to fit."""
+    seconds: Callable[[Any, int], float] = lambda design, rows: rows * design.params * (design.params + 200) / 2e10
+    """A rough time for `fit` on so many rows."""
 
 
-def largest_within(budget: int, make: Callable[[int], D], smallest: int = 1) -> D:
-    """The largest `make(size)` with at most `budget` parameters. The count must grow with the size."""
-    least = make(smallest)
-    if least.params > budget:
-        raise InfeasibleError(f"model.params={budget} is too few: {least.label} has {least.params:,} parameters.")
-    top = smallest + 1
-    while make(top).params <= budget:
+def design_of(record: Record) -> Design:
+    return msgspec.convert(record.design, choose("kind of model", record.design.get("kind", ""), _DESIGNS))
+
+
+def size_model(model: ModelSettings, source: Source) -> Design:
+    design = FAMILIES[model.name].design(model, len(value_names(source.inputs)), len(source.outputs))
+    if design.params > MAX_PARAMS:
+        size = f"{count_text(design.params)} parameters for {design.inputs} inputs"
+        raise InfeasibleError(f"{design.label} has {size}; the limit is {MAX_PARAMS:,}.")
+    return design
+
+
+def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int = 1, most: int = MAX_PARAMS) -> D:
+    """`make(size)`, or with a budget the largest that fits it. The parameters must grow with the size."""
+    if budget is None:
+        return make(size)
+    if (first := make(least)).params > budget:
+        raise InfeasibleError(
+            f"model.params={budget} is too few: {first.label} has {count_text(first.params)} parameters."
+        )
+    top = least + 1
+    while top <= most and make(top).params <= budget:
         top *= 2
-    sizes = range(smallest, top)
+    sizes = range(least, min(top, most + 1))
     return make(sizes[bisect.bisect_right(sizes, budget, key=lambda size: make(size).params) - 1])
 
 
-def _network(model: ModelSettings, inputs: int, outputs: int, activation: str) -> Architecture:
+def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, depth: int) -> Architecture:
     choose("model.init", model.init, SCHEMES)
 
     def make(width: int | tuple[int, ...]) -> Architecture:
-        return Architecture(inputs, outputs, width if isinstance(width, tuple) else (width,) * model.depth, activation)
+        return Architecture(inputs, outputs, width if isinstance(width, tuple) else (width,) * depth, activation)
 
-    net = largest_within(model.params, make) if model.params else make(model.width)
-    if net.params > MAX_PARAMS:
-        raise InfeasibleError(f"{net.label} has {net.params:,} parameters; the limit is {MAX_PARAMS:,}.")
+    return _sized(model.params, make, model.width)
+
+
+def _random_features(model: ModelSettings, inputs: int, outputs: int) -> Architecture:
+    net = _network(model, inputs, outputs, "relu", 1)
+    if len(net.widths) > 1:
+        raise InfeasibleError(f"random_features has one layer, but model.width lists {len(net.widths)}.")
     return net
+
+
+def _polynomial(model: ModelSettings, inputs: int, outputs: int, least: int = 0, most: int = MAX_DEGREE) -> Polynomial:
+    return _sized(
+        model.params, lambda degree: Polynomial(inputs, outputs, degree), min(model.degree, most), least, most
+    )
+
+
+def _check_terms(design: Polynomial | Architecture, settings: Settings, source: Source) -> None:
+    terms = design.terms if isinstance(design, Polynomial) else design.widths[0] + 1
+    label = f"{settings.model.name} ({design.label}) in {design.inputs} inputs"
+    check_features(label, terms, source.sizes(settings.data)[0], settings.train.loss == "logistic")
+
+
+def _grid(kind: type[Grid], *keys: str) -> Family:
+    return Family(
+        ("model.weight_decay", *keys),
+        "model.knots",
+        lambda model, inputs, outputs: _sized(model.params, lambda knots: kind(inputs, outputs, knots), model.knots, 2),
+        fit_grid,
+        check_grid,
+        lambda design, rows: 1e-7 * rows * design.values_per_row + 1e-5 * design.params,
+    )
+
+
+def _trees(model: ModelSettings, inputs: int, outputs: int) -> Trees:
+    """A budget too small for one full tree gives one with fewer leaves."""
+    leaves = _sized(
+        model.params, lambda leaves: Trees(inputs, outputs, 1, leaves), model.leaves, 2, model.leaves
+    ).leaves
+    return _sized(model.params, lambda trees: Trees(inputs, outputs, trees, leaves), model.trees)
 
 
 FAMILIES = {
     "mlp": Family(
         ("model.depth", "model.init", "model.activation"),
         "model.width",
-        lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation),
+        lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation, model.depth),
     ),
     "linear_stack": Family(
         ("model.depth", "model.init"),
         "model.width",
-        lambda model, inputs, outputs: _network(model, inputs, outputs, "identity"),
+        lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth),
+    ),
+    "linear": Family(
+        ("model.weight_decay",),
+        None,
+        lambda model, inputs, outputs: _polynomial(model, inputs, outputs, least=1, most=1),
+        fit_linear,
+        _check_terms,
+    ),
+    "polynomial": Family(("model.weight_decay",), "model.degree", _polynomial, fit_polynomial, _check_terms),
+    "piecewise_linear": _grid(PiecewiseLinear, "model.least_squares"),
+    "spline": _grid(Spline),
+    "random_features": Family(
+        ("model.weight_decay",), "model.width", _random_features, fit_random_features, _check_terms
+    ),
+    "boosted_trees": Family(
+        ("model.leaves", "model.shrinkage"),
+        "model.trees",
+        _trees,
+        fit_trees,
+        seconds=lambda design, rows: design.outputs * design.trees * (3e-4 + 3e-7 * min(rows, 10**5) * design.inputs),
     ),
 }

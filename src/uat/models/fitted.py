@@ -3,13 +3,13 @@
 from os import PathLike
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uat.errors import UatError, choose
-from uat.models.families import DESIGNS
+from uat.data.dataset import value_names
+from uat.errors import UatError
+from uat.models.families import design_of
 from uat.records.record import Record
 from uat.records.store import read_record, read_weights
 
@@ -27,10 +27,24 @@ class FittedModel(nn.Module):
     def __init__(self, core: nn.Module, shift: Tensor, scale: Tensor, record: Record) -> None:
         super().__init__()
         self.core, self.record = core, record
-        self.inputs = len(record.input_names)
+        self.inputs = len(value_names(record.inputs))
         self.logistic = record.settings.get("train.loss") == "logistic"
         self.register_buffer("shift", shift)
         self.register_buffer("scale", scale)
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """A linear model's or polynomial's coefficients of plain powers, in the data's units, constant first.
+
+        (terms,), or (terms, outputs) for several outputs. Under the logistic loss they give the log-odds.
+        """
+        coefficients = self.core.get_buffer("coefficients").numpy()
+        return coefficients[:, 0] if coefficients.shape[1] == 1 else coefficients
+
+    @property
+    def exponents(self) -> np.ndarray:
+        """(terms, inputs): each input's power in the term that a coefficient belongs to."""
+        return self.core.design.exponents  # type: ignore[union-attr, return-value]
 
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
         x = torch.as_tensor(x)
@@ -51,6 +65,5 @@ def load(trial: str | PathLike[str]) -> FittedModel:
         raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")
     arrays = {name: torch.tensor(array) for name, array in read_weights(folder, record).items()}
     shift, scale = arrays.pop("scaling.shift"), arrays.pop("scaling.scale")
-    core = msgspec.convert(record.design, choose("kind of model", record.design["kind"], DESIGNS)).build()
-    core.load_state_dict(arrays, assign=True)
+    core = design_of(record).load(arrays)
     return FittedModel(core, shift, scale, record).requires_grad_(False).eval()

@@ -1,12 +1,23 @@
 """What is known about one finished trial."""
 
+from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Any, Literal
 
 import msgspec
 
+from uat.data.dataset import Column
+
 FORMAT = 1
+FINGERPRINT = "fingerprint"
+"""Among a record's settings: a hash of the user's files that the result depends on."""
 
 Status = Literal["ok", "diverged", "skipped", "failed"]
+
+
+def target_label(settings: Mapping[str, Any]) -> str:
+    """A short name: a table goes by that of its file."""
+    return PurePath(settings["target.path"]).stem[:30] if "target.path" in settings else str(settings["target.name"])
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -27,8 +38,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     """The settings that apply to it, by dotted key."""
     swept: list[str] = []
-    input_names: list[str] = []
-    output_names: list[str] = []
+    inputs: tuple[Column, ...] = ()
+    outputs: tuple[Column, ...] = ()
+    notes: tuple[str, ...] = ()
+    """How its table was read."""
+    rows: tuple[int, int, int] | None = None
+    """How many rows were for training, validation and test."""
     design: dict[str, Any] = {}
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}

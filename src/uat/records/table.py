@@ -2,7 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,14 +72,13 @@ def rows(records: Sequence[Record]) -> list[Row]:
 def as_text(value: Any) -> Any:
     """Keep a spreadsheet from reading text as a formula."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value
+    return f"'{value}" if risky and not re.fullmatch(r"[-+][0-9.]+", value) else value
 
 
-def to_csv(table: Iterable[Mapping[str, Any]], columns: Sequence[str]) -> bytes:
+def to_csv(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(as_text, columns))
-    writer.writerows([as_text(row[column]) for column in columns] for row in table)
+    writer.writerows(map(as_text, line) for line in itertools.chain([header], lines))
     return text.getvalue().encode()
 
 
@@ -86,5 +87,5 @@ def write_results(folder: Path) -> list[Record]:
     with filelock.FileLock(folder / ".results.lock"):
         records, _ = read_records(folder)
         table = rows(records)
-        write_atomically(folder / RESULTS, to_csv(table, list(table[0]) if table else COLUMNS))
+        write_atomically(folder / RESULTS, to_csv(list(table[0]) if table else COLUMNS, map(dict.values, table)))
     return records

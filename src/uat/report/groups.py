@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from uat.records.record import Record
+from uat.records.record import FINGERPRINT, Record, target_label
 from uat.records.table import cell, swept_keys
 
-TUNED = ("optim.lr", "optim.weight_decay")
-_SIZE_KEYS = ("model.width", "model.params")
+TUNED = ("optim.lr", "optim.weight_decay", "model.weight_decay")
+_SIZE_KEYS = ("model.width", "model.params", "model.degree", "model.knots", "model.trees")
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,23 @@ def panels(records: Sequence[Record]) -> list[Panel]:
     """Nothing that was swept is averaged over, except the seed."""
     done = [record for record in records if record.status == "ok"]
     swept = [key for key in swept_keys(records) if key != "data.seed"]
-    problem = [key for key in swept if key.startswith(("target.", "data.")) or key == "train.loss"]
+    problem = [key for key in swept if key.startswith(("target.", "data.")) or key in ("train.loss", FINGERPRINT)]
     several_optims = len({record.settings.get("optim.name") for record in done} - {None}) > 1
     groups: dict[str, dict[tuple[str, str], dict[Any, list[Record]]]] = {}
     for record in done:
         settings, results = record.settings, record.results
         named = ("model.activation", "model.depth", *_SIZE_KEYS, *(TUNED if "val_rmse" in results else ()))
         extras = _describe(record, (key for key in swept if key not in problem and key not in named))
-        extras = [settings["optim.name"], *extras] if several_optims else extras
-        series = ", ".join([f"{results['activation']}, depth {results['depth']}", *extras])
-        name = ", ".join([f"{results['activation']} {results['width']} x {results['depth']}", *extras])
-        title = ", ".join([settings.get("target.expr") or settings["target.name"], *_describe(record, problem)])
+        extras = [settings["optim.name"], *extras] if several_optims and "optim.name" in settings else extras
+        if "optim.name" in settings:
+            series = ", ".join([f"{results['activation']}, depth {results['depth']}", *extras])
+            name = ", ".join([f"{results['activation']} {results['width']} x {results['depth']}", *extras])
+        else:
+            series = ", ".join([settings["model.name"], *extras])
+            name = ", ".join(
+                [series, *(f"{key}={results[key]}" for key in ("degree", "knots", "width", "trees") if key in results)]
+            )
+        title = ", ".join([settings.get("target.expr") or target_label(settings), *_describe(record, problem)])
         repeat = settings["seed"], settings.get("data.seed")
         groups.setdefault(title, {}).setdefault((series, name), {}).setdefault(repeat, []).append(record)
 

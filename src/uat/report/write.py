@@ -1,6 +1,5 @@
 """The plot of test error against parameters."""
 
-import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +9,8 @@ import numpy as np
 from uat.records.record import Record
 from uat.records.store import write_atomically
 from uat.report.groups import panels
+from uat.report.style import COLOURS, render
 
-_COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000")
 _MARKERS = "osD^v<>P"
 
 
@@ -30,14 +29,13 @@ def write_report(records: Sequence[Record], folder: Path) -> dict[str, Path]:
             points = [point for point in panel.points if point.series == series]
             params = [point.params for point in points]
             low, middle, high = np.transpose([np.quantile(point.values("test_rmse"), (0, 0.5, 1)) for point in points])
-            colour = _COLOURS[number % len(_COLOURS)]
+            colour = COLOURS[number % len(COLOURS)]
             axes.plot(params, middle, marker=_MARKERS[number % len(_MARKERS)], color=colour, label=series)
             axes.fill_between(params, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.set(xscale="log", yscale="log", xlabel="parameters", ylabel="test RMSE (median and range over seeds)")
         axes.set_title(panel.title, parse_math=False)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    path, png = folder / "figures" / "error_vs_params.png", io.BytesIO()
-    figure.savefig(png, format="png", dpi=130)
+    path = folder / "figures" / "error_vs_params.png"
     path.parent.mkdir(exist_ok=True)
-    write_atomically(path, png.getvalue())
+    write_atomically(path, render(figure))
     return {"Plot": path}

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from uat.data.dataset import Scaling
+from uat.models.classical.base import Task
+from uat.models.families import Design
 from uat.records.environment import environment
 from uat.records.events import EventLog
 from uat.records.record import Curve, Record, Status
@@ -17,8 +18,19 @@ from uat.records.store import write_config, write_result
 from uat.records.table import SETTING_COLUMNS, cell
 from uat.sweep.trials import Trial
 
-_TEXT_HPARAMS = ("model.width",)  # a number in one trial and a list in another; `width` holds the number
+_TEXT_HPARAMS = ("model.width", "target.x", "target.y")  # may be lists; `width` holds the number
 _ERROR_FILE = "error.txt"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    design: Design
+    results: Mapping[str, Any]
+    backend: str
+    arrays: dict[str, np.ndarray] | None
+    """None if it diverged."""
+    task: Task
+    curve: Curve = dataclasses.field(default_factory=Curve)
 
 
 @dataclass(frozen=True)
@@ -35,30 +47,19 @@ class Destination:
         write_config(folder, trial.job.config, trial.job.overrides)
         return EventLog(folder, _hparams(trial))
 
-    def succeed(
-        self,
-        trial: Trial,
-        log: EventLog,
-        results: Mapping[str, Any],
-        weights: dict[str, np.ndarray],
-        scaling: Scaling,
-        backend: str,
-        curve: Curve,
-    ) -> Record:
+    def finish(self, trial: Trial, log: EventLog, outcome: Outcome) -> Record:
+        results, folder, scaling = outcome.results, self.folder / trial.name, outcome.task.scaling
+        if outcome.arrays is None:
+            log.flush()
+            reason = f"The loss blew up by step {results['steps']}." + " Try a lower optim.lr." * (
+                "optim.lr" in trial.keys
+            )
+            return write_result(folder, self._record(trial, "diverged", reason, outcome))
         scores = {key: value for key, value in results.items() if key.startswith(("train_", "val_", "test_"))}
-        log.scalars(
-            [f"final/{key}" for key in scores],
-            [(results.get("steps", 0), time.time(), list(scores.values()))],
-        )
+        log.scalars([f"final/{key}" for key in scores], [(results["steps"], time.time(), list(scores.values()))])
         log.flush()
-        record = self._record(trial, "ok", "", results, backend, curve)
-        weights = weights | {"scaling.shift": scaling.shift, "scaling.scale": scaling.scale}
-        return write_result(self.folder / trial.name, record, weights)
-
-    def diverge(self, trial: Trial, log: EventLog, results: Mapping[str, Any], backend: str, curve: Curve) -> Record:
-        log.flush()
-        reason = f"The loss blew up by step {results['steps']}. Try a lower optim.lr."
-        return write_result(self.folder / trial.name, self._record(trial, "diverged", reason, results, backend, curve))
+        arrays = outcome.arrays | {"scaling.shift": scaling.shift, "scaling.scale": scaling.scale}
+        return write_result(folder, self._record(trial, "ok", "", outcome), arrays)
 
     def skip(self, trial: Trial) -> Record:
         write_config(self.folder / trial.name, trial.job.config, trial.job.overrides)
@@ -69,29 +70,24 @@ class Destination:
         (self.folder / trial.name / _ERROR_FILE).write_text(traceback, encoding="utf-8")
         return write_result(self.folder / trial.name, self._record(trial, "failed", reason))
 
-    def _record(
-        self,
-        trial: Trial,
-        status: Status,
-        reason: str,
-        results: Mapping[str, Any] | None = None,
-        backend: str = "",
-        curve: Curve | None = None,
-    ) -> Record:
-        design, source = trial.design, trial.source
+    def _record(self, trial: Trial, status: Status, reason: str, outcome: Outcome | None = None) -> Record:
+        design, source = outcome.design if outcome else trial.design, trial.source
         sizes = {**design.columns, "params": design.params} if design else {}
+        data = outcome.task.dataset if outcome else None
         return Record(
             trial=trial.name,
             status=status,
             reason=reason,
             settings=trial.applicable,
             swept=self.swept,
-            input_names=list(source.input_names) if source else [],
-            output_names=list(source.output_names) if source else [],
+            inputs=source.inputs if source else (),
+            outputs=source.outputs if source else (),
+            notes=source.notes if source else (),
+            rows=(len(data.train), len(data.val), len(data.test)) if data else None,
             design={"kind": design.kind, **dataclasses.asdict(design)} if design else {},
-            results={**sizes, **(results or {})},
-            curve=curve or Curve(),
-            environment=environment() | {"device": self.device, "backend": backend},
+            results={**sizes, **(outcome.results if outcome else {})},
+            curve=outcome.curve if outcome else Curve(),
+            environment=environment() | {"device": self.device, "backend": outcome.backend if outcome else ""},
         )
 
 

@@ -17,6 +17,8 @@ def run_sweep(sweep: Sweep, folder: Path) -> list[Record]:
     """Fit the trials that `folder` does not hold yet, and return a record for each trial of the sweep."""
     options = sweep.options
     destination = Destination(folder.absolute(), sweep.swept, resolve_device(options.device))
+    for note in dict.fromkeys(note for trial in sweep.trials if trial.source for note in trial.source.notes):
+        print(note, file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     records = {trial.name: record for trial in sweep.trials if (record := _finished(trial, folder))}
     if records and options.progress:

@@ -10,12 +10,13 @@ from typing import Any
 
 import msgspec
 
-from uat.data.catalogue import TARGETS, open_target
-from uat.data.dataset import Source
-from uat.errors import InfeasibleError, UatError, choose
-from uat.models.families import FAMILIES, Design
+from uat.data.catalogue import open_target
+from uat.data.dataset import Request, Source
+from uat.errors import InfeasibleError, UatError
+from uat.models.families import FAMILIES, Design, size_model
+from uat.records.record import FINGERPRINT, target_label
 from uat.settings import OPTION_KEYS, Options, Settings, by_key, nest, parse
-from uat.training import loop
+from uat.sweep.resolve import pick, resolve
 from uat.training.methods import METHODS
 
 MAX_TRIALS = 200_000
@@ -48,7 +49,9 @@ class Trial:
 
     @property
     def applicable(self) -> dict[str, Any]:
-        return _pick(by_key(self.settings), self.keys)
+        """All that determines its result."""
+        files = {FINGERPRINT: self.source.fingerprint} if self.source and self.source.fingerprint else {}
+        return pick(by_key(self.settings), self.keys) | files
 
 
 @dataclass(frozen=True)
@@ -60,31 +63,6 @@ class Sweep:
     trial_of_job: list[str]
 
 
-def _pick(flat: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
-    """Unset keys are left out, so that a setting added in a later release renames no trial."""
-    return {key: flat[key] for key in keys if flat[key] is not None and flat[key] is not False}
-
-
-def _resolve(settings: Settings, flat: Mapping[str, Any]) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """The keys that apply, and their values once every default that depends on another key is filled in."""
-    target = choose("target", settings.target.name, TARGETS)
-    family = choose("model", settings.model.name, FAMILIES)
-    method = choose("optim", settings.optim.name, METHODS)
-    size_key = "model.params" if settings.model.params else family.size_key
-    keys = ("target.name", *target.keys, "model.name", *family.keys, size_key, "train.loss", "seed")
-    keys += (*loop.KEYS, *method.keys)
-
-    filled = dict(flat)
-    if settings.data.seed is None:
-        filled["data.seed"] = settings.seed
-    if size_key == "model.width" and isinstance(widths := settings.model.width, tuple):
-        filled["model.depth"] = len(widths)
-    steps = filled["train.steps"] = method.steps if settings.train.steps is None else settings.train.steps
-    filled["train.log_every"] = settings.train.log_every or max(1, steps // method.logs)
-    filled["dtype"] = settings.dtype if settings.dtype in method.dtypes else method.dtypes[0]
-    return _interned(keys), _pick(filled, keys)
-
-
 @functools.lru_cache(maxsize=4096)
 def _interned(value: Any) -> Any:
     """One object for equal values, which thousands of trials can then share."""
@@ -92,44 +70,44 @@ def _interned(value: Any) -> Any:
 
 
 def _check(settings: Settings, source: Source, design: Design) -> None:
-    METHODS[settings.optim.name].check(design.params)
     _, val, _ = source.sizes(settings.data)
+    FAMILIES[settings.model.name].check(design, settings, source)
+    METHODS[settings.optim.name].check(design.params)
     if settings.train.patience and not val:
         raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
     if settings.train.loss == "logistic" and settings.train.goal:
         raise InfeasibleError("train.goal is an error under the squared loss; it cannot stop train.loss=logistic.")
     if settings.train.loss == "logistic" and (settings.data.noise or not source.binary):
-        cause = "data.noise is not 0" if source.binary else f"{settings.target.name} has other values"
-        raise InfeasibleError(f"train.loss=logistic needs a target of zeros and ones, but {cause}.")
+        cause = "data.noise is not 0" if source.binary else "the output has other values, or only one"
+        raise InfeasibleError(f"train.loss=logistic needs two classes, or a target of zeros and ones, but {cause}.")
 
 
 class _Freezer:
     """Opens each target and sizes each model once for the whole sweep."""
 
     def __init__(self) -> None:
-        self._open = functools.cache(open_target)
-        self._design = functools.cache(lambda model, *sizes: FAMILIES[model.name].design(model, *sizes))
+        self._open, self._size = functools.cache(open_target), functools.cache(size_model)
+        self.trials: dict[str, Trial] = {}
 
-    def trial(self, job: Job, keys: tuple[str, ...], applicable: dict[str, Any], identity: str) -> Trial:
+    def add(self, job: Job, applicable: dict[str, Any]) -> Trial:
+        """Returns the earlier trial if the job is the same as one."""
         parsed = msgspec.convert(nest(applicable), Settings)
-        settings = Settings(
-            **{field.name: _interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)}
-        )
-        source = design = None
-        obstacle = ""
+        settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
+        source, design, obstacle = None, None, ""
         try:
-            source = self._open(settings.target)
-            design = self._design(settings.model, len(source.input_names), len(source.output_names))
+            source = self._open(Request(settings.target, settings.data.group, settings.train.loss == "logistic"))
+            design = self._size(settings.model, source)
             _check(settings, source, design)
         except InfeasibleError as error:
-            source, design, obstacle = None, None, str(error)
-        words = (
-            settings.target.name,
-            design.label if design else settings.model.name,
-            applicable.get("optim.name"),
-        )
-        label = re.sub(r"[^A-Za-z0-9_.-]", "_", "-".join(filter(None, words)))[:80]
-        return Trial(f"{label}-s{settings.seed}-{identity}", job, settings, keys, source, design, obstacle)
+            design, obstacle = None, str(error)
+        trial = Trial("", job, settings, _interned(tuple(applicable)), source, design, obstacle)
+        identity = hashlib.sha256(msgspec.json.encode(trial.applicable, order="sorted")).hexdigest()[:12]
+        model = settings.model.name
+        if design and model != "linear":
+            model = f"{model}-{design.columns['width']}" if model == "random_features" else design.label
+        words = target_label(applicable), model, applicable.get("optim.name")
+        label = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", "-".join(filter(None, words)))[:80]
+        return self.trials.setdefault(identity, dataclasses.replace(trial, name=f"{label}-s{settings.seed}-{identity}"))
 
 
 def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
@@ -137,7 +115,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
 
     Unless the jobs are the `whole` of their sweep, a key without use or a lack of feasible trials is no error.
     """
-    freezer, trials = _Freezer(), dict[str, Trial]()
+    freezer = _Freezer()
     all_options: set[Options] = set()
     values: dict[str, set[Any]] = {}
     used: set[str] = set()
@@ -145,17 +123,14 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
     for job in jobs:
         settings, options = parse(job.config)
         all_options.add(options)
-        flat = by_key(settings)
-        keys, applicable = _resolve(settings, flat)
+        flat, applicable = by_key(settings), resolve(settings)
         for key in job.typed & flat.keys():
             values.setdefault(key, set()).add(flat[key])
             if applicable.get(key) == flat[key] or flat[key] is False or flat[key] in (None, "auto"):
                 used.add(key)
-        identity = hashlib.sha256(msgspec.json.encode(applicable, order="sorted")).hexdigest()[:12]
-        if identity not in trials:
-            trials[identity] = freezer.trial(job, keys, applicable, identity)
-        names.append(trials[identity].name)
+        names.append(freezer.add(job, applicable).name)
 
+    trials = freezer.trials
     if not trials:
         raise UatError("The sweep is empty: one of its ranges or lists has no values.")
     if len(all_options) > 1:

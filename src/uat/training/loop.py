@@ -15,7 +15,7 @@ from uat.training.methods import METHODS
 from uat.training.pack import Member, Pack
 
 KEYS = (
-    *("optim.name", "dtype", "backend"),
+    *("optim.name", "backend"),
     *("train.steps", "train.patience", "train.log_every", "train.log_weights", "train.log_fit"),
 )
 """The settings that apply to every trained network."""

@@ -13,8 +13,8 @@ _ATTEMPTS = 24
 _CORRECTIONS = 8
 
 
-def cholesky(matrix: np.ndarray, shift: float) -> np.ndarray | None:
-    """The lower factor of matrix + shift I, or None if rounding leaves that indefinite."""
+def cholesky(matrix: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None:
+    """The lower factor of matrix + diag(shift), or None if rounding leaves that indefinite."""
     shifted = matrix.copy()
     shifted.flat[:: len(matrix) + 1] += shift
     factor, trouble = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)

@@ -64,8 +64,21 @@ class Problem:
             return (p - self._y) / self.terms, p * (1 - p) / self.terms
         return (z - self._y) * (2 / self.terms), 2 / self.terms
 
-    def linearise(self, w: np.ndarray) -> "Jacobian":
-        return Jacobian(self._backend, self._index, w, self._chunks)
+    def linearise(self, w: np.ndarray, only: slice | np.ndarray = slice(None)) -> "Jacobian":
+        """The Jacobian by all the weights, or by `only` some."""
+        return Jacobian(self._backend, self._index, w, self._chunks, only)
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """The indices of a set of weights in which the loss is quadratic. Under the logistic loss there are none."""
+        net, mask = self.member.net, np.zeros(self.member.net.params, bool)
+        *_, last_weight, last_bias, output_weight, output_bias = net.unpack(mask).values()
+        output_bias[:] = True
+        if net.unit.gated and net.outputs == 1:  # the partners are then the larger such set
+            last_weight[net.widths[-1] :] = last_bias[net.widths[-1] :] = True
+        else:
+            output_weight[:] = True
+        return np.flatnonzero(mask & (not self._logistic))
 
     def inspect(self, w: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """On a sample of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
@@ -91,8 +104,10 @@ class Problem:
 class Jacobian:
     """Products with the derivatives J of the predictions by the weights. Only one block of J exists at a time."""
 
-    def __init__(self, backend: Backend, index: int, w: np.ndarray, parts: list[tuple[slice, Points]]) -> None:
-        self._backend, self._index, self._w = backend, index, w
+    def __init__(
+        self, backend: Backend, index: int, w: np.ndarray, parts: list[tuple[slice, Points]], only: Any
+    ) -> None:
+        self._backend, self._index, self._w, self._weights = backend, index, w, only
         member = backend.pack.members[index]
         self._shape = member.net.outputs, len(member.dataset.train)
         self._parts = [(output, rows, points) for rows, points in parts for output in range(member.net.outputs)]
@@ -129,4 +144,4 @@ class Jacobian:
 
     def _compute(self) -> Iterator[tuple[tuple[int, slice], Any]]:
         for output, rows, points in self._parts:
-            yield (output, rows), self._backend.jacobian(self._index, self._w, points, output)
+            yield (output, rows), self._backend.jacobian(self._index, self._w, points, output)[self._weights]

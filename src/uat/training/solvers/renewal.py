@@ -31,5 +31,7 @@ def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np
     incoming[unit] = direction / (2 * np.std(below @ direction) or 1.0)
     bias[unit] = -incoming[unit] @ below[row]
     if net.unit.gated:
-        incoming[len(means) + unit], bias[len(means) + unit] = 0.0, 1.0
+        # Silenced through its partner, all of whose weights then act on the output linearly.
+        incoming[len(means) + unit], bias[len(means) + unit] = 0.0, 0.0
+        outgoing[:, unit] = rng.standard_normal(len(outgoing)) * np.sqrt(np.square(outgoing).mean())
     return w

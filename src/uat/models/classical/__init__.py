@@ -1,0 +1,1 @@
+"""Methods that are fitted in closed form or by scikit-learn."""

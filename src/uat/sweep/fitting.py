@@ -1,0 +1,107 @@
+"""Fitting a pack's trials. Networks and classical methods differ only here."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from uat.data.dataset import Dataset, Scaling, Source
+from uat.models.architecture import Architecture
+from uat.models.classical.base import Task
+from uat.models.families import FAMILIES
+from uat.records.record import Record
+from uat.settings import DataSettings
+from uat.sweep.curves import Curves
+from uat.sweep.outcomes import Destination, Outcome
+from uat.sweep.plan import Plan
+from uat.sweep.scores import score
+from uat.sweep.trials import Trial
+from uat.training.loop import Ending, Training
+from uat.training.pack import Member, Pack
+
+
+@dataclass(frozen=True)
+class Headway:
+    """Estimated seconds of work done since the last one, and the records written."""
+
+    work: float
+    records: list[Record]
+
+
+def fit_pack(plan: Plan, destination: Destination) -> Iterator[Headway]:
+    """Yields often, so that the caller can show progress."""
+    fit = _solve if FAMILIES[plan.trials[0].settings.model.name].fit else _train
+    return fit(plan, destination)
+
+
+def _sampler(size: int | None) -> Callable[[Trial], tuple[Dataset, Scaling]]:
+    """Draws each trial's data, and remembers the last `size` for the trials that share them."""
+
+    @functools.lru_cache(size)
+    def draw(source: Source, data: DataSettings, loss: str) -> tuple[Dataset, Scaling]:
+        dataset = source.draw(data)
+        return dataset, Scaling.fit(dataset, scale_outputs=loss == "mse")
+
+    return lambda trial: draw(trial.source, trial.settings.data, trial.settings.train.loss)
+
+
+def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
+    sample = _sampler(1)
+    for trial, work in zip(plan.trials, plan.costs, strict=True):
+        method = FAMILIES[trial.settings.model.name].fit
+        assert trial.source and method
+        task, log = Task(trial.settings, trial.source, *sample(trial)), destination.begin(trial)
+        started = time.perf_counter()
+        fit = method(trial.design, task)
+        costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
+        scores = score(lambda rows: fit.predict(task.x(rows)), task.dataset, task.scaling, task.logistic)  # noqa: B023
+        outcome = Outcome(fit.design, scores | costs | fit.results, "closed form", fit.arrays, task)
+        yield Headway(work, [destination.finish(trial, log, outcome)])
+
+
+def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
+    sample, members = _sampler(None), []
+    for trial in plan.trials:
+        assert isinstance(trial.design, Architecture)
+        members.append(Member(trial.settings, trial.design, *sample(trial)))
+    training = Training(Pack(members), destination.device)
+    logs = [destination.begin(trial) for trial in plan.trials]
+    curves, total = Curves(training, logs), training.pack.settings.train.steps or 1
+    costs, seconds = np.array(plan.costs), np.zeros(len(logs))
+
+    def finish(index: int, ending: Ending) -> Record:
+        trial, member, backend, weights = plan.trials[index], members[index], training.backend, training.result(index)
+        assert trial.source
+        task = Task(trial.settings, trial.source, member.dataset, member.scaling)
+        scores = score(
+            lambda rows: backend.predict(index, weights, backend.stage_for(index, rows)),
+            task.dataset,
+            task.scaling,
+            task.logistic,
+        )
+        results = {"steps": ending.steps, "seconds": round(float(seconds[index]), 4), "ended": ending.reason}
+        arrays = None
+        # Test rows never choose anything, not even the status.
+        if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
+            results["ended"] = "diverged"
+        else:
+            results, arrays = (
+                scores | results | {"dead_units": training.dead_units(index, weights)},
+                member.net.unpack(weights),
+            )
+        return destination.finish(
+            trial, logs[index], Outcome(member.net, results, backend.name, arrays, task, curves.curve(index))
+        )
+
+    while len(training.live):
+        before, started = max(training.step, 0), time.perf_counter()
+        seen = training.advance()
+        if seen.step:  # the first call loads the kernel, and may compile it
+            seconds[seen.live] += (time.perf_counter() - started) * costs[seen.live] / costs[seen.live].sum()
+        curves.add(seen)
+        for index, ending in seen.ended.items():
+            yield Headway(costs[index] * (1 - seen.step / total), [finish(index, ending)])
+        yield Headway(costs[seen.live].sum() * (seen.step - before) / total, [])
