@@ -72,7 +72,11 @@ def _spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {name: found for name in book.sheet_names if (found := book.get_sheet_by_name(name, load_merged_cells=False)).end}
+        sheets = {
+            name: found
+            for name in book.sheet_names
+            if (found := book.get_sheet_by_name(name, load_merged_cells=False)).end
+        }
     except CalamineError as error:
         raise UatError(f"{path} cannot be read as a spreadsheet: {error}") from None
     if not sheets:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from uat.data.dataset import Column
-from uat.data.tables.values import Values
+from uat.data.tables.values import Values, folded
 from uat.errors import UatError, nearest
 
 MAX_LEVELS = 32
@@ -31,12 +32,12 @@ def read_as(values: Values, column: Column) -> Read:
     if not column.levels:
         return column, values.numbers(name)
     codes, found = values.categories(name)
-    known = {level.lower(): index for index, level in enumerate(column.levels)}
+    known, mine = (folded(pa.array(levels, pa.string())).to_pylist() for levels in (column.levels, found))
     for code, level in enumerate(found):
-        if level.lower() not in known:
+        if mine[code] not in known:
             place = values.cells.place(name, int(np.argmax(codes == code)))
             raise UatError(f"{place}: the model has not seen {level!r}. {nearest(level, column.levels)}")
-    lookup = np.array([*(known[level.lower()] for level in found), np.nan])
+    lookup = np.array([*map(known.index, mine), np.nan])
     return column, lookup[np.nan_to_num(codes, nan=-1).astype(np.intp)]
 
 

@@ -37,6 +37,11 @@ def _tidied(column: Any) -> Any:
     return pc.replace_substring(pc.utf8_trim(column, '"'), "\N{MINUS SIGN}", "-")
 
 
+def folded(column: Any) -> Any:
+    """Categories match whatever their case, Unicode form or final full stop."""
+    return pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(column, "NFKC")), ".")
+
+
 class Values:
     """A file's columns. `decimal` is `point`, `comma` or None, to tell from the file."""
 
@@ -82,10 +87,10 @@ class Values:
         return np.where(np.isfinite(values), values, np.nan)
 
     def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
-        """Each row's index (NaN if missing) into the sorted distinct values, whose case does not count."""
+        """Each row's index (NaN if missing) into the sorted distinct values."""
         column = pc.utf8_trim(self.cells.columns[name].cast(pa.string()).fill_null(""), '"')
-        lower = pc.utf8_lower(column)
-        levels = sorted(set(pc.unique(lower).to_pylist()) - set(_ABSENT))
+        lower = folded(column)
+        levels = sorted(set(pc.unique(lower).to_pylist()) - {word.rstrip(".") for word in _ABSENT})
         codes = pc.index_in(lower, pa.array(levels, pa.string()))
         spelled = column.take(pc.index_in(pa.array(levels, pa.string()), lower)).to_pylist()
         return np.array(codes, np.float64), spelled
