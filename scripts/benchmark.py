@@ -6,13 +6,13 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import precision, solvers, sweeps, tables
+from bench import exact, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
 from uat.sweep.local import usable_cores
 
-PARTS = {"precision": precision.run, "solvers": solvers.run, "tables": tables.run}
+PARTS = {"precision": precision.run, "solvers": solvers.run, "tables": tables.run, "exact": exact.run}
 
 
 def main() -> None:

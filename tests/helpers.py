@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -12,7 +11,7 @@ import safetensors.numpy
 from uat.data.catalogue import open_target
 from uat.data.dataset import Dataset, Request, Scaling
 from uat.records.store import WEIGHTS, read_record
-from uat.settings import Settings, TrainSettings, nest
+from uat.settings import Settings, TrainSettings
 from uat.training.pack import Member, Pack
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,14 +40,12 @@ def saved_weights(folder):
 
 
 def settings_of(folder):
-    return msgspec.convert(nest(read_record(folder).settings), Settings)
+    return read_record(folder).frozen_settings()
 
 
 def dataset_of(folder):
     settings = settings_of(folder)
-    return open_target(Request(settings.target, settings.data.group, settings.train.loss == "logistic")).draw(
-        settings.data
-    )
+    return open_target(Request.of(settings)).draw(settings.data)
 
 
 def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
@@ -59,4 +56,4 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     dataset = Dataset(x, (y > 0).astype(float) if loss == "logistic" else y, np.arange(rows), none, none)
     scaling = Scaling(np.zeros(columns), np.ones(columns), net.inputs)
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
-    return Pack([Member(settings, net, dataset, scaling) for net in nets])
+    return Pack([Member(settings, net, dataset, scaling, np.zeros(net.params)) for net in nets])

@@ -7,11 +7,21 @@ from uat.lazy import lazy_names
 if TYPE_CHECKING:
     from uat.api import run
     from uat.errors import UatError
+    from uat.exporting.write import export
+    from uat.inspection.write import inspect
     from uat.models.fitted import load
     from uat.models.mlp import MLP
 
-__all__ = ["MLP", "UatError", "load", "run"]
+__all__ = ["MLP", "UatError", "export", "inspect", "load", "run"]
 
 __getattr__, __dir__ = lazy_names(
-    __name__, {"MLP": "models.mlp", "UatError": "errors", "load": "models.fitted", "run": "api"}
+    __name__,
+    {
+        "MLP": "models.mlp",
+        "UatError": "errors",
+        "load": "models.fitted",
+        "run": "api",
+        "export": "exporting.write",
+        "inspect": "inspection.write",
+    },
 )

@@ -62,11 +62,13 @@ class DataSettings:
 @dataclass(frozen=True)
 class ModelSettings:
     name: str = "mlp"
-    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] = 2
+    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     width: Count | Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MAX_DEPTH)] = 32
     params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
     activation: str = "relu"
     init: str = "auto"
+    construction: str = "auto"
+    weights: str | None = None
     degree: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 3
     knots: Annotated[int, Meta(ge=2, le=10**9)] = 8
     least_squares: bool = False

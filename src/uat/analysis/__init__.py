@@ -1,10 +1,21 @@
-"""Exact results about networks, and limits on what they can do."""
+"""Exact results about networks, networks built by hand, and limits on what any can do."""
 
-from typing import TYPE_CHECKING
+from uat.analysis.bounds import architecture_limit, max_pieces, piecewise_linear_limits
+from uat.analysis.lines import segments
+from uat.analysis.networks import collapse, unit_contributions
+from uat.analysis.polygons import partition
+from uat.models.constructions import interpolant, product, sawtooth, square
 
-from uat.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from uat.analysis.limits import piecewise_linear_limits as piecewise_linear_limits
-
-__getattr__, __dir__ = lazy_names(__name__, {"piecewise_linear_limits": "analysis.limits"})
+__all__ = [
+    "architecture_limit",
+    "collapse",
+    "interpolant",
+    "max_pieces",
+    "partition",
+    "piecewise_linear_limits",
+    "product",
+    "sawtooth",
+    "segments",
+    "square",
+    "unit_contributions",
+]

@@ -1,12 +1,12 @@
 """`uat predict TRIAL FILE`"""
 
-import argparse
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uat.cli.arguments import trial_parser
 from uat.data.dataset import chunks
 from uat.data.tables.reading import read_inputs
 from uat.records.store import read_record
@@ -14,10 +14,7 @@ from uat.records.table import to_csv
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "uat predict", description="Write a row of predictions for each row of FILE, in order."
-    )
-    parser.add_argument("trial", type=Path, metavar="TRIAL", help="a trial's folder")
+    parser = trial_parser("predict", "Write a row of predictions for each row of FILE, in order.")
     parser.add_argument("file", type=Path, metavar="FILE", help="a table with the model's input columns, in any order")
     parser.add_argument("--sheet", help="the sheet of a spreadsheet")
     parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, where the file is ambiguous")

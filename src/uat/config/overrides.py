@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Rang
 from uat.errors import UatError
 from uat.sweep.trials import MAX_TRIALS
 
-_FORMULAS = ("target.expr",)
+_FORMULAS = ("target.expr", "model.weights")
 _PATHS = ("target.path", "target.test_path")
 _NAMES = ("target.x", "target.y", "target.sheet", "data.group")
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")

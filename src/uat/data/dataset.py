@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from uat.settings import DataSettings, TargetSettings
+from uat.settings import DataSettings, Settings, TargetSettings
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
@@ -24,6 +25,12 @@ class Dataset:
     test: np.ndarray
     clean: np.ndarray | None = None
     """`y` before noise was added to it."""
+
+    @cached_property
+    def extent(self) -> np.ndarray:
+        """(2, inputs): the least and the greatest of the training inputs."""
+        ends = np.array([(part.min(axis=0), part.max(axis=0)) for part in map(self.x.__getitem__, chunks(self.train))])
+        return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -51,6 +58,10 @@ class Request:
     group: str | tuple[str, ...] | None = None
     classes: bool = False
 
+    @classmethod
+    def of(cls, settings: Settings) -> "Request":
+        return cls(settings.target, settings.data.group, settings.train.loss == "logistic")
+
 
 class Source(Hashable, Protocol):
     """A target, ready to be sampled."""
@@ -69,8 +80,9 @@ class Source(Hashable, Protocol):
     def notes(self) -> tuple[str, ...]:
         """What the user should know of how it was read."""
 
-    def extent(self, dataset: Dataset) -> np.ndarray:
-        """(2, inputs): the lower and upper ends of its domain, or of a table's training rows."""
+    @property
+    def box(self) -> tuple[tuple[float, float], ...] | None:
+        """Its domain, unless it is a table."""
 
     @property
     def binary(self) -> bool:

@@ -66,9 +66,6 @@ class FunctionTarget:
     def outputs(self) -> tuple[Column, ...]:
         return _numbered("y", self._probe.shape[1])
 
-    def extent(self, dataset: Dataset) -> np.ndarray:
-        return np.array(self.box).T
-
     @cached_property
     def binary(self) -> bool:
         return bool(np.isin(self._probe, (0, 1)).all())

@@ -50,6 +50,11 @@ class Architecture:
     def unit(self) -> Activation:
         return choose("model.activation", self.activation, ACTIVATIONS)
 
+    @property
+    def plain(self) -> bool:
+        """Whether it is nothing but linear layers and built-in activations."""
+        return True
+
     @cached_property
     def layers(self) -> list[tuple[int, int]]:
         """The shape (rows, fan-in) of each weight matrix."""

@@ -1,6 +1,7 @@
 """Every choice of `model=`, and how settings or a parameter budget fix its size."""
 
 import bisect
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from uat.models.classical.polynomial import Polynomial, fit_linear, fit_polynomi
 from uat.models.classical.random_features import fit_random_features
 from uat.models.classical.regression import check_features, count_text
 from uat.models.classical.trees import Trees, fit_trees
+from uat.models.constructed import RECIPES, check_start, fit_construction, shape_of
 from uat.models.init import SCHEMES
 from uat.records.record import Record
 from uat.settings import MAX_DEGREE, MAX_PARAMS, ModelSettings, Settings
@@ -72,7 +74,7 @@ def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int =
 
 
 def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, depth: int) -> Architecture:
-    choose("model.init", model.init, SCHEMES)
+    choose("model.init", model.init, dict.fromkeys([*SCHEMES, "construction"]))
 
     def make(width: int | tuple[int, ...]) -> Architecture:
         return Architecture(inputs, outputs, width if isinstance(width, tuple) else (width,) * depth, activation)
@@ -85,6 +87,15 @@ def _random_features(model: ModelSettings, inputs: int, outputs: int) -> Archite
     if len(net.widths) > 1:
         raise InfeasibleError(f"random_features has one layer, but model.width lists {len(net.widths)}.")
     return net
+
+
+def _construction(model: ModelSettings, inputs: int, outputs: int) -> Architecture:
+    make = functools.partial(shape_of, model, inputs, outputs)
+    if model.weights or RECIPES[model.construction].width:
+        return _sized(model.params, make, model.depth, most=1 if model.weights else model.depth or 26)
+    if isinstance(model.width, tuple):
+        raise InfeasibleError("An interpolant has one layer, but model.width is a list.")
+    return _sized(model.params, make, model.width)
 
 
 def _polynomial(model: ModelSettings, inputs: int, outputs: int, least: int = 0, most: int = MAX_DEGREE) -> Polynomial:
@@ -122,12 +133,17 @@ FAMILIES = {
     "mlp": Family(
         ("model.depth", "model.init", "model.activation"),
         "model.width",
-        lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation, model.depth),
+        lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation, model.depth or 1),
+        check=check_start,
     ),
     "linear_stack": Family(
         ("model.depth", "model.init"),
         "model.width",
-        lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth),
+        lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth or 1),
+        check=check_start,
+    ),
+    "construction": Family(
+        (), None, _construction, fit_construction, seconds=lambda net, rows: 1e-8 * rows * net.params
     ),
     "linear": Family(
         ("model.weight_decay",),

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uat.data.dataset import value_names
+from uat.data.dataset import Scaling, value_names
 from uat.errors import UatError
 from uat.models.families import design_of
 from uat.records.record import Record
@@ -46,15 +46,25 @@ class FittedModel(nn.Module):
         """(terms, inputs): each input's power in the term that a coefficient belongs to."""
         return self.core.design.exponents  # type: ignore[union-attr, return-value]
 
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.shift.cpu().numpy(), self.scale.cpu().numpy(), self.inputs)
+
+    def standardise(self, x: Tensor) -> Tensor:
+        """Inputs as `core` takes them."""
+        scaled = (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
+        return scaled.to(next(self.core.parameters()).dtype)
+
+    def evaluate(self, x: Tensor) -> Tensor:
+        """The outputs in float64, with no checks. This is what an export holds."""
+        y = self.core(self.standardise(x)) * self.scale[self.inputs :] + self.shift[self.inputs :]
+        return y.sigmoid() if self.logistic else y
+
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
-        x = torch.as_tensor(x)
+        x = x if isinstance(x, Tensor) else torch.tensor(np.array(x))
         if x.ndim != 2 or x.shape[1] != self.inputs:
             raise UatError(f"Expected a tensor of shape (rows, {self.inputs}), got {tuple(x.shape)}.")
-        scaled = (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
-        y = self.core(scaled.to(next(self.core.parameters()).dtype))
-        y = y * self.scale[self.inputs :] + self.shift[self.inputs :]
-        y = y.sigmoid() if self.logistic else y
-        return y.to(x.dtype) if x.is_floating_point() else y
+        return self.evaluate(x).to(x.dtype if x.is_floating_point() else torch.float64)
 
 
 def load(trial: str | PathLike[str]) -> FittedModel:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from uat.errors import UatError
 from uat.models.architecture import Activation, Architecture
 from uat.models.init import initial_weights
+from uat.models.layers import architecture_of, as_layers, flat
 
 _MODULES: dict[str, type[nn.Module]] = {
     "identity": nn.Identity,
@@ -71,6 +73,13 @@ class MLP(nn.Module):
         self.output = _blank_linear(*net.layers[-1])
         weights = initial_weights(net, init, int(torch.randint(2**62, ())) if seed is None else seed)
         self.load_state_dict({name: torch.from_numpy(part) for name, part in net.unpack(weights).items()})
+
+    @classmethod
+    def from_weights(cls, layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str = "relu") -> "MLP":
+        """A float64 network from a (weight, bias) pair for each layer. A weight has a row for each unit."""
+        checked = as_layers(layers)
+        net = architecture_of(checked, activation)
+        return net.load({name: torch.tensor(part) for name, part in net.unpack(flat(checked)).items()})
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

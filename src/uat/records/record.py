@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from uat.data.dataset import Column
+from uat.settings import Settings, nest
 
 FORMAT = 1
 FINGERPRINT = "fingerprint"
@@ -44,6 +45,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """How its table was read."""
     rows: tuple[int, int, int] | None = None
     """How many rows were for training, validation and test."""
+    extent: list[list[float]] = []
+    """The lower ends of the inputs' training range, and the upper ones."""
     design: dict[str, Any] = {}
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}
@@ -51,3 +54,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     curve: Curve = Curve()
     weights_crc32c: int | None = None
     environment: dict[str, str] = {}
+
+    def frozen_settings(self) -> Settings:
+        return msgspec.convert(nest(self.settings), Settings)

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from uat.data.dataset import Dataset, Scaling, Source
 from uat.models.architecture import Architecture
 from uat.models.classical.base import Task
+from uat.models.constructed import start_weights
 from uat.models.families import FAMILIES
 from uat.records.record import Record
 from uat.settings import DataSettings
@@ -37,23 +38,23 @@ def fit_pack(plan: Plan, destination: Destination) -> Iterator[Headway]:
     return fit(plan, destination)
 
 
-def _sampler(size: int | None) -> Callable[[Trial], tuple[Dataset, Scaling]]:
-    """Draws each trial's data, and remembers the last `size` for the trials that share them."""
+def _tasks(trials: list[Trial], remember: int | None) -> Iterator[Task]:
+    """Draws each trial's data, and keeps the last few samples for the trials that share them."""
 
-    @functools.lru_cache(size)
+    @functools.lru_cache(remember)
     def draw(source: Source, data: DataSettings, loss: str) -> tuple[Dataset, Scaling]:
         dataset = source.draw(data)
         return dataset, Scaling.fit(dataset, scale_outputs=loss == "mse")
 
-    return lambda trial: draw(trial.source, trial.settings.data, trial.settings.train.loss)
+    for trial in trials:
+        assert trial.source
+        yield Task(trial.settings, trial.source, *draw(trial.source, trial.settings.data, trial.settings.train.loss))
 
 
 def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
-    sample = _sampler(1)
-    for trial, work in zip(plan.trials, plan.costs, strict=True):
-        method = FAMILIES[trial.settings.model.name].fit
-        assert trial.source and method
-        task, log = Task(trial.settings, trial.source, *sample(trial)), destination.begin(trial)
+    for trial, task, work in zip(plan.trials, _tasks(plan.trials, 1), plan.costs, strict=True):
+        method, log = FAMILIES[trial.settings.model.name].fit, destination.begin(trial)
+        assert method
         started = time.perf_counter()
         fit = method(trial.design, task)
         costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
@@ -63,10 +64,12 @@ def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
 
 
 def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
-    sample, members = _sampler(None), []
-    for trial in plan.trials:
+    tasks, members = list(_tasks(plan.trials, None)), []
+    for trial, task in zip(plan.trials, tasks, strict=True):
         assert isinstance(trial.design, Architecture)
-        members.append(Member(trial.settings, trial.design, *sample(trial)))
+        members.append(
+            Member(trial.settings, trial.design, task.dataset, task.scaling, start_weights(trial.design, task))
+        )
     training = Training(Pack(members), destination.device)
     logs = [destination.begin(trial) for trial in plan.trials]
     curves, total = Curves(training, logs), training.pack.settings.train.steps or 1
@@ -74,8 +77,7 @@ def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
 
     def finish(index: int, ending: Ending) -> Record:
         trial, member, backend, weights = plan.trials[index], members[index], training.backend, training.result(index)
-        assert trial.source
-        task = Task(trial.settings, trial.source, member.dataset, member.scaling)
+        task = tasks[index]
         scores = score(
             lambda rows: backend.predict(index, weights, backend.stage_for(index, rows)),
             task.dataset,

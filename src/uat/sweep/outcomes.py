@@ -16,6 +16,7 @@ from uat.records.events import EventLog
 from uat.records.record import Curve, Record, Status
 from uat.records.store import write_config, write_result
 from uat.records.table import SETTING_COLUMNS, cell
+from uat.sweep.anchors import anchors
 from uat.sweep.trials import Trial
 
 _TEXT_HPARAMS = ("model.width", "target.x", "target.y")  # may be lists; `width` holds the number
@@ -59,6 +60,9 @@ class Destination:
         log.scalars([f"final/{key}" for key in scores], [(results["steps"], time.time(), list(scores.values()))])
         log.flush()
         arrays = outcome.arrays | {"scaling.shift": scaling.shift, "scaling.scale": scaling.scale}
+        outcome = dataclasses.replace(
+            outcome, results={**results, **anchors(outcome.design, outcome.arrays, outcome.task)}
+        )
         return write_result(folder, self._record(trial, "ok", "", outcome), arrays)
 
     def skip(self, trial: Trial) -> Record:
@@ -84,6 +88,7 @@ class Destination:
             outputs=source.outputs if source else (),
             notes=source.notes if source else (),
             rows=(len(data.train), len(data.val), len(data.test)) if data else None,
+            extent=outcome.task.extent.tolist() if outcome else [],
             design={"kind": design.kind, **dataclasses.asdict(design)} if design else {},
             results={**sizes, **(outcome.results if outcome else {})},
             curve=outcome.curve if outcome else Curve(),

@@ -5,10 +5,14 @@ from typing import Any
 
 from uat.data.catalogue import TARGETS
 from uat.errors import choose
+from uat.models.constructed import construction_keys
 from uat.models.families import FAMILIES
 from uat.settings import Settings, by_key
 from uat.training import loop
 from uat.training.methods import METHODS
+
+OVERRULED = ("model.depth", "dtype")
+"""The keys whose typed value other settings can overrule."""
 
 
 def pick(flat: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
@@ -29,6 +33,10 @@ def resolve(settings: Settings) -> dict[str, Any]:
         filled["data.split"] = "group" if settings.data.group else "random"
     if settings.target.test_path:
         filled["data.test_fraction"] = None
+    filled["model.depth"] = settings.model.depth or 2
+    if settings.model.name == "construction" or (settings.model.init == "construction" and "model.init" in keys):
+        chosen = construction_keys(settings)
+        keys, filled = [*keys, *chosen], filled | chosen
     if size_key == "model.width" and isinstance(widths := settings.model.width, tuple):
         filled["model.depth"] = len(widths)
     if family.fit:

@@ -16,7 +16,7 @@ from uat.errors import InfeasibleError, UatError
 from uat.models.families import FAMILIES, Design, size_model
 from uat.records.record import FINGERPRINT, target_label
 from uat.settings import OPTION_KEYS, Options, Settings, by_key, nest, parse
-from uat.sweep.resolve import pick, resolve
+from uat.sweep.resolve import OVERRULED, pick, resolve
 from uat.training.methods import METHODS
 
 MAX_TRIALS = 200_000
@@ -82,6 +82,12 @@ def _check(settings: Settings, source: Source, design: Design) -> None:
         raise InfeasibleError(f"train.loss=logistic needs two classes, or a target of zeros and ones, but {cause}.")
 
 
+def _model_label(name: str, design: Design | None) -> str:
+    if design is None or name == "linear":
+        return name
+    return f"{name}-{design.label}" if name in ("construction", "random_features") else design.label
+
+
 class _Freezer:
     """Opens each target and sizes each model once for the whole sweep."""
 
@@ -95,17 +101,14 @@ class _Freezer:
         settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
         source, design, obstacle = None, None, ""
         try:
-            source = self._open(Request(settings.target, settings.data.group, settings.train.loss == "logistic"))
+            source = self._open(Request.of(settings))
             design = self._size(settings.model, source)
             _check(settings, source, design)
         except InfeasibleError as error:
             design, obstacle = None, str(error)
         trial = Trial("", job, settings, _interned(tuple(applicable)), source, design, obstacle)
         identity = hashlib.sha256(msgspec.json.encode(trial.applicable, order="sorted")).hexdigest()[:12]
-        model = settings.model.name
-        if design and model != "linear":
-            model = f"{model}-{design.columns['width']}" if model == "random_features" else design.label
-        words = target_label(applicable), model, applicable.get("optim.name")
+        words = target_label(applicable), _model_label(settings.model.name, design), applicable.get("optim.name")
         label = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", "-".join(filter(None, words)))[:80]
         return self.trials.setdefault(identity, dataclasses.replace(trial, name=f"{label}-s{settings.seed}-{identity}"))
 
@@ -126,7 +129,8 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
         flat, applicable = by_key(settings), resolve(settings)
         for key in job.typed & flat.keys():
             values.setdefault(key, set()).add(flat[key])
-            if applicable.get(key) == flat[key] or flat[key] is False or flat[key] in (None, "auto"):
+            honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
+            if honoured or flat[key] is False or flat[key] in (None, "auto"):
                 used.add(key)
         names.append(freezer.add(job, applicable).name)
 

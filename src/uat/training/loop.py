@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 
 from uat.data.dataset import chunks, thinned
-from uat.models.init import initial_weights
 from uat.training.backend import open_backend
 from uat.training.batches import Batches
 from uat.training.methods import METHODS
@@ -54,9 +53,7 @@ class Training:
         self.pack, members = pack, pack.members
         self.backend = open_backend(pack, device)
         for index, member in enumerate(members):
-            self.backend.set_weights(
-                index, initial_weights(member.net, member.settings.model.init, member.settings.seed)
-            )
+            self.backend.set_weights(index, member.start)
         self._batches = Batches(self.backend)
         method = METHODS[pack.settings.optim.name]
         self.optimizer = method.create(self.backend, self._batches)

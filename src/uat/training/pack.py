@@ -20,6 +20,8 @@ class Member:
     net: Architecture
     dataset: Dataset
     scaling: Scaling
+    start: np.ndarray
+    """Its initial weights."""
 
 
 def shared_settings(settings: Settings) -> tuple[object, ...]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from uat.data.dataset import Column, Dataset, Request, chunks
+from uat.data.dataset import Column, Dataset, Request
 from uat.data.shared import SharedArray
 from uat.data.tables import splits
 from uat.errors import InfeasibleError, UatError
@@ -29,6 +29,7 @@ class TableTarget:
     binary: bool
     fingerprint: str
     notes: tuple[str, ...]
+    box: None = None
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
         if data.split == "group" and not data.group:
@@ -51,12 +52,6 @@ class TableTarget:
                         f"data.split=ordered leaves no {name} rows: they all repeat earlier inputs or groups."
                     )
         return sizes
-
-    def extent(self, dataset: Dataset) -> np.ndarray:
-        ends = np.array(
-            [(part.min(axis=0), part.max(axis=0)) for part in (dataset.x[rows] for rows in chunks(dataset.train))]
-        )
-        return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
     def draw(self, data: DataSettings) -> Dataset:
         return Dataset(self.x.array, self.y.array, *self._split(data))

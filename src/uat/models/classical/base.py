@@ -83,9 +83,14 @@ class Task:
     def batches(self, values_per_row: int) -> list[np.ndarray]:
         return chunks(self.dataset.train, rows_at_a_time(values_per_row))
 
+    @property
+    def extent(self) -> np.ndarray:
+        """(2, inputs): the lower and upper ends of the domain, or of a table's training rows."""
+        return np.array(self.source.box).T if self.source.box else self.dataset.extent
+
     def box(self) -> np.ndarray:
-        """(2, inputs): the standardised lower and upper ends of the domain, or of a table's training rows."""
-        low, high = self.scaling.scale_x(self.source.extent(self.dataset))
+        """The same, standardised, and never of zero length."""
+        low, high = self.scaling.scale_x(self.extent)
         return np.array([low, np.where(high > low, high, low + 1)])
 
 

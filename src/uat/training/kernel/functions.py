@@ -17,7 +17,7 @@ from uat.training.kernel.simd import (
     with_sign,
 )
 
-_TAIL_SCALE = 4.0
+TAIL_SCALE = 4.0
 
 
 @functools.cache
@@ -31,13 +31,13 @@ def _expm1_coefficients(bits: int) -> list[float]:
 
 
 @functools.cache
-def _tail_coefficients(bits: int) -> list[float]:
+def tail_coefficients(bits: int) -> list[float]:
     """Phi(-a) exp(a^2 / 2) / t, which is smooth in u = 2 t - 1, where t = 1 / (1 + a / 4)."""
     import mpmath
 
     def scaled_tail(u: float) -> float:
         t = (u + 1) / 2
-        a = _TAIL_SCALE * (1 / t - 1)
+        a = TAIL_SCALE * (1 / t - 1)
         return mpmath.ncdf(-a) * mpmath.exp(a * a / 2) / t
 
     # Where the fit ends, at a = 7.4 and a = 16, the tail is far below the rounding of the dtype.
@@ -47,7 +47,7 @@ def _tail_coefficients(bits: int) -> list[float]:
 
 
 _expm1_over_r = polynomial(_expm1_coefficients)
-_scaled_tail = polynomial(_tail_coefficients)
+_scaled_tail = polynomial(tail_coefficients)
 _LOG2_E = math.log2(math.e)
 _LOG2_HIGH = 0.693145751953125  # few enough bits that its product with the exponent is exact
 _LOG2_LOW = 1.42860682030941723212e-6
@@ -102,7 +102,7 @@ def tanh(z: Vec) -> tuple[Vec, Vec]:
 @inlined
 def gelu(z: Vec) -> tuple[Vec, Vec]:
     bell = _exp(z * z * -0.5)
-    t = _TAIL_SCALE / (magnitude(z) + _TAIL_SCALE)
+    t = TAIL_SCALE / (magnitude(z) + TAIL_SCALE)
     tail = bell * t * _scaled_tail(t * 2.0 - 1.0)
     below = if_less(z, 0.0, tail, 1.0 - tail)
     return z * below, z * bell * (1 / math.sqrt(2 * math.pi)) + below

@@ -1,0 +1,10 @@
+"""Arguments that several commands take."""
+
+import argparse
+from pathlib import Path
+
+
+def trial_parser(command: str, description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(f"uat {command}", description=description)
+    parser.add_argument("trial", type=Path, metavar="TRIAL", help="a trial's folder")
+    return parser

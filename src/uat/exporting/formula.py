@@ -1,0 +1,103 @@
+"""A model as a Python function that needs nothing but `math`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from uat.analysis import collapse
+from uat.data.dataset import value_names
+from uat.errors import UatError
+from uat.models.architecture import Architecture
+from uat.models.classical.polynomial import Polynomial
+from uat.models.families import design_of
+from uat.models.fitted import FittedModel
+from uat.models.layers import Layers, in_data_units, paired
+
+MAX_PARAMS = 200_000
+_TERMS_A_LINE = 200  # Python's compiler recurses along a sum
+_DEFINITIONS = {
+    "relu": "max(z, 0.0)",
+    "gelu": "z * (1 + erf(z / sqrt(2))) / 2",
+    "sigmoid": "(1 + tanh(z / 2)) / 2",
+    "silu": "z * (1 + tanh(z / 2)) / 2",
+}
+
+
+def network_layers(model: FittedModel) -> Layers:
+    """The weights of a network's linear layers, with the data's scaling folded in."""
+    linear = [
+        tensor for name, tensor in model.core.named_parameters() if ".linear." in name or name.startswith("output.")
+    ]
+    return in_data_units(paired([tensor.detach().numpy() for tensor in linear]), model.scaling)
+
+
+class _Lines:
+    def __init__(self, digits: int) -> None:
+        self.lines: list[str] = []
+        self._digits = digits
+
+    def sum(self, name: str, factors: Iterable[float], terms: Iterable[str]) -> str:
+        """The text of a sum, in which an empty term is the constant. A long one is gathered under `name`."""
+        parts = [
+            f"{'-' if factor < 0 else '+'} {abs(factor):.{self._digits}g}{f'*{term}' if term else ''}"
+            for factor, term in zip(factors, terms, strict=True)
+            if factor
+        ]
+        while len(parts) > _TERMS_A_LINE:
+            self.lines.append(f"{name} = {' '.join(parts[:_TERMS_A_LINE])}")
+            parts[:_TERMS_A_LINE] = [f"+ {name}"]
+        text = " ".join(parts) or "+ 0.0"
+        return text[2:] if text[0] == "+" else f"-{text[2:]}"
+
+
+def _network(model: FittedModel, net: Architecture, names: Sequence[str], out: _Lines) -> Iterator[str]:
+    layers = [collapse(model)] if net.activation == "identity" else network_layers(model)
+    for depth, (weight, bias) in enumerate(layers, 1):
+        rows = [out.sum(f"s{depth}_{row}", [*weight[row], bias[row]], [*names, ""]) for row in range(len(bias))]
+        if depth == len(layers):
+            yield from rows
+            return
+        names = [f"h{depth}_{unit + 1}" for unit in range(net.widths[depth - 1])]
+        for unit, name in enumerate(names):
+            partner = f" * ({rows[len(names) + unit]})" if net.unit.gated else ""
+            out.lines.append(f"{name} = {net.unit.function}({rows[unit]}){partner}")
+
+
+def _polynomial(model: FittedModel, design: Polynomial, names: Sequence[str], out: _Lines) -> Iterator[str]:
+    """In plain powers unless their terms cancel too much; then in the Chebyshev basis that it was fitted in."""
+    scaling, reach = model.scaling, np.abs(model.record.extent).max(axis=0)
+    factors = model.coefficients.reshape(design.terms, -1)
+    with np.errstate(all="ignore"):
+        largest = np.prod(reach**design.exponents, axis=1) @ np.abs(factors)
+    powers = [[name if power == 1 else f"{name}**{power}" for power in range(design.degree + 1)] for name in names]
+    if not np.all(largest < 1e5 * (scaling.scale[design.inputs :] + np.abs(scaling.shift[design.inputs :]))):
+        factors = model.core.get_parameter("weights").detach().numpy() * scaling.scale[design.inputs :]
+        factors[0] += scaling.shift[design.inputs :]
+        ends = model.core.get_buffer("box").numpy() * scaling.scale[: design.inputs] + scaling.shift[: design.inputs]
+        powers = [[f"t{axis}_{power}" for power in range(design.degree + 1)] for axis in range(design.inputs)]
+        for t, name, (low, high) in zip(powers, names, ends.T.tolist(), strict=True):
+            out.lines += [f"{t[0]}, {t[1]} = 1.0, ({name} - {(low + high) / 2!r}) / {(high - low) / 2!r}"]
+            out.lines += [f"{t[n]} = 2*{t[1]}*{t[n - 1]} - {t[n - 2]}" for n in range(2, design.degree + 1)]
+    terms = ["*".join(powers[axis][power] for axis, power in enumerate(row) if power) for row in design.exponents]
+    yield from (out.sum(f"s{output}", column, terms) for output, column in enumerate(factors.T))
+
+
+def formula(model: FittedModel, digits: int = 17) -> str:
+    """The source of `predict(x0, x1, ...)`. Columns' names appear only in comments, quoted."""
+    design, columns, out = design_of(model.record), value_names(model.record.inputs), _Lines(digits)
+    names = ["x"] if len(columns) == 1 else [f"x{index}" for index in range(len(columns))]
+    if design.params > MAX_PARAMS:
+        raise UatError(f"A formula has at most {MAX_PARAMS:,} parameters; this model has {design.params:,}.")
+    if isinstance(design, Architecture) and design.plain:
+        results, functions = list(_network(model, design, names, out)), {design.unit.function}
+    elif isinstance(design, Polynomial):
+        results, functions = list(_polynomial(model, design, names, out)), set()
+    else:
+        raise UatError(f"{design.label} has no short formula. Export it with --format torch or onnx.")
+    if model.logistic:
+        results, functions = [f"sigmoid({result})" for result in results], functions | {"sigmoid"}
+    helpers = [f"def {name}(z):\n    return {body}" for name, body in _DEFINITIONS.items() if name in functions]
+    legend = [f"# {name} is {column!a}" for name, column in zip(names, columns, strict=True) if name != column]
+    body = "".join(f"    {line}\n" for line in [*legend, *out.lines, f"return {', '.join(results)}"])
+    imports = ["from math import erf, sqrt, tanh"] * bool(functions - {"relu", "identity"})
+    return "\n\n".join([*imports, *helpers, f"def predict({', '.join(names)}):\n{body}"])

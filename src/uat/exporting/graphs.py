@@ -1,0 +1,82 @@
+"""A model as a graph: a torch program or ONNX."""
+
+import contextlib
+import copy
+import importlib.util
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from uat.errors import UatError
+from uat.models.fitted import FittedModel
+from uat.training.kernel.functions import TAIL_SCALE, tail_coefficients
+
+
+class _Whole(nn.Module):
+    def __init__(self, model: FittedModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.model.evaluate(x)
+
+
+class _PlainGELU(nn.Module):
+    """The kernel's GELU, from `exp` and arithmetic. ONNX Runtime has no `erf` in float64."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A buffer, as the exporter rounds Python's numbers to float32.
+        self.register_buffer("coefficients", torch.tensor(tail_coefficients(64), dtype=torch.float64))
+
+    def forward(self, z: Tensor) -> Tensor:
+        t, series = TAIL_SCALE / (z.abs() + TAIL_SCALE), torch.zeros_like(z)
+        for coefficient in self.get_buffer("coefficients").unbind():
+            series = series * (2 * t - 1) + coefficient
+        tail = torch.exp(z * z * -0.5) * t * series
+        return z * torch.where(z < 0, tail, 1 - tail)
+
+
+def _traced(model: FittedModel) -> Any:
+    example = torch.tensor(model.record.extent, dtype=torch.float64)[[0, 1, 0]]
+    return torch.export.export(_Whole(model), (example,), dynamic_shapes=({0: torch.export.Dim("rows")},))
+
+
+def torch_program(model: FittedModel) -> bytes:
+    """For `torch.export.load(path).module()`."""
+    content = io.BytesIO()
+    torch.export.save(_traced(model), content)
+    return content.getvalue()
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of torchvision's absence and of its own deprecations."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def onnx_model(model: FittedModel) -> bytes:
+    """With the float64 input `x` and output `y`."""
+    if not importlib.util.find_spec("onnxscript"):
+        raise UatError('ONNX export needs the onnx extra: run pip install ".[onnx]" in the uat checkout.')
+    model = copy.deepcopy(model)
+    if next(model.core.parameters()).dtype == torch.float64:
+        for name, part in list(model.core.named_modules()):
+            if type(part) is nn.GELU and part.approximate == "none":
+                model.core.set_submodule(name, _PlainGELU())
+    with _quiet():
+        program = torch.onnx.export(_traced(model), input_names=["x"], output_names=["y"], verbose=False)
+    assert program
+    return program.model_proto.SerializeToString()

@@ -1,0 +1,1 @@
+"""`uat inspect`: a page about one fitted model."""

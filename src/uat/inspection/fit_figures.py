@@ -1,0 +1,132 @@
+"""Figures of a model against its data and target."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from uat.data.dataset import thinned
+from uat.inspection.subject import Subject
+from uat.report.style import COLOURS, literal
+
+_DOTS = 1000
+MOST_SLICES = 12
+
+
+def shade_beyond(axes: Any, subject: Subject, axis: int) -> None:
+    (low, high), ends = subject.extent[:, axis], subject.line(axis, count=2)[:, axis]
+    for span in ((ends[0], low), (high, ends[1])):
+        axes.axvspan(*span, color="0.93", linewidth=0, zorder=0)
+    axes.set(xlim=ends, xlabel=literal(subject.inputs[axis]))
+
+
+def _keep_in_view(axes: Any, *values: np.ndarray) -> None:
+    """Show these with room to spare, and let what shoots off beyond the data leave the picture."""
+    low, high = min(map(np.nanmin, values)), max(map(np.nanmax, values))
+    bottom, top = axes.get_ylim()
+    if high > low:
+        axes.set_ylim(max(bottom, low - (high - low)), min(top, high + (high - low)))
+
+
+def _draw_line(axes: Any, subject: Subject, axis: int, output: int) -> tuple[np.ndarray, np.ndarray | None]:
+    x = subject.line(axis)
+    fit, truth = subject.predict(x)[:, output], subject.truth(x)
+    if truth is not None:
+        axes.plot(x[:, axis], truth[:, output], color=COLOURS[1], linewidth=3, label="target")
+    axes.plot(x[:, axis], fit, color="black", linewidth=1.3, label="fit")
+    shade_beyond(axes, subject, axis)
+    inside = (x[:, axis] >= subject.extent[0, axis]) & (x[:, axis] <= subject.extent[1, axis])
+    _keep_in_view(axes, fit[inside], *([] if truth is None else [truth[inside, output]]))
+    return fit, None if truth is None else truth[:, output]
+
+
+def curve(subject: Subject, output: int) -> Figure:
+    """One input: the fit above, and what it misses below."""
+    figure = Figure(figsize=(8, 5.6), layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(2.2, 1))
+    misses = []
+    if data := subject.data:
+        rows = thinned(data.train, _DOTS)
+        dots = {"color": COLOURS[5], "markersize": 7 if len(rows) < 100 else 3, "linestyle": "", "marker": "."}
+        misses.append(subject.predict(data.x[rows])[:, output] - data.y[rows, output])
+        top.plot(data.x[rows, 0], data.y[rows, output], label="training data", zorder=2.005, **dots)
+        bottom.plot(data.x[rows, 0], misses[0], **dots)
+    fit, truth = _draw_line(top, subject, 0, output)
+    if truth is not None:
+        bottom.plot(subject.line(0)[:, 0], fit - truth, color="black", linewidth=1)
+    bottom.axhline(0, color="0.6", linewidth=0.6)
+    shade_beyond(bottom, subject, 0)
+    if misses:
+        _keep_in_view(bottom, *misses)
+    top.set(xlabel="", ylabel=literal(subject.outputs[output]))
+    bottom.set_ylabel("residual")
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    return figure
+
+
+def surfaces(subject: Subject, output: int) -> Figure:
+    """Two inputs: the fit, the target or data, and their difference."""
+    u, v = (subject.line(axis, count=161)[:, axis] for axis in (0, 1))
+    grid, (low, high) = np.stack(np.meshgrid(u, v), axis=-1).reshape(-1, 2), subject.extent
+    inside = np.all((grid >= low) & (grid <= high), axis=1)
+    fit, truth = subject.predict(grid)[:, output], subject.truth(grid)
+    panels: list[tuple[str, np.ndarray | None, np.ndarray]] = [("fit", None, fit)]
+    if truth is not None:
+        panels += [("target", None, truth[:, output]), ("fit - target", None, fit - truth[:, output])]
+    elif data := subject.data:
+        x, y = data.x[thinned(data.train, 3 * _DOTS)], data.y[thinned(data.train, 3 * _DOTS), output]
+        panels += [("training data", x, y), ("fit - data", x, subject.predict(x)[:, output] - y)]
+    figure = Figure(figsize=(3.9 * len(panels), 3.4), layout="constrained")
+    for index, (title, x, values) in enumerate(panels):
+        axes = figure.add_subplot(1, len(panels), index + 1)
+        reach = np.nanmax(np.abs(values[inside] if x is None else values))
+        colours: dict[str, Any] = {"vmin": fit[inside].min(), "vmax": fit[inside].max()}
+        if index == 2:
+            colours = {"vmin": -reach, "vmax": reach, "cmap": "RdBu_r"}
+        shown = (
+            axes.pcolormesh(u, v, values.reshape(len(v), -1), **colours)
+            if x is None
+            else axes.scatter(x[:, 0], x[:, 1], s=8, c=values, **colours)
+        )
+        axes.add_patch(Rectangle(low, *(high - low), fill=False, linestyle="--"))
+        axes.set(
+            title=title,
+            xlim=u[[0, -1]],
+            ylim=v[[0, -1]],
+            xlabel=literal(subject.inputs[0]),
+            ylabel=literal(subject.inputs[1]),
+        )
+        figure.colorbar(shown, extend="both")
+    return figure
+
+
+def against_truth(subject: Subject, output: int) -> Figure:
+    assert subject.data
+    figure, data, name = Figure(figsize=(8, 3.8), layout="constrained"), subject.data, literal(subject.outputs[output])
+    left, right = figure.subplots(1, 2)
+    for label, rows, colour in (("training", data.train, COLOURS[5]), ("test", data.test, COLOURS[3])):
+        if len(rows := thinned(rows, _DOTS)):
+            true, predicted = data.y[rows, output], subject.predict(data.x[rows])[:, output]
+            left.plot(true, predicted, ".", color=colour, markersize=3, label=label)
+            right.plot(true, predicted - true, ".", color=colour, markersize=3)
+    ends = left.get_xlim()
+    left.plot(ends, ends, color="black", linewidth=0.8)
+    right.axhline(0, color="black", linewidth=0.8)
+    left.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
+    right.set(xlabel=f"true {name}", ylabel="residual")
+    left.legend(frameon=False, markerscale=3)
+    return figure
+
+
+def slices(subject: Subject, output: int) -> Figure:
+    count = min(len(subject.inputs), MOST_SLICES)
+    columns = min(count, 4)
+    figure = Figure(figsize=(2.7 * columns + 0.5, 2.3 * math.ceil(count / columns) + 0.4), layout="constrained")
+    for axis in range(count):
+        axes = figure.add_subplot(math.ceil(count / columns), columns, axis + 1)
+        _draw_line(axes, subject, axis, output)
+        axes.set_ylabel(literal(subject.outputs[output]) if axis % columns == 0 else "")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    return figure

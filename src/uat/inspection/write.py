@@ -1,0 +1,171 @@
+"""Putting together the page about one trial."""
+
+import contextlib
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from uat import analysis
+from uat.analysis.networks import relu_layers
+from uat.data.dataset import thinned
+from uat.errors import UatError
+from uat.exporting.formula import formula, network_layers
+from uat.inspection import fit_figures, network_figures
+from uat.inspection.subject import Subject
+from uat.records.store import write_atomically
+from uat.records.table import cell
+from uat.report.page import Page, number
+from uat.report.style import render
+from uat.training.loop import DEAD_RANGE
+
+_MOST_OUTPUTS = 4
+_SMALL = 80
+"""A model with at most so many parameters is shown as a formula."""
+
+
+class _Writer:
+    def __init__(self, subject: Subject, figures: Path) -> None:
+        self.subject, self._figures = subject, figures
+        self.page = Page(subject.record.trial)
+
+    def show(self, name: str, figure: Figure, caption: str) -> None:
+        png = render(figure)
+        self._figures.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._figures / f"{name}.png", png)
+        self.page.figure(png, caption)
+
+    def fit(self) -> None:
+        subject, inputs = self.subject, len(self.subject.inputs)
+        self.page.heading("The fit")
+        self.page.items([subject.missing] * bool(subject.missing), "warning")
+        for output in range(min(len(subject.outputs), _MOST_OUTPUTS)):
+            suffix = f"_{output}" if output else ""
+            if inputs == 1:
+                self.show(
+                    f"fit{suffix}",
+                    fit_figures.curve(subject, output),
+                    "Grey marks what lies beyond the training range.",
+                )
+                continue
+            if inputs == 2:
+                self.show(
+                    f"fit{suffix}", fit_figures.surfaces(subject, output), "The dashed box is the training range."
+                )
+            if subject.data:
+                self.show(
+                    f"predicted{suffix}", fit_figures.against_truth(subject, output), "Predicted against true values."
+                )
+            caption = (
+                "Slices along each input, with the others at their training means. Grey is beyond the training range."
+            )
+            self.show(f"slices{suffix}", fit_figures.slices(subject, output), caption)
+
+    def units(self) -> None:
+        subject, kinks = self.subject, np.empty(0)
+        if subject.piecewise_linear and len(subject.inputs) == 1:
+            weight, bias = relu_layers(subject.model)[0]
+            kinks = -bias[weight[:, 0] != 0] / weight[weight[:, 0] != 0, 0]
+        figure = network_figures.contributions(subject, kinks)
+        self.page.heading("The units")
+        along = " Along the first input, with the others at their means." * (len(subject.inputs) > 1)
+        self.show("units", figure, f"The output is the sum of what the last hidden layer's units give.{along}")
+
+    def pieces(self) -> None:
+        subject, net = self.subject, self.subject.net
+        assert net
+        self.page.heading("The linear pieces")
+        ends = subject.line(0, beyond=0, count=2)
+        try:
+            line = analysis.segments(subject.model, *ends)
+            where = "On the training range" if net.inputs == 1 else "Along the first input"
+            self.page.text(_counts(where, line.regions, line.pieces, analysis.max_pieces(net.widths)))
+            figure = network_figures.layer_by_layer(subject, relu_layers(subject.model), line, ends[:, 0])
+            self.show(
+                "layers", figure, "Each layer's units (blue) switch at new kinks (red) between the earlier ones (grey)."
+            )
+            if net.inputs > 1:
+                origin = np.where(np.arange(net.inputs) < 2, 0.0, ends[0])
+                plane = analysis.partition(subject.model, subject.extent[:, :2].T, origin, np.eye(2, net.inputs))
+                where = "On the training range" if net.inputs == 2 else "On the plane of the first two inputs"
+                self.page.text(_counts(where, plane.regions, plane.pieces, analysis.max_pieces(net.widths, 2)))
+                self.show(
+                    "regions", network_figures.region_map(subject, plane), "The network is linear on each polygon."
+                )
+        except UatError as error:
+            self.page.items([str(error)], "warning")
+
+    def structure(self) -> None:
+        subject, dead = self.subject, _dead_units(self.subject)
+        self.page.heading("The network")
+        listed = [
+            f"layer {index}: {', '.join(map(str, np.flatnonzero(mine)[:40] + 1))}"
+            for index, mine in enumerate(dead, 1)
+            if mine.any()
+        ]
+        if dead:
+            count = f"{sum(mine.sum() for mine in dead)} of {sum(map(len, dead))} units are dead"
+            self.page.text(f"{count}: they put out one value on all training rows. {'; '.join(listed).capitalize()}")
+        caption = "Weights in the data's units: blue is positive, red negative, thicker larger. Dead units are dark."
+        self.show("diagram", network_figures.diagram(subject, network_layers(subject.model), dead), caption)
+
+    def as_formula(self) -> None:
+        subject = self.subject
+        collapses = subject.net and subject.net.activation == "identity"
+        if subject.design.params <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
+            text = formula(subject.model, digits=5)
+            self.page.heading("The formula")
+            self.page.text(
+                "A linear stack of any depth collapses to this. " * bool(collapses)
+                + "Rounded; uat export gives every digit."
+            )
+            self.page.code(text)
+
+
+def _counts(where: str, regions: int, pieces: int, most: int) -> str:
+    bound = number(most if most < 10**15 else float(min(most, 10**308)))
+    return (
+        f"{where} there are {pieces:,} distinct linear pieces, in {regions:,} activation regions. "
+        f"No weights give this architecture more than {bound}."
+    )
+
+
+def _dead_units(subject: Subject) -> list[np.ndarray]:
+    if subject.data is None:
+        return []
+    h, dead = subject.model.standardise(torch.tensor(subject.data.x[thinned(subject.data.train)])), []
+    for layer in subject.model.core.get_submodule("hidden").children():
+        h = layer(h)
+        dead.append(np.ptp(h.numpy(), axis=0) <= DEAD_RANGE)
+    return dead
+
+
+def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:
+    """Write the page about a trial, by default as inspect.html in its folder, and return its path.
+
+    The figures also go into a folder of the page's name.
+    """
+    subject, path = Subject.open(Path(trial)), Path(out or Path(trial, "inspect.html"))
+    path = path if path.suffix else path / "inspect.html"
+    writer, record = _Writer(subject, path.with_suffix("")), subject.record
+    shown = {key: value for key, value in record.results.items() if not key.startswith("val_")}
+    writer.page.table([key.replace("_", " ") for key in shown], [list(shown.values())])
+    writer.fit()
+    with contextlib.suppress(UatError):  # not a network that ends in a linear layer
+        writer.units()
+    if subject.piecewise_linear:
+        writer.pieces()
+    if subject.net:
+        writer.structure()
+    with contextlib.suppress(UatError):  # it has no short formula
+        writer.as_formula()
+    writer.page.heading("The trial")
+    writer.page.items(record.notes)
+    writer.page.table(
+        ["Setting or result", "Value"],
+        [(key, str(cell(value))) for key, value in (record.settings | record.results).items()],
+    )
+    write_atomically(path, writer.page.html())
+    return path

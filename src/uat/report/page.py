@@ -1,0 +1,68 @@
+"""A self-contained HTML page. Everything put into it is escaped, so users' text stays text."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from html import escape
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 66rem;
+       margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.6rem; overflow-wrap: anywhere; }
+h2 { font-size: 1.3rem; margin-top: 2.5rem; border-bottom: 1px solid #ccc; overflow-wrap: anywhere; }
+h3 { font-size: 1.05rem; margin-top: 1.8rem; }
+img { max-width: 100%; }
+figure { margin: 1rem 0; }
+figcaption { color: #555; font-size: 0.9rem; }
+pre { background: #f4f4f4; padding: 0.8rem; white-space: pre-wrap; overflow-wrap: anywhere; font-size: 0.85rem; }
+.scroll { overflow: auto; max-height: 32rem; margin: 1rem 0; }
+table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
+th, td { padding: 0.2rem 0.8rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
+th { position: sticky; top: 0; background: white; }
+ul.answer, ul.warning { padding: 0.6rem 1rem 0.6rem 2rem; border-left: 4px solid; }
+ul.answer { background: #eef6fb; border-color: #0072B2; }
+ul.warning { background: #fdf6e7; border-color: #E69F00; }
+"""
+
+
+def number(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if abs(value) < 999.5 or abs(value) >= 1e7 else f"{value:,.0f}"
+    return (
+        f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else "" if value is None else str(value)
+    )
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._title, self._parts = escape(title), list[str]()
+        self.heading(title, 1)
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self._parts.append(f"<h{level}>{escape(text)}</h{level}>")
+
+    def text(self, text: str) -> None:
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def code(self, text: str) -> None:
+        self._parts.append(f"<pre>{escape(text)}</pre>")
+
+    def items(self, lines: Sequence[str], kind: str = "") -> None:
+        if lines:
+            self._parts.append(f'<ul class="{kind}">{"".join(f"<li>{escape(line)}</li>" for line in lines)}</ul>')
+
+    def figure(self, png: bytes, caption: str) -> None:
+        image = f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{escape(caption)}">'
+        self._parts.append(f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>")
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        head = "".join(f"<th>{escape(name)}</th>" for name in header)
+        body = "".join(f"<tr>{''.join(f'<td>{escape(number(cell))}</td>' for cell in row)}</tr>" for row in rows)
+        self._parts.append(f'<div class="scroll"><table><tr>{head}</tr>{body}</table></div>')
+
+    def html(self) -> bytes:
+        head = (
+            '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+            f'<link rel="icon" href="data:,"><title>{self._title}</title><style>{_STYLE}</style>'
+        )
+        body = "\n".join(self._parts)
+        return f'<!doctype html>\n<html lang="en"><head>{head}</head>\n<body>\n{body}\n</body></html>\n'.encode()

@@ -1,0 +1,47 @@
+"""What a ReLU network on a one-input target is held against: its pieces, their maximum, and the limit."""
+
+import contextlib
+import hashlib
+
+import numpy as np
+
+from uat.analysis import max_pieces, piecewise_linear_limits, segments
+from uat.errors import UatError
+from uat.models.architecture import Architecture
+from uat.models.classical.base import Task
+from uat.models.families import Design
+from uat.models.layers import paired
+
+_MOST_VALUES = 2**24
+_MOST_WORK = 5e9
+"""Past these, a column stays blank: it would cost more than the training."""
+
+_limits: dict[bytes, np.ndarray] = {}
+"""By a hash of the points. One search serves every architecture that this process fits to them."""
+
+
+def anchors(net: Design, arrays: dict[str, np.ndarray], task: Task) -> dict[str, float | int]:
+    if not (isinstance(net, Architecture) and net.inputs == 1 and net.activation == "relu" and net.plain):
+        return {}
+    most = max_pieces(net.widths)
+    found: dict[str, float | int] = {"max_pieces": most if most < 2**53 else float(min(most, 10**308))}
+    with contextlib.suppress(UatError):
+        found["pieces"] = segments(paired(list(arrays.values())), task.box()[0], task.box()[1], _MOST_VALUES).pieces
+    if not task.logistic and (limit := _limit(task, most)) is not None:
+        found["limit_rmse"] = limit
+    return found
+
+
+def _limit(task: Task, pieces: int) -> float | None:
+    rows = task.dataset.train
+    if 2 * pieces >= len(rows) and task.source.box:
+        return 0.0  # a line through each two points, whose inputs differ unless they come from a table
+    if len(rows) ** 2 * (min(pieces, len(rows)) + 20) > _MOST_WORK:
+        return None
+    x, y, pieces = task.dataset.x[rows], task.dataset.y[rows], min(pieces, len(rows))
+    key = hashlib.sha256(x.tobytes() + y.tobytes()).digest()
+    if len(_limits.get(key, ())) < pieces:
+        if len(_limits) > 1000:
+            _limits.clear()
+        _limits[key] = piecewise_linear_limits(x, y, pieces)
+    return float(_limits[key][pieces - 1])
