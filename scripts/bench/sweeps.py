@@ -24,6 +24,7 @@ _CHOSEN = {
     "reference": (*_USUAL, "stock Hydra"),
     "small": (*_USUAL, "stock Hydra"),
     "large": (*_USUAL, "JAX", "torch.func", "stock Hydra"),
+    "custom": ("torch.func",),
     "single": ("PyTorch script",),
 }
 

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bench.snake import Snake
 from bench.workloads import WORKLOADS, Workload
 
 
@@ -26,7 +27,14 @@ class SwiGLU(nn.Module):
         return nn.functional.silu(gate) * partner
 
 
-UNITS = {"relu": nn.ReLU, "gelu": nn.GELU, "tanh": nn.Tanh, "sigmoid": nn.Sigmoid, "swiglu": SwiGLU}
+UNITS = {
+    "relu": nn.ReLU,
+    "gelu": nn.GELU,
+    "tanh": nn.Tanh,
+    "sigmoid": nn.Sigmoid,
+    "swiglu": SwiGLU,
+    "bench.snake.Snake": Snake,
+}
 
 
 def network(work: Workload, width: int, depth: int, activation: str) -> nn.Sequential:

@@ -81,5 +81,6 @@ WORKLOADS = {
     "minibatch": replace(REFERENCE, rows=10_000, inputs=20, batch=64),
     "budgets": replace(REFERENCE, budgets=(200, 700, 2500, 9000)),
     "float64": replace(REFERENCE, dtype="float64"),
+    "custom": replace(REFERENCE, activations=("bench.snake.Snake",), steps=500),
     "single": Workload((32,), (2,), ("relu",), (1e-3,), seeds=1, steps=20_000),
 }

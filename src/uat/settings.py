@@ -4,7 +4,7 @@ import dataclasses
 import math
 import operator
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -17,6 +17,7 @@ MAX_ROWS = 50_000_000
 MAX_PARAMS = 100_000_000
 MAX_DEPTH = 1000
 MAX_DEGREE = 1000
+ARGUMENT_KEYS = ("model.activation_args", "model.factory_args")
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Rows = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
@@ -37,6 +38,7 @@ class TargetSettings:
     folds: Annotated[int, Meta(ge=1, le=40)] = 4
     hidden: tuple[Annotated[int, Meta(ge=1, le=4096)], ...] = (3, 3)
     seed: Seed = 0
+    fn: str | None = None
     path: str | None = None
     y: str | tuple[str, ...] | None = None
     x: str | tuple[str, ...] | None = None
@@ -53,6 +55,7 @@ class DataSettings:
     noise: NonNegative = 0.0
     sampling: Literal["uniform", "sobol", "grid"] = "uniform"
     seed: Seed | None = None
+    log: str | tuple[str, ...] | None = None
     val_fraction: Fraction = 0.15
     test_fraction: Fraction = 0.15
     split: Literal["auto", "random", "group", "ordered"] = "auto"
@@ -67,6 +70,14 @@ class ModelSettings:
     params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
     activation: str = "relu"
     init: str = "auto"
+    init_gain: Positive | None = None
+    gated: bool = False
+    residual: bool = False
+    norm: Literal["none", "layer", "rms"] = "none"
+    activation_args: str | None = None
+    """As JSON, which can be hashed. So is `factory_args`."""
+    factory: str | None = None
+    factory_args: str | None = None
     construction: str = "auto"
     weights: str | None = None
     degree: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 3
@@ -127,6 +138,11 @@ class Options:
     progress: bool = True
 
 
+def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
+    """A setting that takes one name or several."""
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
 def defaults() -> dict[str, Any]:
     """The whole configuration, as plain containers."""
     return msgspec.json.decode(msgspec.json.encode(Settings())) | msgspec.to_builtins(Options())
@@ -183,6 +199,12 @@ def unknown_key(key: str) -> UatError:
 def parse(config: Mapping[str, Any]) -> tuple[Settings, Options]:
     """Check a composed configuration and freeze it."""
     flat = flatten(config)
+    for key in ARGUMENT_KEYS:
+        if flat.get(key) is not None:
+            if not isinstance(flat[key], Mapping):
+                raise UatError(f"{key} must be a dictionary, as in {key}={{a:1}}.")
+            flat[key] = msgspec.json.encode(flat[key], order="sorted").decode() if flat[key] else None
+            config = nest(flat)
     for key, value in flat.items():
         if key not in KEY_TYPES:
             raise unknown_key(key)

@@ -29,6 +29,8 @@ def _from_modules(network: Any) -> Layers:
     from uat.models.mlp import MLP
 
     if isinstance(network, FittedModel):
+        if any(column.log for column in (*network.record.inputs, *network.record.outputs)):
+            raise UatError("With data.log the model is linear between logarithms. Pass model.without_logs().")
         return in_data_units(_from_modules(network.core), network.scaling)
 
     def leaves(module: Any) -> list[Any]:

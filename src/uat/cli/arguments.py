@@ -7,4 +7,5 @@ from pathlib import Path
 def trial_parser(command: str, description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"uat {command}", description=description)
     parser.add_argument("trial", type=Path, metavar="TRIAL", help="a trial's folder")
+    parser.add_argument("--trust", action="store_true", help="import the code that the trial names, if it needs any")
     return parser

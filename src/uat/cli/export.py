@@ -18,6 +18,6 @@ def main(arguments: list[str]) -> int:
 
     from uat.exporting.write import export
 
-    path = export(options.trial, options.format, options.out)
+    path = export(options.trial, options.format, options.out, options.trust)
     print(f"Wrote {path}\nTo use it: {_USE.get(path.suffix, 'import it, and call its function predict')}")
     return 0

@@ -10,5 +10,5 @@ def main(arguments: list[str]) -> int:
 
     from uat.inspection.write import inspect
 
-    print(f"Wrote {inspect(options.trial, options.out)}")
+    print(f"Wrote {inspect(options.trial, options.out, options.trust)}")
     return 0

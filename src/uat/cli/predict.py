@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from uat.cli.arguments import trial_parser
+from uat.data import logs
 from uat.data.dataset import chunks
 from uat.data.tables.reading import read_inputs
 from uat.records.store import read_record
@@ -23,9 +24,10 @@ def main(arguments: list[str]) -> int:
 
     from uat.models.fitted import load
 
-    model = load(options.trial)
+    model = load(options.trial, options.trust)
     x = read_inputs(options.file, record.inputs, options.sheet, options.decimal)
     complete = ~np.isnan(x).any(axis=1)
+    logs.to_logs(x[complete], record.inputs)  # refuses what has no logarithm
     y = np.concatenate([model(part).numpy() for part in chunks(np.nan_to_num(x))])
     columns: dict[str, Any] = {}
     for output, values in zip(record.outputs, y.T, strict=True):

@@ -13,11 +13,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString, RangeSweep
 
 from uat.errors import UatError
+from uat.settings import ARGUMENT_KEYS
 from uat.sweep.trials import MAX_TRIALS
 
 _FORMULAS = ("target.expr", "model.weights")
 _PATHS = ("target.path", "target.test_path")
-_NAMES = ("target.x", "target.y", "target.sheet", "data.group")
+_NAMES = ("target.x", "target.y", "target.sheet", "data.group", "data.log")
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
@@ -48,6 +49,8 @@ def protect(argument: str) -> str:
     """Quote a value that is text, which Hydra's grammar would reject (`x^2`) or convert (`1.10`)."""
     key, equals, value = argument.partition("=")
     name = key.lstrip("+")
+    if key.startswith(tuple(f"{each}." for each in ARGUMENT_KEYS)):
+        return f"++{argument}"
     if not equals or value == "null" or re.fullmatch(r"""(['"]).*\1|choice\(.*\)""", value, re.DOTALL):
         return argument
     if name in _FOLDERS:

@@ -10,15 +10,14 @@ import numpy as np
 
 from uat.data.dataset import Request, Source
 from uat.data.formula import Formula
-from uat.data.functions import Box, FunctionTarget, parse_domain
+from uat.data.functions import Box, Function, FunctionTarget, parse_domain
+from uat.data.simulator import Simulator
 from uat.data.tables.source import open_table
 from uat.errors import InfeasibleError, UatError, choose
 from uat.settings import TargetSettings
 
-_SAMPLING = ("data.n_train", "data.n_val", "data.n_test", "data.noise", "data.sampling", "data.seed")
+_SAMPLING = ("data.n_train", "data.n_val", "data.n_test", "data.noise", "data.sampling", "data.seed", "data.log")
 _CENTRED, _UNIT, _TURN = (-1.0, 1.0), (0.0, 1.0), (0.0, 2 * math.pi)
-
-Function = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,18 +27,19 @@ class Target:
     open: Callable[[Request], Source]
 
 
-def _on_domain(target: TargetSettings, function: Function, box: Box) -> FunctionTarget:
+def _on_domain(request: Request, function: Function, box: Box) -> FunctionTarget:
+    target = request.target
     if target.domain is not None:
         inputs, box = len(box), parse_domain(target.domain)
         if len(box) == 1:
             box *= inputs
         if len(box) != inputs:
             raise InfeasibleError(f"{target.name} has {inputs} inputs, but target.domain has {len(box)} intervals.")
-    return FunctionTarget(target.name, function, box)
+    return FunctionTarget(target.name, function, box, request)
 
 
 def _fixed(text: str, *box: tuple[float, float]) -> Target:
-    return Target((*_SAMPLING, "target.domain"), lambda request: _on_domain(request.target, Formula(text), box))
+    return Target((*_SAMPLING, "target.domain"), lambda request: _on_domain(request, Formula(text), box))
 
 
 def _family(
@@ -55,7 +55,7 @@ def _family(
         target = request.target
         if (target.dim or inputs) < least:
             raise InfeasibleError(f"{target.name} needs target.dim of at least {least}.")
-        return _on_domain(target, functools.partial(function, target), (interval,) * (target.dim or inputs))
+        return _on_domain(request, functools.partial(function, target), (interval,) * (target.dim or inputs))
 
     return Target((*_SAMPLING, "target.domain", *keys), open_target)
 
@@ -72,7 +72,17 @@ def _typed(request: Request) -> FunctionTarget:
         raise UatError(f"The formula uses x{formula.inputs - 1}, but target.domain has {len(box)} intervals.")
     if formula.uses_bare_x and len(box) > 1:
         raise UatError(f"With {len(box)} inputs the formula must name them x0, x1, ..., not x.")
-    return FunctionTarget(f"The formula {target.expr!r}", formula, box)
+    return FunctionTarget(f"The formula {target.expr!r}", formula, box, request)
+
+
+def _simulated(request: Request) -> FunctionTarget:
+    target = request.target
+    if not target.fn or target.domain is None:
+        raise UatError(
+            "target=python needs target.fn and target.domain, as in target.fn=sim.f target.domain=[[0,1],[1,5]]."
+        )
+    simulator = Simulator.open(target.fn)
+    return FunctionTarget(target.fn, simulator, parse_domain(target.domain), request, simulator.fingerprint)
 
 
 def _sawtooth(target: TargetSettings, x: np.ndarray) -> np.ndarray:
@@ -109,10 +119,11 @@ def _teacher(target: TargetSettings, x: np.ndarray) -> np.ndarray:
 
 TARGETS = {
     "formula": Target((*_SAMPLING, "target.domain", "target.expr"), _typed),
+    "python": Target((*_SAMPLING, "target.domain", "target.fn"), _simulated),
     "table": Target(
         (
             *("target.path", "target.x", "target.y", "target.test_path", "target.sheet", "target.decimal"),
-            *("data.val_fraction", "data.test_fraction", "data.split", "data.group", "data.seed"),
+            *("data.val_fraction", "data.test_fraction", "data.split", "data.group", "data.seed", "data.log"),
         ),
         open_table,
     ),

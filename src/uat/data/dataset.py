@@ -1,14 +1,14 @@
 """The points that a trial is fitted and scored on."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
 import msgspec
 import numpy as np
 
-from uat.settings import DataSettings, Settings, TargetSettings
+from uat.settings import DataSettings, Settings, TargetSettings, listed
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
@@ -16,7 +16,10 @@ CHUNK = 16_384
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows in the target's own units, and which of them are for what. Splits of one table share `x` and `y`."""
+    """Rows, and which of them are for what. Splits of one table share `x` and `y`.
+
+    Values are in the target's own units, or for a column on a log scale their logarithms.
+    """
 
     x: np.ndarray  # (rows, inputs), float64
     y: np.ndarray  # (rows, outputs), float64
@@ -39,6 +42,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     levels: tuple[str, ...] = ()
     """The values of a text column, or the two classes."""
+    log: bool = False
+    """Whether data sets hold its logarithm."""
 
     @property
     def value_names(self) -> tuple[str, ...]:
@@ -57,10 +62,19 @@ class Request:
     target: TargetSettings
     group: str | tuple[str, ...] | None = None
     classes: bool = False
+    log: tuple[str, ...] = ()
+    sample: DataSettings = field(default=DataSettings(seed=0), compare=False)
+    """A sample that will be drawn. A simulator is first tried on some of its points, so that none is wasted."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Request":
-        return cls(settings.target, settings.data.group, settings.train.loss == "logistic")
+        return cls(
+            settings.target,
+            settings.data.group,
+            settings.train.loss == "logistic",
+            listed(settings.data.log),
+            settings.data,
+        )
 
 
 class Source(Hashable, Protocol):
@@ -119,6 +133,10 @@ class Scaling:
 
     def unscale_y(self, y: np.ndarray) -> np.ndarray:
         return y * self.scale[self.inputs :] + self.shift[self.inputs :]
+
+    def outputs(self, raw: np.ndarray, logistic: bool) -> np.ndarray:
+        """A model's raw outputs as values of the data set; under the logistic loss, as probabilities."""
+        return np.exp(-np.logaddexp(0, -raw)) if logistic else self.unscale_y(raw)
 
 
 def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:

@@ -3,13 +3,12 @@
 import itertools
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import cast
 
 import numpy as np
 
-from uat.data.dataset import Column, Dataset
+from uat.data import logs
+from uat.data.dataset import Column, Dataset, Request
 from uat.data.formula import constant
 from uat.errors import InfeasibleError, UatError
 from uat.settings import Bound, DataSettings
@@ -18,6 +17,8 @@ MAX_VALUES = 500_000_000
 """Rows times columns of one sample: 4 GB."""
 
 Box = tuple[tuple[float, float], ...]
+Function = Callable[[np.ndarray], np.ndarray]
+"""(rows, inputs) -> (rows, outputs)"""
 
 
 def parse_domain(domain: Sequence[Sequence[Bound] | Bound]) -> Box:
@@ -49,30 +50,25 @@ def _unit_grid(side: int, inputs: int) -> np.ndarray:
     return np.stack(axes, axis=-1).reshape(-1, inputs)
 
 
-@dataclass(frozen=True, eq=False)
 class FunctionTarget:
-    label: str
-    """How to name it in a message."""
-    function: Callable[[np.ndarray], np.ndarray]  # (rows, inputs) -> (rows, outputs)
-    box: Box
-    fingerprint: str = ""
     notes: tuple[str, ...] = ()
 
-    @cached_property
-    def inputs(self) -> tuple[Column, ...]:
-        return _numbered("x", len(self.box))
+    def __init__(self, label: str, function: Function, domain: Box, request: Request, fingerprint: str = "") -> None:
+        """`label` names it in messages. With a `fingerprint` it is the user's code, and dear to evaluate."""
+        self.label, self.function, self.fingerprint = label, function, fingerprint
+        names = _numbered("x", len(domain))
+        self.inputs = logs.marked(names, (), [each.name for each in names if each.name in request.log])[0]
+        self.box: Box = tuple(map(tuple, logs.to_logs(np.array(domain).T, self.inputs).T.tolist()))
+        probe = self._raw(self._points(request.sample)[0][:17] if fingerprint else self._landmarks())
+        self.inputs, self.outputs = logs.marked(names, _numbered("y", probe.shape[1]), request.log)
+        self.binary = bool(np.isin(logs.to_logs(probe, self.outputs), (0, 1)).all())
 
-    @cached_property
-    def outputs(self) -> tuple[Column, ...]:
-        return _numbered("y", self._probe.shape[1])
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        """From inputs to outputs, both as a data set holds them."""
+        return logs.to_logs(self._raw(x), self.outputs)
 
-    @cached_property
-    def binary(self) -> bool:
-        return bool(np.isin(self._probe, (0, 1)).all())
-
-    @cached_property
-    def _probe(self) -> np.ndarray:
-        """Values at random points, and at the ends, centres and zeros of the axes, where poles tend to be."""
+    def _landmarks(self) -> np.ndarray:
+        """Random points, and the ends, centres and zeros of the axes, where poles tend to be."""
         inputs, rng = len(self.box), np.random.default_rng(0)
         marks = np.array([(low, (low + high) / 2, high, min(max(0.0, low), high)) for low, high in self.box])
         if inputs <= 5:
@@ -80,14 +76,16 @@ class FunctionTarget:
             special = [np.array(list(itertools.product(*marks))), self.place(_unit_grid(side, inputs))]
         else:
             special = [marks.T, marks[np.arange(inputs), rng.integers(4, size=(256, inputs))]]
-        return self.evaluate(np.concatenate([*special, self.place(rng.random((512, inputs)))]))
+        return np.concatenate([*special, self.place(rng.random((512, inputs)))])
 
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
+    def _raw(self, x: np.ndarray) -> np.ndarray:
+        x = logs.from_logs(x, self.inputs)
         y = self.function(x)
-        bad = np.flatnonzero(~np.isfinite(y).all(axis=1))
-        if len(bad):
-            place = ", ".join(f"{column.name}={value:g}" for column, value in zip(self.inputs, x[bad[0]], strict=True))
-            value = next(value for value in y[bad[0]] if not np.isfinite(value))
+        for row in np.flatnonzero(~np.isfinite(y).all(axis=1))[:1]:
+            place = ", ".join(
+                f"{column.name}={value:g}" for column, value in zip(self.inputs[:20], x[row], strict=False)
+            )
+            value = next(value for value in y[row] if not np.isfinite(value))
             raise UatError(f"{self.label} is not finite on its domain: it is {value} at {place}. Set target.domain.")
         return y
 
@@ -97,25 +95,26 @@ class FunctionTarget:
             if (side := _side(train, inputs)) < 2:
                 raise InfeasibleError(f"A grid in {inputs} inputs needs data.n_train of at least 2^{inputs}.")
             train = side**inputs
-        values = (train + data.n_val + data.n_test) * (inputs + len(self.outputs))
+        values = (train + data.n_val + data.n_test) * (inputs + 1)
         if values > MAX_VALUES:
             raise InfeasibleError(f"The sample would hold {values:,} numbers; the limit is {MAX_VALUES:,}.")
         return train, data.n_val, data.n_test
 
     def draw(self, data: DataSettings) -> Dataset:
         """Each split and its noise has its own random stream, so the size of one never moves the others."""
-        assert data.seed is not None
-        sizes, inputs = self.sizes(data), len(self.box)
-        streams = [np.random.default_rng([data.seed, 0, split]) for split in range(3)]
-        samplings = data.sampling, "uniform", "uniform"
-        parts = [_unit_points(*part, inputs) for part in zip(samplings, streams, sizes, strict=True)]
-        x = self.place(np.concatenate(parts))
+        x, streams = self._points(data)
+        sizes = self.sizes(data)
         y = clean = self.evaluate(x)
         if data.noise:
             noise = [rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)]
             y = clean + data.noise * np.concatenate(noise)
         train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
         return Dataset(x, y, train, val, test, clean if data.noise else None)
+
+    def _points(self, data: DataSettings) -> tuple[np.ndarray, list[np.random.Generator]]:
+        streams = [np.random.default_rng([data.seed or 0, 0, split]) for split in range(3)]
+        splits = zip((data.sampling, "uniform", "uniform"), streams, self.sizes(data), strict=True)
+        return self.place(np.concatenate([_unit_points(*split, len(self.box)) for split in splits])), streams
 
     def place(self, unit: np.ndarray) -> np.ndarray:
         """Points of the unit cube as points of the domain."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from uat.analysis import collapse
+from uat.data import logs
 from uat.data.dataset import value_names
 from uat.errors import UatError
 from uat.models.architecture import Architecture
@@ -51,7 +52,7 @@ class _Lines:
 
 
 def _network(model: FittedModel, net: Architecture, names: Sequence[str], out: _Lines) -> Iterator[str]:
-    layers = [collapse(model)] if net.activation == "identity" else network_layers(model)
+    layers = [collapse(model.without_logs())] if net.name == "identity" else network_layers(model)
     for depth, (weight, bias) in enumerate(layers, 1):
         rows = [out.sum(f"s{depth}_{row}", [*weight[row], bias[row]], [*names, ""]) for row in range(len(bias))]
         if depth == len(layers):
@@ -88,16 +89,24 @@ def formula(model: FittedModel, digits: int = 17) -> str:
     names = ["x"] if len(columns) == 1 else [f"x{index}" for index in range(len(columns))]
     if design.params > MAX_PARAMS:
         raise UatError(f"A formula has at most {MAX_PARAMS:,} parameters; this model has {design.params:,}.")
+    out.lines += [
+        f"{name} = log({name})" for name, log in zip(names, logs.mask(model.record.inputs), strict=True) if log
+    ]
+    functions: set[str]
     if isinstance(design, Architecture) and design.plain:
         results, functions = list(_network(model, design, names, out)), {design.unit.function}
     elif isinstance(design, Polynomial):
         results, functions = list(_polynomial(model, design, names, out)), set()
     else:
         raise UatError(f"{design.label} has no short formula. Export it with --format torch or onnx.")
+    results = [
+        f"exp({result})" if column.log else result for result, column in zip(results, model.record.outputs, strict=True)
+    ]
+    functions |= {"log" for column in (*model.record.inputs, *model.record.outputs) if column.log}
     if model.logistic:
         results, functions = [f"sigmoid({result})" for result in results], functions | {"sigmoid"}
     helpers = [f"def {name}(z):\n    return {body}" for name, body in _DEFINITIONS.items() if name in functions]
     legend = [f"# {name} is {column!a}" for name, column in zip(names, columns, strict=True) if name != column]
     body = "".join(f"    {line}\n" for line in [*legend, *out.lines, f"return {', '.join(results)}"])
-    imports = ["from math import erf, sqrt, tanh"] * bool(functions - {"relu", "identity"})
+    imports = ["from math import erf, exp, log, sqrt, tanh"] * bool(functions - {"relu", "identity"})
     return "\n\n".join([*imports, *helpers, f"def predict({', '.join(names)}):\n{body}"])

@@ -43,7 +43,7 @@ class _PlainGELU(nn.Module):
 
 
 def _traced(model: FittedModel) -> Any:
-    example = torch.tensor(model.record.extent, dtype=torch.float64)[[0, 1, 0]]
+    example = torch.ones(3, model.inputs, dtype=torch.float64)
     return torch.export.export(_Whole(model), (example,), dynamic_shapes=({0: torch.export.Dim("rows")},))
 
 

@@ -17,7 +17,9 @@ _FORMATS: dict[str, tuple[str, Callable[[FittedModel], bytes]]] = {
 }
 
 
-def export(trial: str | PathLike[str], format: str | None = None, out: str | PathLike[str] | None = None) -> Path:
+def export(
+    trial: str | PathLike[str], format: str | None = None, out: str | PathLike[str] | None = None, trust: bool = False
+) -> Path:
     """Write a trial's model as `torch`, `onnx` or `formula`, by default into its folder, and return the path.
 
     Without a format, the ending of `out` chooses it, or else it is `torch`.
@@ -28,7 +30,7 @@ def export(trial: str | PathLike[str], format: str | None = None, out: str | Pat
     path = path / f"model{ending}" if path.is_dir() else path
     if ending == ".pt2" and path.suffix != ending:
         raise UatError(f"Torch loads such a model only from a file that ends in .pt2, not from {path.name}.")
-    content = write(load(trial))
+    content = write(load(trial, trust))
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, content)
     return path

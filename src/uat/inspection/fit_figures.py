@@ -106,7 +106,7 @@ def against_truth(subject: Subject, output: int) -> Figure:
     assert subject.data
     figure, data, name = Figure(figsize=(8, 3.8), layout="constrained"), subject.data, literal(subject.outputs[output])
     left, right = figure.subplots(1, 2)
-    for label, rows, colour in (("training", data.train, COLOURS[5]), ("test", data.test, COLOURS[3])):
+    for label, rows, colour in (("test", data.test, COLOURS[3]), ("training", data.train, COLOURS[0])):
         if len(rows := thinned(rows, _DOTS)):
             true, predicted = data.y[rows, output], subject.predict(data.x[rows])[:, output]
             left.plot(true, predicted, ".", color=colour, markersize=3, label=label)

@@ -105,7 +105,7 @@ def diagram(subject: Subject, layers: Layers, dead: list[np.ndarray]) -> Figure:
         if labelled:
             box = {"facecolor": "white", "linewidth": 0, "pad": 1}
             for ((_, a), (_, b)), value in zip(lines, weight.ravel(), strict=True):
-                share = 0.5 if 1 in weight.shape else 0.72
+                share = 0.5 if 1 in weight.shape else 0.78
                 axes.text(
                     index + share, a + share * (b - a), f"{value:.3g}", ha="center", va="center", size=8, bbox=box
                 )

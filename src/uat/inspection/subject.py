@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from uat.data import logs
 from uat.data.catalogue import open_target
 from uat.data.dataset import Dataset, Request, Source, chunks, value_names
 from uat.data.functions import FunctionTarget
@@ -21,16 +22,18 @@ BEYOND = 0.3
 
 @dataclass(frozen=True)
 class Subject:
-    model: FittedModel
+    whole: FittedModel
     source: Source | None
     data: Dataset | None
     missing: str
     """Why there are no data, if there are none."""
 
     @classmethod
-    def open(cls, folder: Path) -> "Subject":
-        model = load(folder)
+    def open(cls, folder: Path, trust: bool) -> "Subject":
+        model = load(folder, trust)
         settings = model.record.frozen_settings()
+        if settings.target.name == "python" and not trust:
+            return cls(model, None, None, "The data come from the code that the trial names. Pass --trust to see them.")
         try:
             source = open_target(Request.of(settings))
             if source.fingerprint != model.record.settings.get(FINGERPRINT, ""):
@@ -38,6 +41,11 @@ class Subject:
             return cls(model, source, source.draw(settings.data), "")
         except (UatError, OSError):
             return cls(model, None, None, "The target's file cannot be read from here, so no data are shown.")
+
+    @cached_property
+    def model(self) -> FittedModel:
+        """Figures show a column on a log scale as the model sees it."""
+        return self.whole.without_logs()
 
     @property
     def record(self) -> Record:
@@ -53,7 +61,7 @@ class Subject:
 
     @property
     def piecewise_linear(self) -> bool:
-        return bool(self.net and self.net.plain and self.net.activation == "relu")
+        return bool(self.net and self.net.plain and self.net.name == "relu")
 
     @cached_property
     def inputs(self) -> list[str]:
@@ -80,9 +88,10 @@ class Subject:
         return np.concatenate([self.model(part).numpy() for part in chunks(x, 4096)])
 
     def truth(self, x: np.ndarray) -> np.ndarray | None:
-        """The target without noise, NaN where it is not finite. None for a table."""
-        if not isinstance(self.source, FunctionTarget):
+        """The target without noise, NaN where it is not finite. None for a table or a simulator."""
+        if not isinstance(self.source, FunctionTarget) or self.source.fingerprint:
             return None
         with np.errstate(all="ignore"):
-            y = self.source.function(x)
+            y = self.source.function(logs.from_logs(x, self.source.inputs))
+            y = np.where(logs.mask(self.source.outputs), np.log(y), y)
         return np.where(np.isfinite(y), y, np.nan)

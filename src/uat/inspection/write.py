@@ -21,6 +21,7 @@ from uat.report.page import Page, number
 from uat.report.style import render
 from uat.training.loop import DEAD_RANGE
 
+_HEADLINE = ("params", "train_rmse", "val_rmse", "test_rmse", "test_max_error", "test_accuracy", "limit_rmse", "ended")
 _MOST_OUTPUTS = 4
 _SMALL = 80
 """A model with at most so many parameters is shown as a formula."""
@@ -84,7 +85,9 @@ class _Writer:
             self.page.text(_counts(where, line.regions, line.pieces, analysis.max_pieces(net.widths)))
             figure = network_figures.layer_by_layer(subject, relu_layers(subject.model), line, ends[:, 0])
             self.show(
-                "layers", figure, "Each layer's units (blue) switch at new kinks (red) between the earlier ones (grey)."
+                "layers",
+                figure,
+                "Each layer's units (blue) switch at new kinks (orange) between the earlier ones (grey).",
             )
             if net.inputs > 1:
                 origin = np.where(np.arange(net.inputs) < 2, 0.0, ends[0])
@@ -108,14 +111,14 @@ class _Writer:
         if dead:
             count = f"{sum(mine.sum() for mine in dead)} of {sum(map(len, dead))} units are dead"
             self.page.text(f"{count}: they put out one value on all training rows. {'; '.join(listed).capitalize()}")
-        caption = "Weights in the data's units: blue is positive, red negative, thicker larger. Dead units are dark."
+        caption = "Weights in the data's units: blue is positive, orange negative, thicker larger. Dead units are dark."
         self.show("diagram", network_figures.diagram(subject, network_layers(subject.model), dead), caption)
 
     def as_formula(self) -> None:
         subject = self.subject
-        collapses = subject.net and subject.net.activation == "identity"
+        collapses = subject.net and subject.net.plain and subject.net.name == "identity"
         if subject.design.params <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
-            text = formula(subject.model, digits=5)
+            text = formula(subject.whole, digits=5)
             self.page.heading("The formula")
             self.page.text(
                 "A linear stack of any depth collapses to this. " * bool(collapses)
@@ -142,15 +145,15 @@ def _dead_units(subject: Subject) -> list[np.ndarray]:
     return dead
 
 
-def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None) -> Path:
+def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, trust: bool = False) -> Path:
     """Write the page about a trial, by default as inspect.html in its folder, and return its path.
 
     The figures also go into a folder of the page's name.
     """
-    subject, path = Subject.open(Path(trial)), Path(out or Path(trial, "inspect.html"))
+    subject, path = Subject.open(Path(trial), trust), Path(out or Path(trial, "inspect.html"))
     path = path if path.suffix else path / "inspect.html"
     writer, record = _Writer(subject, path.with_suffix("")), subject.record
-    shown = {key: value for key, value in record.results.items() if not key.startswith("val_")}
+    shown = {key: record.results[key] for key in _HEADLINE if key in record.results}
     writer.page.table([key.replace("_", " ") for key in shown], [list(shown.values())])
     writer.fit()
     with contextlib.suppress(UatError):  # not a network that ends in a linear layer

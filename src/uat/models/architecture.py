@@ -1,25 +1,23 @@
-"""The shape of a network, known without importing torch."""
+"""The shape of a multilayer perceptron."""
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
 from uat.errors import choose
+from uat.models.network import Network, Shapes
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from uat.models.mlp import MLP
 
 
 @dataclass(frozen=True)
 class Activation:
     function: str
-    gain: float
+    """A built-in name, or an import path."""
+    gain: float | None
     """Weights of standard deviation gain / sqrt(fan-in) keep a signal's size from layer to layer."""
     gated: bool = False
     """A gated unit is function(gate) * partner, and has weights for both."""
@@ -37,23 +35,49 @@ ACTIVATIONS = {
 }
 
 
+def is_import_path(activation: str) -> bool:
+    return "." in activation or ":" in activation
+
+
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Network):
     kind: ClassVar[str] = "network"
 
-    inputs: int
-    outputs: int
-    widths: tuple[int, ...]
     activation: str
+    gated: bool = False
+    residual: bool = False
+    norm: str = "none"
+    init_gain: float | None = None
+    activation_args: str = "{}"
+    """As JSON."""
+
+    @cached_property
+    def unit(self) -> Activation:
+        unit = (
+            Activation(self.activation, None) if self.code else choose("model.activation", self.activation, ACTIVATIONS)
+        )
+        return replace(unit, gain=self.init_gain or unit.gain, gated=self.gated or unit.gated)
 
     @property
-    def unit(self) -> Activation:
-        return choose("model.activation", self.activation, ACTIVATIONS)
+    def code(self) -> str | None:
+        return self.activation if is_import_path(self.activation) else None
+
+    @property
+    def sequential(self) -> bool:
+        """Whether each layer is a linear map and an activation, and no more."""
+        return not self.residual and self.norm == "none"
 
     @property
     def plain(self) -> bool:
-        """Whether it is nothing but linear layers and built-in activations."""
-        return True
+        return self.sequential and not self.code
+
+    @property
+    def name(self) -> str:
+        return "gated_" * self.gated + self.activation.rpartition(".")[2]
+
+    @property
+    def columns(self) -> dict[str, int | str]:
+        return {"activation": self.activation, **super().columns}
 
     @cached_property
     def layers(self) -> list[tuple[int, int]]:
@@ -62,48 +86,22 @@ class Architecture:
         return [(fold * units, fan_in) for fan_in, units in itertools.pairwise(sizes)] + [(self.outputs, sizes[-1])]
 
     @cached_property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """The module's parameters, in the order in which a flat vector of weights holds them."""
+    def linear_shapes(self) -> Shapes:
+        """The linear layers' weights and biases, by their names in the module."""
         names = [f"hidden.{index}.linear" for index in range(len(self.widths))] + ["output"]
-        shapes: dict[str, tuple[int, ...]] = {}
+        shapes: Shapes = {}
         for name, (rows, fan_in) in zip(names, self.layers, strict=True):
             shapes |= {f"{name}.weight": (rows, fan_in), f"{name}.bias": (rows,)}
         return shapes
 
     @cached_property
-    def layer_sizes(self) -> list[int]:
-        """How many parameters each layer has."""
-        return [rows * (fan_in + 1) for rows, fan_in in self.layers]
+    def shapes(self) -> Shapes:
+        return self.linear_shapes if self.plain else self._survey[0]
 
-    @property
-    def params(self) -> int:
-        return sum(self.layer_sizes)
+    def _layer_of(self, parameter: str) -> str:
+        return parameter.split(".")[1] if parameter.startswith("hidden.") else "output"
 
-    @property
-    def label(self) -> str:
-        if len(set(self.widths)) == 1:
-            return f"{self.activation}-{self.widths[0]}x{len(self.widths)}"
-        return f"{self.activation}-{'_'.join(map(str, self.widths))}"
-
-    @property
-    def columns(self) -> dict[str, int | str]:
-        """Its cells in results.csv."""
-        width = self.widths[0] if len(set(self.widths)) == 1 else str(list(self.widths)).replace(" ", "")
-        return {"activation": self.activation, "depth": len(self.widths), "width": width}
-
-    def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Views of a flat vector, by parameter name."""
-        views, start = {}, 0
-        for name, shape in self.shapes.items():
-            views[name] = weights[start : (start := start + math.prod(shape))].reshape(shape)
-        return views
-
-    def load(self, arrays: dict[str, "Tensor"]) -> "MLP":
-        module = self.build()
-        module.load_state_dict(arrays, assign=True)
-        return module
-
-    def build(self) -> "MLP":
+    def build(self, init: str = "auto", seed: int = 0) -> "MLP":
         from uat.models.mlp import MLP
 
-        return MLP(self.inputs, self.outputs, width=self.widths, activation=self.activation, seed=0)
+        return MLP.of(self, init, seed)

@@ -17,6 +17,7 @@ from uat.models.classical.base import Fit, Task
 from uat.models.classical.grids import PiecewiseLinear, fit_grid
 from uat.models.init import initial_weights
 from uat.models.layers import Layers, architecture_of, as_layers, flat, in_data_units, paired, standardised
+from uat.models.network import Network
 from uat.settings import ModelSettings, Settings
 
 
@@ -32,7 +33,10 @@ class Recipe:
 def _interpolant(net: Architecture, task: Task) -> Layers:
     grid = fit_grid(PiecewiseLinear(1, net.outputs, net.widths[0] + 1), task).arrays
     return in_data_units(
-        constructions.interpolant(np.linspace(*grid["box"][:, 0], num=net.widths[0] + 1), grid["weights"]), task.scaling
+        constructions.interpolant(
+            np.linspace(grid["box"][0, 0], grid["box"][1, 0], num=net.widths[0] + 1), grid["weights"]
+        ),
+        task.scaling,
     )
 
 
@@ -80,6 +84,8 @@ def shape_of(model: ModelSettings, inputs: int, outputs: int, size: int) -> Arch
     """The construction's architecture at a depth, or for an interpolant at a width."""
     if model.weights:
         net = architecture_of(_typed(model.weights), model.activation)
+        if net.code:
+            raise UatError("model.weights takes a built-in activation.")
         name, wanted = "model.weights", (net.inputs, net.outputs)
     else:
         recipe = RECIPES[model.construction]
@@ -100,8 +106,17 @@ def check_start(net: Architecture, settings: Settings, source: Source) -> None:
     deep = not model.weights and RECIPES[model.construction].width
     small = shape_of(model, net.inputs, net.outputs, len(net.widths) if deep else net.widths[0])
     fits = len(small.widths) == len(net.widths) and all(np.less_equal(small.widths, net.widths))
-    if not fits or replace(net, widths=small.widths) != small or (net.unit.gated and net != small):
+    if not fits or not net.plain or replace(net, widths=small.widths) != small or (net.unit.gated and net != small):
         raise InfeasibleError(f"{net.label} cannot start from the construction, which is {small.label}.")
+
+
+def start_state(net: Network, task: Task) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A network's flat initial weights, and its buffers and frozen parameters."""
+    if isinstance(net, Architecture) and net.plain:
+        return start_weights(net, task), {}
+    from uat.models.survey import initial_state
+
+    return initial_state(net, task.settings.model.init, task.settings.seed)
 
 
 def start_weights(net: Architecture, task: Task) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from uat.data.dataset import Source, value_names
-from uat.errors import InfeasibleError, choose
+from uat.errors import InfeasibleError, UatError, choose
 from uat.models.architecture import Architecture
 from uat.models.classical.base import Fit, Formulaic, Task
 from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid
@@ -18,14 +19,18 @@ from uat.models.classical.random_features import fit_random_features
 from uat.models.classical.regression import check_features, count_text
 from uat.models.classical.trees import Trees, fit_trees
 from uat.models.constructed import RECIPES, check_start, fit_construction, shape_of
+from uat.models.custom import Custom
 from uat.models.init import SCHEMES
+from uat.models.network import Network
 from uat.records.record import Record
 from uat.settings import MAX_DEGREE, MAX_PARAMS, ModelSettings, Settings
 
-Design = Architecture | Formulaic
+Design = Network | Formulaic
 """A model whose size is fixed."""
 
-_DESIGNS: dict[str, Any] = {kind.kind: kind for kind in (Architecture, Polynomial, PiecewiseLinear, Spline, Trees)}
+_DESIGNS: dict[str, Any] = {
+    kind.kind: kind for kind in (Architecture, Custom, Polynomial, PiecewiseLinear, Spline, Trees)
+}
 
 D = TypeVar("D", bound=Design)
 
@@ -52,10 +57,14 @@ def design_of(record: Record) -> Design:
 
 def size_model(model: ModelSettings, source: Source) -> Design:
     design = FAMILIES[model.name].design(model, len(value_names(source.inputs)), len(source.outputs))
-    if design.params > MAX_PARAMS:
-        size = f"{count_text(design.params)} parameters for {design.inputs} inputs"
-        raise InfeasibleError(f"{design.label} has {size}; the limit is {MAX_PARAMS:,}.")
+    _check_size(design.params, design)
     return design
+
+
+def _check_size(params: int, design: Design) -> None:
+    if params > MAX_PARAMS:
+        size = f"{count_text(params)} parameters for {design.inputs} inputs"
+        raise InfeasibleError(f"{design.label} has {size}; the limit is {MAX_PARAMS:,}.")
 
 
 def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int = 1, most: int = MAX_PARAMS) -> D:
@@ -77,9 +86,35 @@ def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, d
     choose("model.init", model.init, dict.fromkeys([*SCHEMES, "construction"]))
 
     def make(width: int | tuple[int, ...]) -> Architecture:
-        return Architecture(inputs, outputs, width if isinstance(width, tuple) else (width,) * depth, activation)
+        return Architecture(
+            inputs,
+            outputs,
+            width if isinstance(width, tuple) else (width,) * depth,
+            activation,
+            model.gated,
+            model.residual,
+            model.norm,
+            model.init_gain,
+            model.activation_args or "{}",
+        )
 
+    if not model.params:  # before torch would build it
+        _check_size(sum(map(math.prod, make(model.width).linear_shapes.values())), make(model.width))
     return _sized(model.params, make, model.width)
+
+
+def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
+    if not model.factory:
+        raise UatError("model=custom needs model.factory, the import path of a function that returns an nn.Module.")
+    if isinstance(model.width, tuple):
+        raise InfeasibleError("A factory takes one width, but model.width is a list.")
+    factory, arguments, depth = model.factory, model.factory_args or "{}", model.depth or 1
+    return _sized(
+        model.params,
+        lambda width: Custom(inputs, outputs, (width,) * depth, factory, arguments),
+        model.width,
+        most=model.params or 1,
+    )
 
 
 def _random_features(model: ModelSettings, inputs: int, outputs: int) -> Architecture:
@@ -131,7 +166,15 @@ def _trees(model: ModelSettings, inputs: int, outputs: int) -> Trees:
 
 FAMILIES = {
     "mlp": Family(
-        ("model.depth", "model.init", "model.activation"),
+        (
+            "model.depth",
+            "model.init",
+            "model.activation",
+            "model.init_gain",
+            "model.gated",
+            "model.residual",
+            "model.norm",
+        ),
         "model.width",
         lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation, model.depth or 1),
         check=check_start,
@@ -142,6 +185,7 @@ FAMILIES = {
         lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth or 1),
         check=check_start,
     ),
+    "custom": Family(("model.depth", "model.factory", "model.factory_args"), "model.width", _custom),
     "construction": Family(
         (), None, _construction, fit_construction, seconds=lambda net, rows: 1e-8 * rows * net.params
     ),

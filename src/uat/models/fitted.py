@@ -1,15 +1,21 @@
 """A fitted model, loaded from its trial's folder."""
 
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from uat.data.dataset import Scaling, value_names
+from uat import usercode
+from uat.data import logs
+from uat.data.dataset import Column, Scaling, value_names
 from uat.errors import UatError
 from uat.models.families import design_of
+from uat.models.network import Network
+from uat.models.survey import probe
 from uat.records.record import Record
 from uat.records.store import read_record, read_weights
 
@@ -50,15 +56,24 @@ class FittedModel(nn.Module):
     def scaling(self) -> Scaling:
         return Scaling(self.shift.cpu().numpy(), self.scale.cpu().numpy(), self.inputs)
 
+    def without_logs(self) -> "FittedModel":
+        """The same model between the logarithms of the columns that are on a log scale."""
+        sides = (
+            tuple(Column(f"log({each.name})") if each.log else each for each in side)
+            for side in (self.record.inputs, self.record.outputs)
+        )
+        record = msgspec.structs.replace(self.record, **dict(zip(("inputs", "outputs"), sides, strict=True)))
+        return FittedModel(self.core, self.shift, self.scale, record)
+
     def standardise(self, x: Tensor) -> Tensor:
         """Inputs as `core` takes them."""
-        scaled = (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
-        return scaled.to(next(self.core.parameters()).dtype)
+        x = _on_log_columns(torch.log, x * torch.ones_like(self.shift[:1]), self.record.inputs)
+        return ((x - self.shift[: self.inputs]) / self.scale[: self.inputs]).to(next(self.core.parameters()).dtype)
 
     def evaluate(self, x: Tensor) -> Tensor:
         """The outputs in float64, with no checks. This is what an export holds."""
         y = self.core(self.standardise(x)) * self.scale[self.inputs :] + self.shift[self.inputs :]
-        return y.sigmoid() if self.logistic else y
+        return y.sigmoid() if self.logistic else _on_log_columns(torch.exp, y, self.record.outputs)
 
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
         x = x if isinstance(x, Tensor) else torch.tensor(np.array(x))
@@ -67,13 +82,41 @@ class FittedModel(nn.Module):
         return self.evaluate(x).to(x.dtype if x.is_floating_point() else torch.float64)
 
 
-def load(trial: str | PathLike[str]) -> FittedModel:
-    """The model that a trial fitted, on the CPU, with its parameters frozen."""
+def _on_log_columns(function: Callable[[Tensor], Tensor], values: Tensor, columns: Sequence[Column]) -> Tensor:
+    chosen = logs.mask(columns).tolist()
+    if not any(chosen):
+        return values
+    return torch.stack([function(values[:, i]) if log else values[:, i] for i, log in enumerate(chosen)], dim=1)
+
+
+def _is_harmless(code: str) -> bool:
+    """Torch's own elementwise activations. Their arguments are numbers."""
+    own = set(nn.modules.activation.__all__) - {"MultiheadAttention"}
+    return code.removeprefix("torch.nn.") in own and code.startswith("torch.nn.")
+
+
+def load(trial: str | PathLike[str], trust: bool = False) -> FittedModel:
+    """The model that a trial fitted, on the CPU, with its parameters frozen.
+
+    A model with the user's own activation or factory needs `trust`, since loading it runs the code that it names.
+    """
     folder = Path(trial)
     record = read_record(folder)
     if record.status != "ok":
         raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")
+    design = design_of(record)
+    code = design.code if isinstance(design, Network) else None
+    if code and not _is_harmless(code):
+        if not trust:
+            raise UatError(
+                f"{folder} needs {code!r}, which loading would run. If you trust it, pass --trust (trust=True)."
+            )
+        usercode.fingerprint(code)  # drops a module that has changed since it was imported
     arrays = {name: torch.tensor(array) for name, array in read_weights(folder, record).items()}
-    shift, scale = arrays.pop("scaling.shift"), arrays.pop("scaling.scale")
-    core = design_of(record).load(arrays)
-    return FittedModel(core, shift, scale, record).requires_grad_(False).eval()
+    shift, scale, expected = arrays.pop("scaling.shift"), arrays.pop("scaling.scale"), arrays.pop("scaling.probe", None)
+    model = FittedModel(design.load(arrays), shift, scale, record).requires_grad_(False).eval()
+    if expected is not None and not torch.allclose(probe(model.core, model.inputs), expected, rtol=1e-3, atol=1e-3):
+        raise UatError(
+            f"{code} has changed since {folder} was trained, and now gives other values. Restore it, or train again."
+        )
+    return model

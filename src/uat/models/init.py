@@ -25,7 +25,7 @@ def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
         weight *= 2.0 if unit.function == "sigmoid" else 1.0
         bias = -(weight * rng.uniform(-_REACH, _REACH, weight.shape)).sum(axis=1)
     else:
-        weight *= unit.gain
+        weight *= unit.gain or 1.0
         # Sigmoids put out 1/2 on average, which would otherwise push the next layer into saturation.
         bias = -weight.sum(axis=1) / 2 if unit.function == "sigmoid" else np.zeros(rows)
     if unit.gated:
@@ -46,7 +46,7 @@ def _normal(variance: Callable[[int, int], float]) -> Scheme:
 def _orthogonal(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
     rows, fan_in = net.layers[layer]
     q, r = np.linalg.qr(rng.standard_normal((max(rows, fan_in), min(rows, fan_in))))
-    q *= np.sign(np.diag(r)) * (net.unit.gain if layer < len(net.widths) else 1.0)
+    q *= np.sign(np.diag(r)) * (net.unit.gain or 1.0 if layer < len(net.widths) else 1.0)
     return q if rows >= fan_in else q.T, np.zeros(rows)
 
 
@@ -66,7 +66,12 @@ SCHEMES: dict[str, Scheme] = {
 }
 
 
-def initial_weights(net: Architecture, scheme: str, seed: int) -> np.ndarray:
-    """A flat float64 vector, in the order of `net.shapes`."""
+def linear_weights(net: Architecture, scheme: str, seed: int) -> list[np.ndarray]:
+    """Each linear layer's weight and bias, in float64."""
     draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
-    return np.concatenate([part.ravel() for layer in range(len(net.layers)) for part in draw(rng, net, layer)])
+    return [part for layer in range(len(net.layers)) for part in draw(rng, net, layer)]
+
+
+def initial_weights(net: Architecture, scheme: str, seed: int) -> np.ndarray:
+    """The same as a flat vector, which is all the weights of a plain network."""
+    return np.concatenate([part.ravel() for part in linear_weights(net, scheme, seed)])

@@ -1,55 +1,55 @@
 """The multilayer perceptron as a torch module."""
 
-from collections.abc import Sequence
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
+import msgspec
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from uat.errors import UatError
-from uat.models.architecture import Activation, Architecture
-from uat.models.init import initial_weights
+from uat.errors import UatError, choose
+from uat.models.activations import make_activation, measured_gain
+from uat.models.architecture import Architecture
+from uat.models.init import linear_weights
 from uat.models.layers import architecture_of, as_layers, flat
+from uat.models.survey import seeded
 
-_MODULES: dict[str, type[nn.Module]] = {
-    "identity": nn.Identity,
-    "relu": nn.ReLU,
-    "gelu": nn.GELU,
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "silu": nn.SiLU,
-}
-
-
-def _blank_linear(rows: int, fan_in: int) -> nn.Linear:
-    """A layer to be filled in, made without drawing from torch's random stream."""
-    layer = nn.Linear(fan_in, rows, device="meta")
-    layer.weight, layer.bias = nn.Parameter(torch.empty(rows, fan_in)), nn.Parameter(torch.empty(rows))
-    return layer
+_NORMS: dict[str, Any] = {"none": nn.Identity, "layer": nn.LayerNorm, "rms": nn.RMSNorm}
 
 
 class Hidden(nn.Module):
-    """One hidden layer. If it is gated, the first half of `linear`'s rows are the gates."""
+    """activation(norm(linear(x))), plus x if it is residual.
 
-    def __init__(self, rows: int, fan_in: int, unit: Activation) -> None:
+    If it is gated, the first half of `linear`'s rows go that way, and the second half multiply the result.
+    """
+
+    def __init__(self, net: Architecture, index: int) -> None:
         super().__init__()
-        self.linear = _blank_linear(rows, fan_in)
-        self.activation = _MODULES[unit.function]()
-        self.gated = unit.gated
+        (rows, fan_in), width = net.layers[index], net.widths[index]
+        self.linear = nn.Linear(fan_in, rows)
+        self.norm = choose("model.norm", net.norm, _NORMS)(width, eps=1e-5)
+        self.activation = make_activation(net, width)
+        self.gated, self.residual = net.unit.gated, net.residual and index > 0 and fan_in == width
 
     def forward(self, x: Tensor) -> Tensor:
         z = self.linear(x)
-        if not self.gated:
-            return self.activation(z)
-        gate, partner = z.chunk(2, dim=-1)
-        return self.activation(gate) * partner
+        if self.gated:
+            gate, partner = z.chunk(2, dim=-1)
+            h = self.activation(self.norm(gate)) * partner
+        else:
+            h = self.activation(self.norm(z))
+        return x + h if self.residual else h
 
 
 class MLP(nn.Module):
     """A fully connected network: (..., inputs) -> (..., outputs).
 
     `depth` counts hidden layers (2 unless given); a list as `width` gives each its own. With the `identity`
-    activation it is a linear stack. Without a `seed` the initial weights follow `torch.manual_seed`.
+    activation it is a linear stack. The other arguments are the `model.*` settings of the same names. Without a
+    `seed` the initial weights follow `torch.manual_seed`.
     """
 
     def __init__(
@@ -59,7 +59,13 @@ class MLP(nn.Module):
         width: int | Sequence[int] = 32,
         depth: int | None = None,
         activation: str = "relu",
+        *,
+        gated: bool = False,
+        residual: bool = False,
+        norm: str = "none",
+        activation_args: Mapping[str, Any] | None = None,
         init: str = "auto",
+        init_gain: float | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__()
@@ -68,18 +74,37 @@ class MLP(nn.Module):
             raise UatError("An MLP's inputs, outputs, width and depth must each be at least 1.")
         if depth not in (None, len(widths)):
             raise UatError(f"The depth is {depth}, but there are {len(widths)} widths.")
-        net = self.architecture = Architecture(inputs, outputs, widths, activation)
-        self.hidden = nn.ModuleList(Hidden(*shape, net.unit) for shape in net.layers[:-1])
-        self.output = _blank_linear(*net.layers[-1])
-        weights = initial_weights(net, init, int(torch.randint(2**62, ())) if seed is None else seed)
-        self.load_state_dict({name: torch.from_numpy(part) for name, part in net.unpack(weights).items()})
+        arguments = msgspec.json.encode(activation_args or {}).decode()
+        net = self.architecture = Architecture(
+            inputs, outputs, widths, activation, gated, residual, norm, init_gain, arguments
+        )
+        seed = int(torch.randint(2**62, ())) if seed is None else seed
+        with seeded(seed, 1):
+            layers = [Hidden(net, index) for index in range(len(widths))]
+            self.hidden, self.output = nn.ModuleList(layers), nn.Linear(widths[-1], outputs)
+            gain = net.unit.gain or measured_gain(layers[0].activation, widths[0])
+        for name, array in zip(
+            net.linear_shapes, linear_weights(dataclasses.replace(net, init_gain=gain), init, seed), strict=True
+        ):
+            self.get_parameter(name).data.copy_(torch.from_numpy(array))
+        for layer in layers:
+            if layer.residual and init == "auto":
+                # Quiet branches, so that their sum stays of the size of one layer's output.
+                scaled = layer.linear if norm == "none" else layer.norm
+                scaled.weight.data /= len(layers) if norm == "none" else math.sqrt(len(layers))
+
+    @classmethod
+    def of(cls, net: Architecture, init: str, seed: int) -> "MLP":
+        options = {name: getattr(net, name) for name in ("activation", "gated", "residual", "norm", "init_gain")}
+        arguments = msgspec.json.decode(net.activation_args)
+        return cls(net.inputs, net.outputs, net.widths, activation_args=arguments, init=init, seed=seed, **options)
 
     @classmethod
     def from_weights(cls, layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str = "relu") -> "MLP":
         """A float64 network from a (weight, bias) pair for each layer. A weight has a row for each unit."""
         checked = as_layers(layers)
         net = architecture_of(checked, activation)
-        return net.load({name: torch.tensor(part) for name, part in net.unpack(flat(checked)).items()})
+        return cast(MLP, net.load({name: torch.tensor(part) for name, part in net.unpack(flat(checked)).items()}))
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

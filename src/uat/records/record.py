@@ -10,15 +10,17 @@ from uat.data.dataset import Column
 from uat.settings import Settings, nest
 
 FORMAT = 1
-FINGERPRINT = "fingerprint"
-"""Among a record's settings: a hash of the user's files that the result depends on."""
+FINGERPRINT, CODE = "fingerprint", "code_hash"
+"""Among a record's settings: hashes of the user's files behind its target, and behind its model."""
 
 Status = Literal["ok", "diverged", "skipped", "failed"]
 
 
 def target_label(settings: Mapping[str, Any]) -> str:
-    """A short name: a table goes by that of its file."""
-    return PurePath(settings["target.path"]).stem[:30] if "target.path" in settings else str(settings["target.name"])
+    """A short name: a table goes by that of its file, and a simulator by its import path."""
+    if "target.path" in settings:
+        return PurePath(settings["target.path"]).stem[:30]
+    return str(settings.get("target.fn") or settings["target.name"])
 
 
 class Curve(msgspec.Struct, frozen=True):

@@ -64,7 +64,7 @@ def write_config(folder: Path, config: Mapping[str, Any], overrides: Sequence[st
 
 def write_result(folder: Path, record: Record, weights: dict[str, np.ndarray] | None = None) -> Record:
     if weights is not None:
-        content = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in weights.items()})
+        content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in weights.items()})
         write_atomically(folder / WEIGHTS, content)
         record = msgspec.structs.replace(record, weights_crc32c=google_crc32c.value(content))
     write_atomically(folder / RECORD, msgspec.json.format(msgspec.json.encode(record), indent=1))

@@ -6,6 +6,7 @@ import hashlib
 import numpy as np
 
 from uat.analysis import max_pieces, piecewise_linear_limits, segments
+from uat.data import logs
 from uat.errors import UatError
 from uat.models.architecture import Architecture
 from uat.models.classical.base import Task
@@ -21,13 +22,13 @@ _limits: dict[bytes, np.ndarray] = {}
 
 
 def anchors(net: Design, arrays: dict[str, np.ndarray], task: Task) -> dict[str, float | int]:
-    if not (isinstance(net, Architecture) and net.inputs == 1 and net.activation == "relu" and net.plain):
+    if not (isinstance(net, Architecture) and net.inputs == 1 and net.name == "relu" and net.plain):
         return {}
     most = max_pieces(net.widths)
     found: dict[str, float | int] = {"max_pieces": most if most < 2**53 else float(min(most, 10**308))}
     with contextlib.suppress(UatError):
         found["pieces"] = segments(paired(list(arrays.values())), task.box()[0], task.box()[1], _MOST_VALUES).pieces
-    if not task.logistic and (limit := _limit(task, most)) is not None:
+    if not (task.logistic or logs.mask(task.source.outputs).any()) and (limit := _limit(task, most)) is not None:
         found["limit_rmse"] = limit
     return found
 

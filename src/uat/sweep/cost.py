@@ -2,6 +2,7 @@
 
 from uat.models.architecture import Architecture
 from uat.models.families import FAMILIES
+from uat.models.network import Network
 from uat.sweep.trials import Trial
 from uat.training.methods import METHODS
 
@@ -20,9 +21,11 @@ def cost(trial: Trial) -> float:
     net, train, family = trial.design, trial.settings.train, FAMILIES[trial.settings.model.name]
     rows, val, test = trial.source.sizes(trial.settings.data)
     fixed = _PER_TRIAL + 5e-9 * values(trial)
-    if family.fit or not isinstance(net, Architecture):
+    if family.fit or not isinstance(net, Network):
         return fixed + _PER_TRIAL + family.seconds(net, rows)
-    per_point = 6.0 * net.params + (60 if net.unit.function in ("relu", "identity") else 150) * sum(net.widths)
+    per_point = 6.0 * net.params + (
+        60 if isinstance(net, Architecture) and net.unit.function in ("relu", "identity") else 150
+    ) * sum(net.widths)
     per_point *= (2 if trial.settings.dtype == "float64" else 1) / 1e11
     gradient = per_point * (min(train.batch_size or rows, rows) + 32)
     step = METHODS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)

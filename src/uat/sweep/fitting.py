@@ -5,21 +5,24 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from uat.data.dataset import Dataset, Scaling, Source
+from uat.errors import UatError
 from uat.models.architecture import Architecture
 from uat.models.classical.base import Task
-from uat.models.constructed import start_weights
+from uat.models.constructed import start_state
 from uat.models.families import FAMILIES
+from uat.models.network import Network
 from uat.records.record import Record
 from uat.settings import DataSettings
 from uat.sweep.curves import Curves
 from uat.sweep.outcomes import Destination, Outcome
 from uat.sweep.plan import Plan
 from uat.sweep.scores import score
-from uat.sweep.trials import Trial
+from uat.sweep.trials import Trial, code_hash
 from uat.training.loop import Ending, Training
 from uat.training.pack import Member, Pack
 
@@ -34,6 +37,9 @@ class Headway:
 
 def fit_pack(plan: Plan, destination: Destination) -> Iterator[Headway]:
     """Yields often, so that the caller can show progress."""
+    for trial in {trial.code_hash: trial for trial in plan.trials if trial.code_hash}.values():
+        if code_hash(trial.settings.model) != trial.code_hash:
+            raise UatError("Its code was edited after the sweep began. Run the sweep again.")
     fit = _solve if FAMILIES[plan.trials[0].settings.model.name].fit else _train
     return fit(plan, destination)
 
@@ -58,7 +64,7 @@ def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
         started = time.perf_counter()
         fit = method(trial.design, task)
         costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
-        scores = score(lambda rows: fit.predict(task.x(rows)), task.dataset, task.scaling, task.logistic)  # noqa: B023
+        scores = score(lambda rows: fit.predict(task.x(rows)), task)  # noqa: B023
         outcome = Outcome(fit.design, scores | costs | fit.results, "closed form", fit.arrays, task)
         yield Headway(work, [destination.finish(trial, log, outcome)])
 
@@ -66,9 +72,9 @@ def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
 def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
     tasks, members = list(_tasks(plan.trials, None)), []
     for trial, task in zip(plan.trials, tasks, strict=True):
-        assert isinstance(trial.design, Architecture)
+        assert isinstance(trial.design, Network)
         members.append(
-            Member(trial.settings, trial.design, task.dataset, task.scaling, start_weights(trial.design, task))
+            Member(trial.settings, trial.design, task.dataset, task.scaling, *start_state(trial.design, task))
         )
     training = Training(Pack(members), destination.device)
     logs = [destination.begin(trial) for trial in plan.trials]
@@ -76,27 +82,25 @@ def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
     costs, seconds = np.array(plan.costs), np.zeros(len(logs))
 
     def finish(index: int, ending: Ending) -> Record:
-        trial, member, backend, weights = plan.trials[index], members[index], training.backend, training.result(index)
-        task = tasks[index]
-        scores = score(
-            lambda rows: backend.predict(index, weights, backend.stage_for(index, rows)),
-            task.dataset,
-            task.scaling,
-            task.logistic,
-        )
-        results = {"steps": ending.steps, "seconds": round(float(seconds[index]), 4), "ended": ending.reason}
+        net, backend, weights = members[index].net, training.backend, training.result(index)
+        scores = score(lambda rows: backend.predict(index, weights, backend.stage_for(index, rows)), tasks[index])
+        results: dict[str, Any] = {
+            "steps": ending.steps,
+            "seconds": round(float(seconds[index]), 4),
+            "ended": "diverged",
+        }
         arrays = None
         # Test rows never choose anything, not even the status.
-        if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
-            results["ended"] = "diverged"
-        else:
-            results, arrays = (
-                scores | results | {"dead_units": training.dead_units(index, weights)},
-                member.net.unpack(weights),
-            )
-        return destination.finish(
-            trial, logs[index], Outcome(member.net, results, backend.name, arrays, task, curves.curve(index))
-        )
+        if ending.reason != "diverged" and math.isfinite(scores["train_rmse"]):
+            results, arrays = scores | results | {"ended": ending.reason}, net.unpack(weights) | backend.fixed(index)
+            if isinstance(net, Architecture):
+                results["dead_units"] = training.dead_units(index, weights)
+            if net.code:
+                from uat.models.survey import saved_probe
+
+                arrays["scaling.probe"] = saved_probe(net, arrays)
+        outcome = Outcome(net, results, backend.name, arrays, tasks[index], curves.curve(index))
+        return destination.finish(plan.trials[index], logs[index], outcome)
 
     while len(training.live):
         before, started = max(training.step, 0), time.perf_counter()

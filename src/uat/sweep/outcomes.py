@@ -19,7 +19,13 @@ from uat.records.table import SETTING_COLUMNS, cell
 from uat.sweep.anchors import anchors
 from uat.sweep.trials import Trial
 
-_TEXT_HPARAMS = ("model.width", "target.x", "target.y")  # may be lists; `width` holds the number
+_TEXT_HPARAMS = (
+    "model.width",
+    "target.x",
+    "target.y",
+    "data.log",
+    "data.group",
+)  # may be lists; `width` holds the number
 _ERROR_FILE = "error.txt"
 
 

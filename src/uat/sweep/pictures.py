@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from uat.data.dataset import thinned
-from uat.sweep.scores import Predict, outputs
+from uat.sweep.scores import Predict
 from uat.training.pack import Member
 
 
@@ -15,7 +15,7 @@ def fit_picture(member: Member, predict: Predict) -> bytes:
 
     rows = thinned(member.dataset.train, 1000)
     x, y = member.dataset.x[rows], member.dataset.y[rows, 0]
-    predicted = outputs(predict(rows), member.scaling, member.settings.train.loss == "logistic")[:, 0]
+    predicted = member.scaling.outputs(predict(rows), member.settings.train.loss == "logistic")[:, 0]
     figure = Figure(figsize=(4.5, 3.2), dpi=90)
     axes = figure.add_axes((0.17, 0.16, 0.8, 0.8))
     if x.shape[1] == 1:

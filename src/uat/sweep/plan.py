@@ -1,8 +1,10 @@
 """Dividing trials into packs."""
 
+import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from uat.models.network import Network
 from uat.sweep.cost import cost, values
 from uat.sweep.trials import Trial
 from uat.training.backend import uses_kernel
@@ -13,6 +15,8 @@ _PACKS_PER_WORKER = 8
 """Enough that the workers finish at about the same time."""
 _SMALLEST_SHARE = 0.05
 """Seconds. Splitting finer than this only adds overhead."""
+_TORCH_SHARE = 10.0
+"""Seconds. A shorter stack is not worth splitting."""
 _MOST_VALUES = 2**25
 """Rows times columns that one pack may stage."""
 _WORTH_SHARING = 10**5
@@ -41,7 +45,11 @@ def plan(trials: Sequence[Trial], device: str, workers: int) -> list[Plan]:
     """Packs, the costliest first."""
     groups: dict[tuple[object, ...], list[tuple[Trial, float]]] = {}
     for trial in trials:
-        key = shared_settings(trial.settings) if "optim.name" in trial.keys else (trial.settings.model.name,)
+        key: tuple[object, ...] = (trial.settings.model.name,)
+        if "optim.name" in trial.keys:
+            # Torch stacks networks of one architecture. On the CPU it gains nothing from sharing a pack with others.
+            stacked = None if _on_kernel(trial, device) or device != "cpu" else trial.design
+            key = (*shared_settings(trial.settings), stacked, trial.name if _moody(trial) else "")
         groups.setdefault((id(trial.source), *key), []).append((trial, cost(trial)))
     total = sum(each for group in groups.values() for _, each in group)
     plans: list[Plan] = []
@@ -52,16 +60,32 @@ def plan(trials: Sequence[Trial], device: str, workers: int) -> list[Plan]:
         elif "optim.name" not in group[0][0].keys:
             group.sort(key=lambda pair: pair[0].settings.data.seed or 0)
             plans += _split(group, _CLASSICAL_LIMITS, fine_share)
-        elif uses_kernel(settings.backend, device):
+        elif _on_kernel(group[0][0], device):
             # Like sizes go together, unless the data are so large that sharing them matters more.
             large = values(group[0][0]) > _WORTH_SHARING
             group.sort(key=lambda pair: (large * pair[0].settings.seed, -pair[1], pair[0].settings.seed))
             plans += _split(group, _KERNEL_LIMITS, fine_share)
         else:
-            # Torch stacks neighbours with one architecture, and gains from every one that it can stack.
-            group.sort(key=lambda pair: (-pair[1], repr(pair[0].design)))
-            plans += _split(group, _TORCH_LIMITS, total / workers / min(workers, 2))
+            plans += _split(_with_torch_overhead(group), _TORCH_LIMITS, max(3 * total / workers, _TORCH_SHARE))
     return sorted(plans, key=lambda each: -sum(each.costs))
+
+
+def _on_kernel(trial: Trial, device: str) -> bool:
+    return isinstance(trial.design, Network) and uses_kernel(trial.design, trial.settings.backend, device)
+
+
+def _moody(trial: Trial) -> bool:
+    return isinstance(trial.design, Network) and trial.design.moody
+
+
+def _with_torch_overhead(group: list[tuple[Trial, float]]) -> list[tuple[Trial, float]]:
+    """Architectures together, and each step's fixed cost shared among those that are stacked."""
+    alike = collections.Counter(trial.design for trial, _ in group)
+    steps, order = group[0][0].settings.train.steps or 0, {design: index for index, design in enumerate(alike)}
+    return sorted(
+        ((trial, 3 * each + 5e-4 * steps / alike[trial.design]) for trial, each in group),
+        key=lambda pair: order[pair[0].design],
+    )
 
 
 def _split(group: list[tuple[Trial, float]], limits: _Limits, share: float) -> Iterator[Plan]:

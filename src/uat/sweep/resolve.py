@@ -5,6 +5,7 @@ from typing import Any
 
 from uat.data.catalogue import TARGETS
 from uat.errors import choose
+from uat.models.architecture import ACTIVATIONS, is_import_path
 from uat.models.constructed import construction_keys
 from uat.models.families import FAMILIES
 from uat.settings import Settings, by_key
@@ -34,6 +35,10 @@ def resolve(settings: Settings) -> dict[str, Any]:
     if settings.target.test_path:
         filled["data.test_fraction"] = None
     filled["model.depth"] = settings.model.depth or 2
+    if "model.activation" in keys and is_import_path(settings.model.activation):
+        keys.append("model.activation_args")
+    elif settings.model.activation in ACTIVATIONS and ACTIVATIONS[settings.model.activation].gated:
+        filled["model.gated"] = False  # it is so already
     if settings.model.name == "construction" or (settings.model.init == "construction" and "model.init" in keys):
         chosen = construction_keys(settings)
         keys, filled = [*keys, *chosen], filled | chosen

@@ -26,7 +26,10 @@ def run_sweep(sweep: Sweep, folder: Path) -> list[Record]:
     records |= {trial.name: destination.skip(trial) for trial in sweep.trials if trial.obstacle}
 
     if todo := [trial for trial in sweep.trials if trial.name not in records]:
+        _simulate(todo)
         workers = options.workers or (usable_cores() if destination.device == "cpu" else 1)
+        if any("__main__" in f"{trial.settings.model.activation}{trial.settings.model.factory}" for trial in todo):
+            workers = 1  # no other process can import what a notebook defines
         plans = plan(todo, destination.device, workers)
         work = sum(sum(each.costs) for each in plans)
         progress = Progress(f"Training on {destination.device}", work, len(todo), options.progress)
@@ -36,6 +39,15 @@ def run_sweep(sweep: Sweep, folder: Path) -> list[Record]:
         finally:
             progress.close(complete=len(records) == len(sweep.trials))
     return [records[trial.name] for trial in sweep.trials]
+
+
+def _simulate(trials: list[Trial]) -> None:
+    """Fill the cache with the values of the user's functions, so that their errors come before any training."""
+    for source, data in dict.fromkeys(
+        (trial.source, trial.settings.data) for trial in trials if trial.settings.target.fn
+    ):
+        assert source
+        source.draw(data)
 
 
 def _finished(trial: Trial, folder: Path) -> Record | None:

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uat.data.dataset import Dataset, Scaling, chunks
+from uat.data.dataset import chunks
+from uat.data.logs import from_logs
+from uat.models.classical.base import Task
 
 Predict = Callable[[np.ndarray], np.ndarray]
 """Row numbers -> the model's raw outputs for those rows, as (rows, outputs)."""
 
-
-def outputs(raw: np.ndarray, scaling: Scaling, logistic: bool) -> np.ndarray:
-    """Raw outputs as values of the target; under the logistic loss, as probabilities."""
-    return np.exp(-np.logaddexp(0, -raw)) if logistic else scaling.unscale_y(raw)
+_MOST_OUTPUTS = 64
+"""Up to so many, each output gets scores of its own."""
 
 
 def _rms(errors: np.ndarray) -> float:
@@ -21,19 +21,34 @@ def _rms(errors: np.ndarray) -> float:
     return unit * math.sqrt(np.square(errors / unit).mean()) if unit else 0.0
 
 
-def score(predict: Predict, dataset: Dataset, scaling: Scaling, logistic: bool) -> dict[str, float]:
-    scores = {}
-    for split, rows in (("train", dataset.train), ("val", dataset.val), ("test", dataset.test)):
+def _errors(predicted: np.ndarray, true: np.ndarray, held_out: bool) -> dict[str, float]:
+    """Relative errors are by each point's own true value, so there are none if one of those is 0."""
+    errors = predicted - true
+    found = {"rmse": _rms(errors)}
+    if held_out:
+        found["max_error"] = float(np.abs(errors).max())
+        if true.all():
+            found |= {"relative_error": _rms(errors / true), "max_relative_error": float(np.abs(errors / true).max())}
+    return found
+
+
+def score(predict: Predict, task: Task) -> dict[str, float]:
+    data, outputs, scores = task.dataset, task.source.outputs, dict[str, float]()
+    for split, rows in (("train", data.train), ("val", data.val), ("test", data.test)):
         if not len(rows):
             continue
-        raw, y = np.concatenate([predict(chunk) for chunk in chunks(rows)]), dataset.y[rows]
-        predicted = outputs(raw, scaling, logistic)
-        scores[f"{split}_rmse"] = _rms(predicted - y)
-        if split != "train":
-            scores[f"{split}_max_error"] = float(np.abs(predicted - y).max())
-        if split == "test" and dataset.clean is not None:
-            scores["test_clean_rmse"] = _rms(predicted - dataset.clean[rows])
-        if logistic:
-            scores[f"{split}_log_loss"] = float((np.logaddexp(0, raw) - raw * y).mean())
-            scores[f"{split}_accuracy"] = float(((raw > 0) == (y > 0.5)).mean())
+        raw, true = np.concatenate([predict(chunk) for chunk in chunks(rows)]), from_logs(data.y[rows], outputs)
+        predicted = from_logs(task.scaling.outputs(raw, task.logistic), outputs)
+        found = _errors(predicted, true, split != "train")
+        if split == "test" and data.clean is not None:
+            found["clean_rmse"] = _rms(predicted - from_logs(data.clean[rows], outputs))
+        if task.logistic:
+            right = (raw > 0) == (true > 0.5)
+            found |= {"log_loss": float((np.logaddexp(0, raw) - raw * true).mean()), "accuracy": float(right.mean())}
+            found["balanced_accuracy"] = float(np.mean([right[true == label].mean() for label in np.unique(true)]))
+        if 1 < len(outputs) <= _MOST_OUTPUTS:
+            for index, column in enumerate(outputs):
+                mine = _errors(predicted[:, index], true[:, index], split != "train")
+                found |= {f"{name}_{column.name}": value for name, value in mine.items()}
+        scores |= {f"{split}_{name}": value for name, value in found.items()}
     return scores

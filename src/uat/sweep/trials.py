@@ -10,12 +10,15 @@ from typing import Any
 
 import msgspec
 
+from uat import usercode
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, Source
 from uat.errors import InfeasibleError, UatError
+from uat.models.architecture import is_import_path
 from uat.models.families import FAMILIES, Design, size_model
-from uat.records.record import FINGERPRINT, target_label
-from uat.settings import OPTION_KEYS, Options, Settings, by_key, nest, parse
+from uat.models.network import Network
+from uat.records.record import CODE, FINGERPRINT, target_label
+from uat.settings import OPTION_KEYS, ModelSettings, Options, Settings, by_key, nest, parse
 from uat.sweep.resolve import OVERRULED, pick, resolve
 from uat.training.methods import METHODS
 
@@ -46,12 +49,13 @@ class Trial:
     design: Design | None = None
     obstacle: str = ""
     """Why it is skipped, if it is."""
+    code_hash: str = ""
 
     @property
     def applicable(self) -> dict[str, Any]:
         """All that determines its result."""
-        files = {FINGERPRINT: self.source.fingerprint} if self.source and self.source.fingerprint else {}
-        return pick(by_key(self.settings), self.keys) | files
+        files = {FINGERPRINT: self.source and self.source.fingerprint, CODE: self.code_hash}
+        return pick(by_key(self.settings), self.keys) | {key: value for key, value in files.items() if value}
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,11 @@ def _check(settings: Settings, source: Source, design: Design) -> None:
     _, val, _ = source.sizes(settings.data)
     FAMILIES[settings.model.name].check(design, settings, source)
     METHODS[settings.optim.name].check(design.params)
+    if isinstance(design, Network) and design.moody and not METHODS[settings.optim.name].fused:
+        raise InfeasibleError(
+            f"{design.label} has dropout or batch statistics, so its loss is no fixed function "
+            f"for optim={settings.optim.name} to search. Use optim=adam."
+        )
     if settings.train.patience and not val:
         raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
     if settings.train.loss == "logistic" and settings.train.goal:
@@ -80,6 +89,12 @@ def _check(settings: Settings, source: Source, design: Design) -> None:
     if settings.train.loss == "logistic" and (settings.data.noise or not source.binary):
         cause = "data.noise is not 0" if source.binary else "the output has other values, or only one"
         raise InfeasibleError(f"train.loss=logistic needs two classes, or a target of zeros and ones, but {cause}.")
+
+
+def code_hash(model: ModelSettings) -> str:
+    """A hash of the user's own activation or factory, if the model has one."""
+    path = model.factory or (model.activation if is_import_path(model.activation) else None)
+    return usercode.fingerprint(path) if path else ""
 
 
 def _model_label(name: str, design: Design | None) -> str:
@@ -93,20 +108,21 @@ class _Freezer:
 
     def __init__(self) -> None:
         self._open, self._size = functools.cache(open_target), functools.cache(size_model)
+        self._code = functools.cache(code_hash)
         self.trials: dict[str, Trial] = {}
 
     def add(self, job: Job, applicable: dict[str, Any]) -> Trial:
         """Returns the earlier trial if the job is the same as one."""
         parsed = msgspec.convert(nest(applicable), Settings)
         settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
-        source, design, obstacle = None, None, ""
+        source, design, obstacle, code = None, None, "", self._code(settings.model)
         try:
             source = self._open(Request.of(settings))
             design = self._size(settings.model, source)
             _check(settings, source, design)
         except InfeasibleError as error:
             design, obstacle = None, str(error)
-        trial = Trial("", job, settings, _interned(tuple(applicable)), source, design, obstacle)
+        trial = Trial("", job, settings, _interned(tuple(applicable)), source, design, obstacle, code)
         identity = hashlib.sha256(msgspec.json.encode(trial.applicable, order="sorted")).hexdigest()[:12]
         words = target_label(applicable), _model_label(settings.model.name, design), applicable.get("optim.name")
         label = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", "-".join(filter(None, words)))[:80]
@@ -130,7 +146,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
         for key in job.typed & flat.keys():
             values.setdefault(key, set()).add(flat[key])
             honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
-            if honoured or flat[key] is False or flat[key] in (None, "auto"):
+            if honoured or flat[key] is False or flat[key] in (None, "auto", "none"):
                 used.add(key)
         names.append(freezer.add(job, applicable).name)
 

@@ -10,6 +10,7 @@ from uat.records.record import Record
 from uat.sweep.fitting import fit_pack
 from uat.sweep.outcomes import Destination
 from uat.sweep.plan import Plan
+from uat.usercode import own_traceback
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def run_pack(plan: Plan, destination: Destination, notify: Notify) -> list[Recor
         left = [index for index, trial in enumerate(plan.trials) if trial.name not in done]
         if len(plan.trials) == 1:
             trial, reason = plan.trials[0], f"{type(error).__name__}: {error}"
-            notify(Update(plan.costs[0], 1, f"{trial.name} failed. {reason}"))
+            notify(Update(plan.costs[0], 1, f"{trial.name} failed. {own_traceback(error) or reason}"))
             return [destination.fail(trial, reason, traceback.format_exc())]
         for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
             part = Plan([plan.trials[index] for index in half], [plan.costs[index] for index in half])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uat.models.network import Network
 from uat.training.pack import Pack
 from uat.training.rules import Rule
 
@@ -44,7 +45,7 @@ class Backend(ABC):
         """Each member's mean loss, NaN for those not live. `differentiate` also fills `gradients`."""
 
     @abstractmethod
-    def descend(self, points: Points, live: np.ndarray, rule: Rule, coefficients: Any) -> None:
+    def descend(self, points: Points, live: np.ndarray, rule: Rule, coefficients: Any, step: int) -> None:
         """Take one step. `coefficients` is (members, k), already placed."""
 
     @abstractmethod
@@ -65,6 +66,13 @@ class Backend(ABC):
     def set_weights(self, member: int, weights: np.ndarray) -> None:
         self.state[0, self.pack.span(member)] = self.place(weights)
 
+    def fixed(self, member: int) -> dict[str, np.ndarray]:
+        """A copy of a member's buffers and frozen parameters. Batch normalisation changes some as it trains."""
+        return {}
+
+    def set_fixed(self, member: int, arrays: dict[str, np.ndarray]) -> None:
+        assert not arrays
+
     def stage_for(self, member: int, rows: np.ndarray) -> Points:
         """Stage rows of one member's data set, and none for the other feeds."""
         feed = self.pack.feed_of[member]
@@ -74,7 +82,7 @@ class Backend(ABC):
 
 
 def open_backend(pack: Pack, device: str) -> Backend:
-    if uses_kernel(pack.settings.backend, device):
+    if all(uses_kernel(member.net, member.settings.backend, device) for member in pack.members):
         from uat.training.kernel.backend import KernelBackend
 
         return KernelBackend(pack)
@@ -83,5 +91,5 @@ def open_backend(pack: Pack, device: str) -> Backend:
     return TorchBackend(pack, device)
 
 
-def uses_kernel(backend: str, device: str) -> bool:
-    return backend == "auto" and device == "cpu"
+def uses_kernel(net: Network, backend: str, device: str) -> bool:
+    return net.plain and backend == "auto" and device == "cpu"

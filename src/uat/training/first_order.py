@@ -45,8 +45,10 @@ class FirstOrder(Optimizer):
             last = min(first + _STEPS_AT_A_TIME, stop)
             each = [_coefficients(self._formulas, optim, first, last, self._total) for optim in self._distinct]
             table = self.backend.place(np.stack(each, axis=1)[:, self._which])
-            for points, coefficients in zip(self.batches.between(first, last), table, strict=True):
-                descend(points, live, rule, coefficients)
+            for step, points, coefficients in zip(
+                range(first, last), self.batches.between(first, last), table, strict=True
+            ):
+                descend(points, live, rule, coefficients, step)
         return {}
 
     def dial(self, step: int) -> np.ndarray:

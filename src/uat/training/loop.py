@@ -75,6 +75,7 @@ class Training:
         self._best_loss = np.full(len(members), np.inf)
         self.best_step = np.zeros(len(members), np.int64)
         self._best_weights = np.zeros(pack.size, pack.dtype)
+        self._best_fixed: dict[int, dict[str, np.ndarray]] = {}
 
     def advance(self) -> Observation:
         """Train up to the next logging point. The first call only observes the initial weights."""
@@ -94,6 +95,8 @@ class Training:
         for member in np.flatnonzero(self._keeps_best & (val < self._best_loss)).tolist():
             self._best_loss[member], self.best_step[member] = val[member], stop
             self._best_weights[self.pack.span(member)] = self.backend.weights(member)
+            if self.pack.members[member].net.moody:
+                self._best_fixed[member] = self.backend.fixed(member)
 
         least = self._least_loss[int(stop > 0.75 * train.steps)]
         np.fmin(least, np.where(self.has_val, val, loss) if train.batch_size else loss, out=least)
@@ -119,6 +122,7 @@ class Training:
     def result(self, member: int) -> np.ndarray:
         """The weights to save: under early stopping, those with the best validation loss."""
         if np.isfinite(self._best_loss[member]):
+            self.backend.set_fixed(member, self._best_fixed.get(member, {}))
             return self._best_weights[self.pack.span(member)].copy()
         return self.backend.weights(member)
 

@@ -1,13 +1,13 @@
 """A pack: the networks that train together, and the data that they share."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from uat.data.dataset import Dataset, Scaling
-from uat.models.architecture import Architecture
+from uat.models.network import Network
 from uat.settings import Settings
 
 ALIGN = 64
@@ -17,11 +17,13 @@ ALIGN = 64
 @dataclass(frozen=True)
 class Member:
     settings: Settings
-    net: Architecture
+    net: Network
     dataset: Dataset
     scaling: Scaling
     start: np.ndarray
     """Its initial weights."""
+    fixed: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Its buffers and frozen parameters."""
 
 
 def shared_settings(settings: Settings) -> tuple[object, ...]:
@@ -42,7 +44,7 @@ class Pack:
         self.settings = members[0].settings
         self.dtype = np.dtype(self.settings.dtype)
         self.logistic = self.settings.train.loss == "logistic"
-        padded = [-(-member.net.params // ALIGN) * ALIGN for member in members]
+        padded = [-(-member.net.trained // ALIGN) * ALIGN for member in members]
         *self.starts, self.size = itertools.accumulate(padded, initial=0)
 
         keys = [(id(member.dataset), member.settings.seed) for member in members]
@@ -59,7 +61,7 @@ class Pack:
 
     def span(self, member: int) -> slice:
         """Where a member's weights are."""
-        return slice(self.starts[member], self.starts[member] + self.members[member].net.params)
+        return slice(self.starts[member], self.starts[member] + self.members[member].net.trained)
 
     def select(self, rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """Turn each feed's own row numbers into a padded table of rows of `x` and `y`, and their counts."""

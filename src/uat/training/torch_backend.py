@@ -1,7 +1,6 @@
 """The back end for any module on any device, and the reference that the kernel is tested against."""
 
 import contextlib
-import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from uat.models.mlp import Hidden
+from uat.models.survey import seeded
 from uat.training.backend import Backend
 from uat.training.pack import Pack
 from uat.training.rules import Rule
+from uat.training.stack import Stack
 
 _VALUES_AT_A_TIME = 2**25
 """Rows are taken in slices, so that a stack's activations number about this many at most."""
@@ -29,29 +30,14 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class _Stack:
+class _Group:
     """Neighbouring members with one architecture. Their weights are the rows of one matrix."""
 
-    members: range
-    module: nn.Module
-    state: Tensor  # (3, members, params)
-    gradients: Tensor  # (members, params)
+    members: slice
+    stack: Stack
+    state: Tensor  # (3, members, trained)
+    gradients: Tensor  # (members, trained)
     feeds: Tensor
-    units: int
-
-    @functools.cached_property
-    def _shapes(self) -> dict[str, torch.Size]:
-        return {name: parameter.shape for name, parameter in self.module.named_parameters()}
-
-    def call(self, weights: Tensor, x: Tensor) -> Tensor:
-        """(params,), (rows, inputs) -> (rows, outputs)"""
-        parts = weights.split([shape.numel() for shape in self._shapes.values()])
-        named = {name: part.view(shape) for (name, shape), part in zip(self._shapes.items(), parts, strict=True)}
-        return torch.func.functional_call(self.module, named, x)
-
-    def call_each(self, weights: Tensor, x: Tensor) -> Tensor:
-        """(members, params), (members, rows, inputs) -> (members, rows, outputs)"""
-        return self.call(weights[0], x[0])[None] if len(weights) == 1 else torch.vmap(self.call)(weights, x)
 
 
 class TorchBackend(Backend):
@@ -59,31 +45,25 @@ class TorchBackend(Backend):
 
     def __init__(self, pack: Pack, device: str) -> None:
         super().__init__(pack)
-        self._like: dict[str, Any] = {
-            "device": torch.device(device),
-            "dtype": getattr(torch, pack.dtype.name),
-        }
-        self.state = torch.zeros(3, pack.size, **self._like)
-        self.gradients = torch.zeros(pack.size, **self._like)
-        self._stacks = []
-        bounds = [*pack.starts, pack.size]
-        for net, group in itertools.groupby(range(len(pack.members)), lambda member: pack.members[member].net):
-            first, *rest = group
-            members = range(first, first + 1 + len(rest))
-            span = slice(bounds[members.start], bounds[members.stop])
+        self.state = torch.zeros(3, pack.size, device=device, dtype=getattr(torch, pack.dtype.name))
+        self.gradients = self.state.new_zeros(pack.size)
+        self._groups, bounds, first = list[_Group](), [*pack.starts, pack.size], 0
+        for net, alike in itertools.groupby(pack.members, lambda member: member.net):
+            members = slice(first, first := first + len(list(alike)))
             state, gradients = (
-                array[..., span].unflatten(-1, (len(members), -1))[..., : net.params]
+                array[..., bounds[members.start] : bounds[first]].unflatten(-1, (first - members.start, -1))[
+                    ..., : net.trained
+                ]
                 for array in (self.state, self.gradients)
             )
             feeds = torch.as_tensor(pack.feed_of[members], device=device)
-            module = net.build().to(**self._like)
-            self._stacks.append(_Stack(members, module, state, gradients, feeds, sum(net.widths) + net.inputs))
+            self._groups.append(_Group(members, Stack(pack.members[members], self.state), state, gradients, feeds))
 
     def read(self, array: Tensor) -> np.ndarray:
         return array.detach().to("cpu", copy=True).numpy()
 
     def place(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, **self._like)
+        return self.state.new_tensor(array)
 
     def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Batch | None = None) -> Batch:
         pack = self.pack
@@ -94,58 +74,83 @@ class TorchBackend(Backend):
         return Batch(x.contiguous(), y.contiguous(), self.place(share), counts)
 
     def losses(self, points: Batch, live: np.ndarray, differentiate: bool = False) -> np.ndarray:
-        losses = torch.full((len(self.pack.members),), torch.nan, **self._like)
-        for stack, chosen in self._live_stacks(live):
-            mine = losses[stack.members.start : stack.members.stop]
-            mine[chosen] = self._evaluate(stack, chosen, points, differentiate)
+        losses = self.state.new_full((len(self.pack.members),), torch.nan)
+        for group, chosen in self._live_groups(live):
+            losses[group.members][chosen] = self._evaluate(group, chosen, points, differentiate)
         return self.read(losses).astype(np.float64)
 
-    def descend(self, points: Batch, live: np.ndarray, rule: Rule, coefficients: Tensor) -> None:
-        for stack, chosen in self._live_stacks(live):
-            self._evaluate(stack, chosen, points, differentiate=True)
-            mine = coefficients[stack.members.start : stack.members.stop][chosen].T[..., None]
-            w, m, v = stack.state[:, chosen]
-            stack.state[:, chosen] = torch.stack(rule(w, stack.gradients[chosen], m, v, mine))
+    def descend(self, points: Batch, live: np.ndarray, rule: Rule, coefficients: Tensor, step: int) -> None:
+        for group, chosen in self._live_groups(live):
+            with self._training_mode(group, step):
+                self._evaluate(group, chosen, points, differentiate=True)
+            w, m, v = group.state[:, chosen]
+            after = rule(w, group.gradients[chosen], m, v, coefficients[group.members][chosen].T[..., None])
+            for part, values in zip(group.state, after, strict=True):
+                part[chosen] = values
 
     def predict(self, member: int, weights: np.ndarray, points: Batch) -> np.ndarray:
-        feed = self.pack.feed_of[member]
-        predicted = self._stack_of(member).call(self.place(weights), points.x[feed, : points.counts[feed]])
-        return self.read(predicted).astype(np.float64)
+        stack, fixed, x = self._alone(member, points)
+        return self.read(stack.call(self.place(weights), fixed, x)).astype(np.float64)
 
     def units(self, member: int, weights: np.ndarray, points: Batch) -> list[np.ndarray]:
         seen: list[np.ndarray] = []
         with contextlib.ExitStack() as hooks:
-            for layer in self._stack_of(member).module.modules():
+            for layer in self._group_of(member).stack.module.modules():
                 if isinstance(layer, Hidden):
                     hooks.enter_context(layer.register_forward_hook(lambda _, __, out: seen.append(self.read(out))))
             self.predict(member, weights, points)
         return [values.astype(np.float64) for values in seen]
 
     def jacobian(self, member: int, weights: np.ndarray, points: Batch, output: int) -> Tensor:
-        feed, call = self.pack.feed_of[member], self._stack_of(member).call
-        of_one_row = torch.func.grad(lambda own, row: call(own, row[None])[0, output])
-        return torch.vmap(of_one_row, in_dims=(None, 0))(self.place(weights), points.x[feed, : points.counts[feed]]).T
+        stack, fixed, x = self._alone(member, points)
+        return stack.jacobian(self.place(weights), fixed, x, output)
 
-    def _stack_of(self, member: int) -> _Stack:
-        return next(stack for stack in self._stacks if member in stack.members)
+    def fixed(self, member: int) -> dict[str, np.ndarray]:
+        group = self._group_of(member)
+        return {name: self.read(part) for name, part in group.stack.fixed_of(member - group.members.start).items()}
 
-    def _live_stacks(self, live: np.ndarray) -> Iterator[tuple[_Stack, Any]]:
-        """Each stack with live members, and an index that picks them."""
-        for stack in self._stacks:
-            mine = live[(live >= stack.members.start) & (live < stack.members.stop)] - stack.members.start
-            if len(mine) == len(stack.members):
-                yield stack, slice(None)
+    def set_fixed(self, member: int, arrays: dict[str, np.ndarray]) -> None:
+        group = self._group_of(member)
+        for name, array in arrays.items():
+            group.stack.fixed[name][member - group.members.start] = torch.tensor(array)
+
+    def _group_of(self, member: int) -> _Group:
+        return next(group for group in self._groups if member < group.members.stop)
+
+    def _alone(self, member: int, points: Batch) -> tuple[Stack, dict[str, Tensor], Tensor]:
+        group, feed = self._group_of(member), self.pack.feed_of[member]
+        return group.stack, group.stack.fixed_of(member - group.members.start), points.x[feed, : points.counts[feed]]
+
+    def _live_groups(self, live: np.ndarray) -> Iterator[tuple[_Group, Any]]:
+        """Each group with live members, and an index that picks them."""
+        for group in self._groups:
+            mine = live[(live >= group.members.start) & (live < group.members.stop)] - group.members.start
+            if len(mine) == len(group.feeds):
+                yield group, slice(None)
             elif len(mine):
-                yield stack, torch.as_tensor(mine, device=self.state.device)
+                yield group, torch.as_tensor(mine, device=self.state.device)
 
-    def _evaluate(self, stack: _Stack, chosen: Any, points: Batch, differentiate: bool) -> Tensor:
-        weights = stack.state[0, chosen].detach().requires_grad_(differentiate)
-        feeds, total = stack.feeds[chosen], weights.new_zeros(len(weights))
-        size = max(1, _VALUES_AT_A_TIME // (len(weights) * stack.units))
+    @contextlib.contextmanager
+    def _training_mode(self, group: _Group, step: int) -> Iterator[None]:
+        """Turn dropout and batch statistics on. A network that has them is alone in its pack."""
+        if not group.stack.net.moody:
+            yield
+            return
+        with seeded(self.pack.settings.seed, 5, step):
+            group.stack.module.train()
+            yield
+            group.stack.module.eval()
+
+    def _evaluate(self, group: _Group, chosen: Any, points: Batch, differentiate: bool) -> Tensor:
+        weights, net = group.state[0, chosen].detach().requires_grad_(differentiate), group.stack.net
+        feeds, fixed, total = group.feeds[chosen], group.stack.fixed_of(chosen), weights.new_zeros(len(weights))
+        size = max(2, _VALUES_AT_A_TIME // (len(weights) * (sum(net.widths) + net.inputs)))
         for start in range(0, points.x.shape[1], size):
-            x, y, share = (array[:, start : start + size][feeds] for array in (points.x, points.y, points.share))
+            x, y, share = (
+                array[:, start : start + size].index_select(0, feeds) for array in (points.x, points.y, points.share)
+            )
             with torch.set_grad_enabled(differentiate):
-                z = stack.call_each(weights, x)
+                z = group.stack.call_each(weights, fixed, x)
                 if self.pack.logistic:
                     terms = nn.functional.binary_cross_entropy_with_logits(z, y, reduction="none")
                 else:
@@ -155,5 +160,5 @@ class TorchBackend(Backend):
                     losses.sum().backward()
             total += losses.detach()
         if weights.grad is not None:
-            stack.gradients[chosen] = weights.grad
+            group.gradients[chosen] = weights.grad
         return total

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from uat.data import logs
 from uat.data.dataset import Column, Request, thinned
 from uat.data.tables.cells import read_cells
 from uat.data.tables.columns import Read, encode, named_inputs, read_as, read_output, usable_inputs
 from uat.data.tables.values import Values
 from uat.errors import UatError
+from uat.settings import listed
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,13 @@ def _describe(columns: Sequence[Column]) -> str:
     return ", ".join(f"{column.name!r}{levels(column)}" for column in columns[:60]) + more
 
 
-def read_table(paths: Sequence[Path], x: list[str], y: list[str], group: list[str], request: Request) -> Table:
+def read_table(paths: Sequence[Path], request: Request) -> Table:
     target = request.target
+    x, y, group = (list(listed(names)) for names in (target.x, target.y, request.group))
     values = _open(paths[0], [*x, *y], target.sheet, target.decimal)
     if not y:
         raise UatError(f"Set target.y to the output column. {paths[0]} has {', '.join(map(repr, values.names[:60]))}.")
-    x, y, group = ([values.find(name) for name in names] for names in (x, y, group))
+    x, y, group, log = ([values.find(name) for name in names] for names in (x, y, group, request.log))
     label = group if len(group) == 1 else []  # one column names the group; several describe it, and may be inputs
     if twice := [name for name in x + y if (x + y).count(name) > 1]:
         raise UatError(f"The column {twice[0]!r} is named twice in target.x and target.y.")
@@ -97,7 +100,10 @@ def read_table(paths: Sequence[Path], x: list[str], y: list[str], group: list[st
     notes += [f"Left out: {reasons}. target.x chooses the inputs."] * bool(reasons)
     all_x, all_y = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     groups = encode(labels, rows)
-    return Table(*columns, all_x, all_y, len(rows), groups, notes)
+    fitted_in, fitted_out = logs.marked(*columns, log)
+    return Table(
+        fitted_in, fitted_out, logs.to_logs(all_x, fitted_in), logs.to_logs(all_y, fitted_out), len(rows), groups, notes
+    )
 
 
 def read_inputs(path: Path, columns: Sequence[Column], sheet: str | None, decimal: str | None) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A table as a target."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,10 +69,6 @@ class TableTarget:
         return train, val, own_test if len(own_test) else test
 
 
-def _listed(value: str | Sequence[str] | None) -> list[str]:
-    return [value] if isinstance(value, str) else list(value or ())
-
-
 def open_table(request: Request) -> TableTarget:
     # Arrow is loaded only here: workers receive the arrays.
     import pyarrow
@@ -84,7 +79,7 @@ def open_table(request: Request) -> TableTarget:
     if not target.path:
         raise UatError("target=table needs target.path, the file, and target.y, its output column.")
     paths = [Path(path).expanduser() for path in (target.path, target.test_path) if path]
-    table = read_table(paths, _listed(target.x), _listed(target.y), _listed(request.group), request)
+    table = read_table(paths, request)
     pyarrow.default_memory_pool().release_unused()
     if len(table.x) > MAX_ROWS:
         raise UatError(f"The table has {len(table.x):,} rows; the limit is {MAX_ROWS:,}.")

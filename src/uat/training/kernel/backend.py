@@ -2,9 +2,11 @@
 
 import itertools
 import math
+from typing import cast
 
 import numpy as np
 
+from uat.models.architecture import Architecture
 from uat.training.backend import Backend
 from uat.training.kernel import entries
 from uat.training.kernel.passes import FUNCTIONS, SIZES
@@ -28,12 +30,12 @@ class KernelBackend(Backend):
 
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack)
-        nets = [member.net for member in pack.members]
+        nets = self._nets = [cast(Architecture, member.net) for member in pack.members]
         self._layouts = np.zeros((len(nets), SIZES + max(len(net.widths) for net in nets) + 2), np.int64)
         for layout, net, start, feed in zip(self._layouts, nets, pack.starts, pack.feed_of, strict=True):
             head = (
                 start,
-                net.params,
+                net.trained,
                 feed,
                 FUNCTIONS.index(net.unit.function),
                 1 + net.unit.gated,
@@ -67,17 +69,17 @@ class KernelBackend(Backend):
         self._evaluate(points, live, losses, self.gradients if differentiate else self._no_gradients)
         return losses
 
-    def descend(self, points: Tiles, live: np.ndarray, rule: Rule, coefficients: np.ndarray) -> None:
+    def descend(self, points: Tiles, live: np.ndarray, rule: Rule, coefficients: np.ndarray, step: int) -> None:
         self._evaluate(points, live, self._no_losses, self.gradients)
         entries.UPDATES[rule](self._layouts, live, self.state, self.gradients, coefficients)
 
     def predict(self, member: int, weights: np.ndarray, points: Tiles) -> np.ndarray:
-        net = self.pack.members[member].net
+        net = self._nets[member]
         first = (2 + net.unit.gated) * sum(net.widths)
         return self._read_rows(member, weights, points, np.arange(first, first + net.outputs))
 
     def units(self, member: int, weights: np.ndarray, points: Tiles) -> list[np.ndarray]:
-        net = self.pack.members[member].net
+        net = self._nets[member]
         before = list(itertools.accumulate(net.widths, initial=0))
         rows = [(2 + net.unit.gated) * done + np.arange(width) for done, width in zip(before, net.widths, strict=False)]
         return np.split(self._read_rows(member, weights, points, np.concatenate(rows)), before[1:-1], axis=1)

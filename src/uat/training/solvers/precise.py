@@ -65,7 +65,7 @@ class Precise(msgspec.Struct, tag=True):
         self.stage += 1
         problem.prior, w = _prior(problem, self.stage), self.w
         self.value = self.to_beat = problem.value_and_gradient(w)[0]
-        if self.stage > 2 and max(problem.member.net.widths) <= DENSE_PARAMS:
+        if self.stage > 2:
             w = move_a_unit(problem, w, np.random.default_rng([problem.member.settings.seed, 4, self.stage]))
         self.solver = _solver(problem, self.stage).start(problem, w)
         self.recent = [self.solver.value]
@@ -73,7 +73,7 @@ class Precise(msgspec.Struct, tag=True):
 
 def _solver(problem: Problem, stage: int) -> type[LevenbergMarquardt | Projection | Broyden | LBFGS]:
     net = problem.member.net
-    if net.params > DENSE_PARAMS:
+    if net.trained > DENSE_PARAMS:
         return LBFGS
     if not stage:
         return LevenbergMarquardt

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.special
 
 from uat.data.dataset import CHUNK, chunks, thinned
+from uat.models.architecture import Architecture
 from uat.training.backend import Backend, Points
 
 _JACOBIAN_VALUES = 2**23
@@ -71,14 +72,15 @@ class Problem:
     @cached_property
     def linear(self) -> np.ndarray:
         """The indices of a set of weights in which the loss is quadratic. Under the logistic loss there are none."""
-        net, mask = self.member.net, np.zeros(self.member.net.params, bool)
-        *_, last_weight, last_bias, output_weight, output_bias = net.unpack(mask).values()
-        output_bias[:] = True
-        if net.unit.gated and net.outputs == 1:  # the partners are then the larger such set
-            last_weight[net.widths[-1] :] = last_bias[net.widths[-1] :] = True
-        else:
-            output_weight[:] = True
-        return np.flatnonzero(mask & (not self._logistic))
+        net, mask = self.member.net, np.zeros(self.member.net.trained, bool)
+        if isinstance(net, Architecture) and not self._logistic:
+            parts, last = net.unpack(mask), f"hidden.{len(net.widths) - 1}.linear"
+            parts["output.bias"][:] = True
+            if net.unit.gated and net.outputs == 1:  # the partners are then the larger such set
+                parts[f"{last}.weight"][net.widths[-1] :] = parts[f"{last}.bias"][net.widths[-1] :] = True
+            else:
+                parts["output.weight"][:] = True
+        return np.flatnonzero(mask)
 
     def inspect(self, w: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """On a sample of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
@@ -94,7 +96,7 @@ class Problem:
 
     @cached_property
     def _chunks(self) -> list[tuple[slice, Points]]:
-        size = min(max(_JACOBIAN_VALUES // self.member.net.params, 256), CHUNK)
+        size = min(max(_JACOBIAN_VALUES // self.member.net.trained, 256), CHUNK)
         return [
             (slice(number * size, (number + 1) * size), self._backend.stage_for(self._index, rows))
             for number, rows in enumerate(chunks(self.member.dataset.train, size))

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from uat.models.architecture import Architecture
+from uat.training.solvers.limits import DENSE_PARAMS
 from uat.training.solvers.problem import Problem
 
 
@@ -9,12 +11,17 @@ def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np
     """New weights in which one unit of a random layer starts again, bending at a badly fitted row.
 
     The unit is one that its neighbours can best stand in for, and they take over its part by least squares.
-    So the network's function changes little, and not at all if the unit was dead.
+    So the network's function changes little, and not at all if the unit was dead. A network whose layers
+    are not simply in series is left as it is.
     """
-    net, (layers, misfit) = problem.member.net, problem.inspect(w)
-    w = w.copy()
+    net = problem.member.net
+    if not (isinstance(net, Architecture) and net.sequential and max(net.widths) <= DENSE_PARAMS):
+        return w
+    w, (layers, misfit) = w.copy(), problem.inspect(w)
     layer = int(rng.choice(len(net.widths), p=np.divide(net.widths, sum(net.widths))))
-    incoming, bias, outgoing, next_bias = list(net.unpack(w).values())[2 * layer : 2 * layer + 4]
+    incoming, bias, outgoing, next_bias = map(
+        net.unpack(w).__getitem__, list(net.linear_shapes)[2 * layer : 2 * layer + 4]
+    )
     below, units = layers[layer : layer + 2]
 
     means = units.mean(axis=0)

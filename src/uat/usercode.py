@@ -1,0 +1,146 @@
+"""Importing the user's own code, and knowing when it has changed."""
+
+import ast
+import contextlib
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uat.errors import UatError, nearest
+
+_LIBRARIES = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent
+
+_imported: dict[str, tuple[Path, bytes]] = {}
+"""The file and hash of each of the user's modules, as this process last saw it."""
+
+
+def _is_library(path: Path) -> bool:
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return installed or any(path.resolve().is_relative_to(root) for root in _LIBRARIES)
+
+
+@contextlib.contextmanager
+def blamed_on_user(what: str) -> Iterator[None]:
+    """Report an exception with the part of its traceback that starts in the user's files."""
+    try:
+        yield
+    except UatError:
+        raise
+    except Exception as error:
+        raise UatError(
+            f"{what} raised an exception.\n{own_traceback(error) or traceback.format_exception_only(error)[-1].strip()}"
+        ) from error
+
+
+def own_traceback(error: BaseException) -> str:
+    """Empty if none of the user's code was running."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        index
+        for index, frame in enumerate(frames)
+        if not frame.filename.startswith("<frozen") and not _is_library(Path(frame.filename))
+    ]
+    if not own and not isinstance(error, SyntaxError):
+        return ""
+    shown = (
+        traceback.format_list([frame for frame in frames[own[0] :] if not frame.filename.startswith("<frozen")])
+        if own
+        else []
+    )
+    return "".join(["Traceback (most recent call last):\n", *shown, *traceback.format_exception_only(error)]).strip()
+
+
+def _split(path: str) -> tuple[str, str]:
+    module, _, name = path.replace(":", ".").rpartition(".")
+    if not all(part.isidentifier() for part in (*module.split("."), name)):
+        raise UatError(f"{path!r} is not an import path. For Snake in myact.py, write myact.Snake.")
+    return module, name
+
+
+def _find(module: str) -> list[tuple[str, Path]]:
+    """The files that importing a module runs, found without running any. The current folder comes first."""
+    found, places, parts = [], [str(Path.cwd()), *sys.path], module.split(".")
+    for count in range(1, len(parts) + 1):
+        name = ".".join(parts[:count])
+        # By its last part alone, as a namespace package's own spec would look for its imported parent.
+        spec = importlib.machinery.PathFinder.find_spec(parts[count - 1], places)
+        if spec is None:
+            break
+        if spec.origin:
+            found.append((name, Path(spec.origin)))
+        places = list(spec.submodule_search_locations or ())
+    return found
+
+
+def _sources(module: str) -> dict[str, Path]:
+    """The module's file, and every file that it imports, directly or not, from its own folder or the current one."""
+    files, todo = dict(_find(module)[-1:]), _find(module)
+    roots, seen = [Path.cwd(), *(path.parents[path.stem == "__init__"] for _, path in todo[:1])], set()
+    while todo:
+        name, path = todo.pop()
+        if name in seen or _is_library(path) or path.suffix != ".py" or not any(map(path.is_relative_to, roots)):
+            continue
+        seen.add(name)
+        files[name], package = path, name if path.stem == "__init__" else name.rpartition(".")[0]
+        with contextlib.suppress(SyntaxError, ValueError, ImportError):  # importing it will tell the user
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                if isinstance(node, ast.Import):
+                    todo += [pair for alias in node.names for pair in _find(alias.name)]
+                elif isinstance(node, ast.ImportFrom):
+                    base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                    todo += [pair for alias in node.names for pair in _find(f"{base}.{alias.name}")]
+    return files
+
+
+def fingerprint(path: str) -> str:
+    """A hash of the code behind an import path. Modules that have changed are dropped, to be imported anew."""
+    module, _ = _split(path)
+    if module == "__main__":
+        try:
+            return hashlib.sha256(inspect.getsource(load(path)).encode()).hexdigest()[:16]
+        except (OSError, TypeError):
+            raise UatError(
+                f"The source of {path} cannot be read, so a change would go unnoticed. Put it in a file."
+            ) from None
+    importlib.invalidate_caches()
+    now = {name: (file, hashlib.sha256(file.read_bytes()).digest()) for name, file in _sources(module).items()}
+    own = {name: state for name, state in now.items() if not _is_library(state[0])}
+    if any(_imported.get(name) != state for name, state in own.items()):
+        for name, (file, _) in own.items():
+            sys.modules.pop(name, None)
+            # Python would trust its compiled copy after an edit of the same length within the same second.
+            with contextlib.suppress(OSError):
+                Path(importlib.util.cache_from_source(str(file))).unlink()
+        _imported.update(own)
+    return hashlib.sha256(b"".join(digest for _, (_, digest) in sorted(now.items()))).hexdigest()[:16]
+
+
+def load(path: str) -> Any:
+    """The object at an import path, looked for in the current folder too."""
+    module, name = _split(path)
+    folder = str(Path.cwd())
+    if module not in sys.modules:
+        if not _find(module) and not importlib.util.find_spec(module.partition(".")[0]):
+            raise UatError(f"Cannot import {path}: there is no module {module!r} in {folder} or among those installed.")
+        sys.path.insert(0, folder)
+        try:
+            with blamed_on_user(f"Importing {module}"):
+                importlib.import_module(module)
+        finally:
+            # Last, where it serves the user's later imports and hides no library from ours.
+            sys.path.remove(folder)
+            sys.path += [folder] * (folder not in sys.path)
+    found = sys.modules[module]
+    if not callable(getattr(found, name, None)):
+        names = [each for each in vars(found) if not each.startswith("_") and callable(getattr(found, each))]
+        raise UatError(
+            f"{getattr(found, '__file__', module)} has no class or function {name!r}. {nearest(name, names)}"
+        )
+    return getattr(found, name)
