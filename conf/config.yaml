@@ -24,6 +24,7 @@ hydra:
     app_name: uat train
     template: |-
       usage: uat train [key=value ...]         one trial
+             uat train study=NAME              a shipped study, or your own
              uat train -m [key=a,b,c ...]      a sweep over every combination
 
       example: uat train -m target=runge model.depth=1,2,4 model.params=100,300 'seed=range(3)'

@@ -1,5 +1,6 @@
 """Running trials from Python."""
 
+import shlex
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -10,15 +11,14 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 
-from uat.config.compose import Composer
+from uat.config.command import Command
 from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
-from uat.config.overrides import expand, protect
+from uat.config.overrides import protect
+from uat.config.studies import take_study
 from uat.errors import UatError
+from uat.records.study import study_in
 from uat.records.table import rows, write_results
-from uat.report.write import write_report
-from uat.sweep.run import run_sweep
-from uat.sweep.trials import freeze
 
 
 def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
@@ -33,14 +33,19 @@ def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
         raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
     setup_globals()
     loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
-    composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))
+    typed = [text for text in overrides if text not in ("-m", "--multirun")]
+    study, size, rest = take_study(typed)
+    command, folder = Command(shlex.join(["uat", "train", "-m", *typed]), study, size), Path(out).expanduser()
     with plain_errors():
-        jobs = expand([protect(text) for text in overrides if text not in ("-m", "--multirun")], loader)
-        sweep = freeze(map(composer.job, jobs))
-    folder = Path(out).expanduser()
-    mine = {record.trial for record in run_sweep(sweep, folder)}
+        jobs = command.jobs(list(map(protect, rest)), loader)
+        sweep = command.freeze(
+            jobs, loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN), whole=True
+        )
+    mine = {record.trial for record in command.run(sweep, folder)}
     records = write_results(folder)
     if sweep.options.report:
-        write_report(records, folder)
+        from uat.report.write import write_report
+
+        write_report(records, folder, sweep.options.tune, study_in(folder))
     table = pd.DataFrame([row for row in rows(records) if row["trial"] in mine])
     return table.where(table.notna(), float("nan")).infer_objects()

@@ -17,6 +17,7 @@ MAX_ROWS = 50_000_000
 MAX_PARAMS = 100_000_000
 MAX_DEPTH = 1000
 MAX_DEGREE = 1000
+SIZE_KEYS = ("model.width", "model.params", "model.degree", "model.knots", "model.trees")
 ARGUMENT_KEYS = ("model.activation_args", "model.factory_args")
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -56,6 +57,8 @@ class DataSettings:
     sampling: Literal["uniform", "sobol", "grid"] = "uniform"
     seed: Seed | None = None
     log: str | tuple[str, ...] | None = None
+    beyond: Annotated[float, Meta(ge=0, le=100)] | None = None
+    nudge: float | None = None
     val_fraction: Fraction = 0.15
     test_fraction: Fraction = 0.15
     split: Literal["auto", "random", "group", "ordered"] = "auto"
@@ -135,6 +138,7 @@ class Options:
     device: str = "auto"
     workers: Count | None = None
     report: bool = True
+    tune: tuple[str, ...] = ("optim.lr", "optim.weight_decay", "model.weight_decay")
     progress: bool = True
 
 
@@ -145,7 +149,7 @@ def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def defaults() -> dict[str, Any]:
     """The whole configuration, as plain containers."""
-    return msgspec.json.decode(msgspec.json.encode(Settings())) | msgspec.to_builtins(Options())
+    return msgspec.json.decode(msgspec.json.encode(Settings())) | msgspec.json.decode(msgspec.json.encode(Options()))
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
@@ -196,9 +200,28 @@ def unknown_key(key: str) -> UatError:
     return UatError(f"Unknown key {key!r}. {hint.partition(' Choose')[0]} `uat train --help` lists the keys.")
 
 
+def check_tune(keys: list[str]) -> list[str]:
+    for key in keys:
+        if key not in _SETTING_KEYS:
+            raise unknown_key(key)
+        if key.startswith(("target.", "data.")) or key in (
+            "seed",
+            "train.loss",
+            "model.name",
+            *SIZE_KEYS,
+            "model.depth",
+        ):
+            raise UatError(
+                f"tune cannot hold {key}: it sets the problem, the seed or the size, which the report compares."
+            )
+    return keys
+
+
 def parse(config: Mapping[str, Any]) -> tuple[Settings, Options]:
     """Check a composed configuration and freeze it."""
     flat = flatten(config)
+    if isinstance(flat.get("tune"), str | None):
+        config = nest(flat := flat | {"tune": listed(flat.get("tune"))})
     for key in ARGUMENT_KEYS:
         if flat.get(key) is not None:
             if not isinstance(flat[key], Mapping):

@@ -59,7 +59,12 @@ def test_every_target_has_a_config_file():
 
 
 @pytest.mark.parametrize(
-    "name", [name for name in choices("target") if name not in ("formula", "teacher", "table", "python")]
+    "name",
+    [
+        name
+        for name in choices("target")
+        if name not in ("formula", "teacher", "table", "python", "diabetes", "breast_cancer")
+    ],
 )
 def test_catalogue_values(name):
     data = draw(name, n_train=20, n_val=0, n_test=0)

@@ -1,5 +1,6 @@
 """A launcher that trains its whole batch of jobs together."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ class FusedLauncher(Launcher):
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         """Hydra's own sweepers and searching ones call this, once for each batch."""
         setup_globals()
-        sweep = self.command.freeze(job_overrides, self.loader, self.config, whole=False)
+        sweep = self.command.freeze(
+            job_overrides, self.loader, functools.partial(self.loader.load_sweep_config, self.config), whole=False
+        )
         values = self.command.objectives(sweep, Path(self.config.hydra.sweep.dir))
         return [
             JobReturn(overrides=list(overrides), status=JobStatus.COMPLETED, _return_value=value)

@@ -1,5 +1,6 @@
 """A grid sweeper that checks the whole sweep first, without composing each job from scratch."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ class FusedSweeper(Sweeper):
         setup_globals()
         loader, folder = self.hydra_context.config_loader, Path(self.config.hydra.sweep.dir)
         jobs = self.command.jobs([*(f"{key}={value}" for key, value in self.params.items()), *arguments], loader)
-        sweep = self.command.freeze(jobs, loader, self.config, whole=True)
+        sweep = self.command.freeze(jobs, loader, functools.partial(loader.load_sweep_config, self.config), whole=True)
         if self.config.hydra.runtime.choices["hydra/launcher"] == "fused":
             self.command.run(sweep, folder)
             return

@@ -8,6 +8,8 @@ from uat.errors import UatError, choose
 
 COMMANDS = {
     "train": "run one trial, or a sweep with -m",
+    "report": "rebuild the report from saved results, or compare several sweeps",
+    "board": "TensorBoard on a sweep, with a curve for each architecture",
     "inspect": "a page about one fitted model: its fit, units, pieces and structure",
     "export": "a model that runs without uat: torch, ONNX or a formula",
     "predict": "predictions of a trial's model for a table of inputs, as CSV",

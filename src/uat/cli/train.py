@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+import textwrap
 from pathlib import Path
 
 import hydra
@@ -11,14 +12,22 @@ from uat.config.command import Command
 from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
 from uat.config.overrides import protect
+from uat.config.studies import take_study
+from uat.records.study import study_in
 from uat.records.table import RESULTS, write_results
 from uat.report.summary import summary
-from uat.report.write import write_report
 
 
 def main(arguments: list[str]) -> int:
-    command = Command()
-    sys.argv = ["uat train", *map(protect, arguments)]
+    study, size, rest = take_study(arguments)
+    command = Command(shlex.join(["uat", "train", *arguments]), study, size)
+    implied = ["-m"] * bool(study and not {"-m", "--multirun", "-c", "--cfg", "-i", "--info"} & set(rest))
+    # Hydra takes its overrides in one run, so the flags go before them.
+    sys.argv = [
+        "uat train",
+        *implied,
+        *map(protect, sorted(rest, key=lambda each: ("=" in each or each[:1] == "~") and each[0] != "-")),
+    ]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and Hydra does not print them
     with plain_errors():
         hydra.main(config_path=str(config_dir()), config_name=CONFIG_NAME, version_base="1.3")(command)()
@@ -30,12 +39,22 @@ def main(arguments: list[str]) -> int:
     folder = command.folder.relative_to(Path.cwd()) if command.folder.is_relative_to(Path.cwd()) else command.folder
     records = write_results(folder)
     mine = [record for record in records if record.trial in command.trials]
-    print(f"\n{summary(mine)}\n")
+    print(f"\n{summary(mine, command.options.tune)}\n")
     places = {"Trial": folder / mine[0].trial} if len(mine) == 1 else {}
     places["Results"] = folder / RESULTS
     if command.options.report:
-        places |= write_report(records, folder)
+        from uat.report.write import write_report
+
+        written = write_report(records, folder, command.options.tune, study_in(folder))
+        places |= {"Plot": written.figures[0]} if written.figures else {}
+        places["Report"] = written.page
+        if len(records) > 1:
+            print(
+                *(textwrap.fill(sentence, 110, subsequent_indent="  ") for sentence in written.sentences),
+                sep="\n",
+                end="\n\n",
+            )
     for name, path in places.items():
         print(f"{name + ':':<13}{path}")
-    print(f"TensorBoard: tensorboard --logdir {shlex.quote(str(folder))}")
+    print(f"TensorBoard: uat board {shlex.quote(str(folder))}")
     return 1 if any(record.status == "failed" for record in mine) else 0

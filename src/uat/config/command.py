@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hydra.core.config_loader import ConfigLoader
@@ -12,8 +12,10 @@ from omegaconf import DictConfig
 
 from uat.config.compose import Composer, make_job, plain
 from uat.config.overrides import expand
+from uat.config.studies import find_study, study_jobs
 from uat.errors import UatError
 from uat.records.record import Record
+from uat.records.study import Study
 from uat.records.table import write_results
 from uat.settings import Options
 from uat.sweep.run import run_sweep
@@ -23,11 +25,14 @@ from uat.sweep.trials import Sweep, freeze
 class Command:
     """Remembers where the results went and which are its own, for the summary at the end."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: str, study: str | None = None, size: str | None = None) -> None:
+        """`text` is the command as the user would type it."""
+        self.text, self._study_name, self._size = text, study, size
+        self.study: Study | None = None
         self.folder: Path | None = None
         self.options = Options()
         self.trials: set[str] = set()
-        self.refusal: Exception | None = None
+        self.refusal: BaseException | None = None
         """What stopped a single run. Raised through Hydra, it would gain a second message."""
 
     def __call__(self, config: DictConfig) -> float:
@@ -49,11 +54,19 @@ class Command:
             return math.inf
 
     def jobs(self, arguments: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
-        return expand(arguments, loader)
+        if not self._study_name:
+            return expand(arguments, loader)
+        self.study = find_study(self._study_name, loader)
+        return study_jobs(self.study, self._size, arguments, loader)
 
-    def freeze(self, jobs: Sequence[Sequence[str]], loader: ConfigLoader, master: DictConfig, whole: bool) -> Sweep:
-        composer = Composer(loader, lambda overrides: loader.load_sweep_config(master, overrides))
-        return freeze(map(composer.job, jobs), whole)
+    def freeze(
+        self,
+        jobs: Sequence[Sequence[str]],
+        loader: ConfigLoader,
+        compose: Callable[[list[str]], DictConfig],
+        whole: bool,
+    ) -> Sweep:
+        return freeze(map(Composer(loader, compose).job, jobs), whole)
 
     def expect(self, sweep: Sweep, folder: Path) -> None:
         """Note a sweep that this process or, under another launcher, some other one is about to run."""
@@ -62,14 +75,9 @@ class Command:
 
     def run(self, sweep: Sweep, folder: Path) -> list[Record]:
         self.expect(sweep, folder)
-        return run_sweep(sweep, folder)
+        return run_sweep(sweep, folder, self.text, self.study)
 
     def objectives(self, sweep: Sweep, folder: Path) -> list[float]:
         """Run the sweep, and return a value for each of the jobs that it was frozen from."""
-        by_name = {record.trial: objective(record) for record in self.run(sweep, folder)}
-        return [by_name[name] for name in sweep.trial_of_job]
-
-
-def objective(record: Record) -> float:
-    value = record.results.get("val_rmse")
-    return float(value) if value is not None else math.inf
+        by_name = {record.trial: record.results.get("val_rmse") for record in self.run(sweep, folder)}
+        return [math.inf if (value := by_name.get(name)) is None else float(value) for name in sweep.trial_of_job]

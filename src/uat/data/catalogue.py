@@ -12,11 +12,14 @@ from uat.data.dataset import Request, Source
 from uat.data.formula import Formula
 from uat.data.functions import Box, Function, FunctionTarget, parse_domain
 from uat.data.simulator import Simulator
-from uat.data.tables.source import open_table
+from uat.data.tables.source import open_bundled, open_table
 from uat.errors import InfeasibleError, UatError, choose
 from uat.settings import TargetSettings
 
 _SAMPLING = ("data.n_train", "data.n_val", "data.n_test", "data.noise", "data.sampling", "data.seed", "data.log")
+_FREE = (*_SAMPLING, "target.domain", "data.beyond", "data.nudge")
+"""For functions that cost nothing to evaluate."""
+_SPLITTING = ("data.val_fraction", "data.test_fraction", "data.split", "data.seed")
 _CENTRED, _UNIT, _TURN = (-1.0, 1.0), (0.0, 1.0), (0.0, 2 * math.pi)
 
 
@@ -39,7 +42,7 @@ def _on_domain(request: Request, function: Function, box: Box) -> FunctionTarget
 
 
 def _fixed(text: str, *box: tuple[float, float]) -> Target:
-    return Target((*_SAMPLING, "target.domain"), lambda request: _on_domain(request, Formula(text), box))
+    return Target(_FREE, lambda request: _on_domain(request, Formula(text), box))
 
 
 def _family(
@@ -57,7 +60,7 @@ def _family(
             raise InfeasibleError(f"{target.name} needs target.dim of at least {least}.")
         return _on_domain(request, functools.partial(function, target), (interval,) * (target.dim or inputs))
 
-    return Target((*_SAMPLING, "target.domain", *keys), open_target)
+    return Target((*_FREE, *keys), open_target)
 
 
 def _typed(request: Request) -> FunctionTarget:
@@ -118,15 +121,17 @@ def _teacher(target: TargetSettings, x: np.ndarray) -> np.ndarray:
 
 
 TARGETS = {
-    "formula": Target((*_SAMPLING, "target.domain", "target.expr"), _typed),
+    "formula": Target((*_FREE, "target.expr"), _typed),
     "python": Target((*_SAMPLING, "target.domain", "target.fn"), _simulated),
     "table": Target(
         (
             *("target.path", "target.x", "target.y", "target.test_path", "target.sheet", "target.decimal"),
-            *("data.val_fraction", "data.test_fraction", "data.split", "data.group", "data.seed", "data.log"),
+            *(*_SPLITTING, "data.group", "data.log"),
         ),
         open_table,
     ),
+    "diabetes": Target(_SPLITTING, open_bundled),
+    "breast_cancer": Target(_SPLITTING, open_bundled),
     "line": _fixed("2*x + 1", _CENTRED),
     "hinge": _fixed("relu(x)", _CENTRED),
     "parabola": _fixed("x^2", _CENTRED),

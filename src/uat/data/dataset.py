@@ -28,6 +28,8 @@ class Dataset:
     test: np.ndarray
     clean: np.ndarray | None = None
     """`y` before noise was added to it."""
+    beyond: np.ndarray | None = None
+    """Rows without noise from a box larger than the domain. For one input they are evenly spaced."""
 
     @cached_property
     def extent(self) -> np.ndarray:

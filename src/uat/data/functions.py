@@ -15,6 +15,7 @@ from uat.settings import Bound, DataSettings
 
 MAX_VALUES = 500_000_000
 """Rows times columns of one sample: 4 GB."""
+_WIDE_POINTS = 401
 
 Box = tuple[tuple[float, float], ...]
 Function = Callable[[np.ndarray], np.ndarray]
@@ -104,12 +105,29 @@ class FunctionTarget:
         """Each split and its noise has its own random stream, so the size of one never moves the others."""
         x, streams = self._points(data)
         sizes = self.sizes(data)
-        y = clean = self.evaluate(x)
-        if data.noise:
-            noise = [rng.standard_normal((size, y.shape[1])) for rng, size in zip(streams, sizes, strict=True)]
-            y = clean + data.noise * np.concatenate(noise)
+        clean = self.evaluate(x)
+        noise = [
+            rng.standard_normal((size, clean.shape[1])) for rng, size in zip(streams, sizes, strict=True) if data.noise
+        ]
+        y = clean + data.noise * np.concatenate(noise) if noise else clean.copy()
         train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
-        return Dataset(x, y, train, val, test, clean if data.noise else None)
+        if data.nudge:
+            y[np.argsort(x[train, 0])[len(train) // 2]] += data.nudge
+        if data.beyond is None:
+            return Dataset(x, y, train, val, test, clean if data.noise else None)
+        unit = _unit_points("grid" if len(self.box) == 1 else "uniform", streams[2], _WIDE_POINTS, len(self.box))
+        low, high = np.array(self.box).T
+        wide = low + (unit * (1 + 2 * data.beyond) - data.beyond) * (high - low)
+        true = self.truth(wide)
+        x, y, clean = map(np.concatenate, ((x, wide), (y, true), (clean, true)))
+        return Dataset(x, y, train, val, test, clean if data.noise else None, np.arange(sum(sizes), len(x)))
+
+    def truth(self, x: np.ndarray) -> np.ndarray:
+        """Like `evaluate`, but for any points: NaN where the function is not finite."""
+        with np.errstate(all="ignore"):
+            y = self.function(logs.from_logs(x, self.inputs))
+            y = np.where(logs.mask(self.outputs), np.log(y), y)
+        return np.where(np.isfinite(y), y, np.nan)
 
     def _points(self, data: DataSettings) -> tuple[np.ndarray, list[np.random.Generator]]:
         streams = [np.random.default_rng([data.seed or 0, 0, split]) for split in range(3)]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from uat.data import logs
 from uat.data.catalogue import open_target
 from uat.data.dataset import Dataset, Request, Source, chunks, value_names
 from uat.data.functions import FunctionTarget
@@ -91,7 +90,4 @@ class Subject:
         """The target without noise, NaN where it is not finite. None for a table or a simulator."""
         if not isinstance(self.source, FunctionTarget) or self.source.fingerprint:
             return None
-        with np.errstate(all="ignore"):
-            y = self.source.function(logs.from_logs(x, self.source.inputs))
-            y = np.where(logs.mask(self.source.outputs), np.log(y), y)
-        return np.where(np.isfinite(y), y, np.nan)
+        return self.source.truth(x)

@@ -17,6 +17,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams import metadata, plugin_data_pb2
 
 EVENTS = "events.out.tfevents.0.uat"
+_MIXED = ("model.width",)
+"""A number in one trial and a list in another. The HParams tab needs one type for each key."""
 
 
 def _checksum(content: bytes) -> bytes:
@@ -32,14 +34,17 @@ def _framed(event: Event) -> bytes:
 
 
 class EventLog:
-    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool]) -> None:
-        """The first flush starts the file afresh. Across a sweep each key in `hparams` must keep one type."""
+    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool] | None) -> None:
+        """The first flush starts the file afresh."""
         self.path = folder / EVENTS
         self._mode = "wb"
         self._pending = [_framed(Event(wall_time=time.time(), file_version="brain.Event:2"))]
+        if hparams is None:
+            return
         start = plugin_data_pb2.SessionStartInfo(group_name=folder.name, start_time_secs=time.time())
         fields = {bool: "bool_value", str: "string_value"}
         for key, value in hparams.items():
+            value = str(value) if key in _MIXED else value
             setattr(start.hparams[key], fields.get(type(value), "number_value"), value)
         about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(session_start_info=start))
         self._add(0, tag=metadata.SESSION_START_INFO_TAG, metadata=about)
@@ -63,6 +68,19 @@ class EventLog:
     def image(self, tag: str, step: int, png: bytes) -> None:
         width, height = struct.unpack(">II", png[16:24])
         self._add(step, tag=tag, image={"width": width, "height": height, "encoded_image_string": png})
+
+    def bands(self, charts: Mapping[str, Sequence[str]]) -> None:
+        """Lay out the Custom Scalars tab: each chart has the tags of a low end, a line and a high end."""
+        from tensorboard.plugins.custom_scalar import layout_pb2
+        from tensorboard.plugins.custom_scalar import metadata as about
+
+        drawn = [
+            {"title": title, "margin": {"series": [dict(zip(("lower", "value", "upper"), tags, strict=True))]}}
+            for title, tags in charts.items()
+        ]
+        layout = layout_pb2.Layout(category=[{"title": "Median and band over seeds", "chart": drawn}])
+        tensor = {"dtype": "DT_STRING", "string_val": [layout.SerializeToString()]}
+        self._add(0, tag=about.CONFIG_SUMMARY_TAG, metadata=about.create_summary_metadata(), tensor=tensor)
 
     def flush(self) -> None:
         with self.path.open(self._mode) as file:

@@ -1,6 +1,6 @@
 """What is known about one finished trial."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -31,6 +31,16 @@ class Curve(msgspec.Struct, frozen=True):
     val: list[float | None] = []
 
 
+class Profile(msgspec.Struct, frozen=True):
+    """A fit of one input, inside and beyond the domain."""
+
+    x: Sequence[float]
+    fit: Sequence[float | None]
+    truth: Sequence[float | None]
+    data_x: Sequence[float]
+    data_y: Sequence[float]
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     trial: str
@@ -41,6 +51,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     settings: dict[str, Any]
     """The settings that apply to it, by dotted key."""
     swept: list[str] = []
+    tune: list[str] = []
+    command: str = ""
     inputs: tuple[Column, ...] = ()
     outputs: tuple[Column, ...] = ()
     notes: tuple[str, ...] = ()
@@ -49,11 +61,14 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """How many rows were for training, validation and test."""
     extent: list[list[float]] = []
     """The lower ends of the inputs' training range, and the upper ones."""
+    spread: float = 1.0
+    """The largest standard deviation of an output over the training rows."""
     design: dict[str, Any] = {}
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}
     """Sizes, scores and costs, by column name."""
     curve: Curve = Curve()
+    profile: Profile | None = None
     weights_crc32c: int | None = None
     environment: dict[str, str] = {}
 

@@ -108,3 +108,26 @@ def read_records(folder: Path) -> tuple[list[Record], list[str]]:
         except DamagedError as error:
             damaged.append(str(error))
     return records, damaged
+
+
+def gather(folders: Sequence[Path]) -> tuple[list[Record], list[str]]:
+    """The trials in several sweeps, each once, and what a reader should know of those that are missing."""
+    found: dict[str, Record] = {}
+    problems = []
+    for folder in folders:
+        records, damaged = ([read_record(folder)], []) if (folder / RECORD).is_file() else read_records(folder)
+        if not records:
+            raise UatError(
+                damaged[0]
+                if damaged
+                else f"{folder} {'holds no finished trial' if folder.is_dir() else 'is not there'}."
+            )
+        if waiting := sum(1 for _ in folder.glob("*/.hydra")) - len(records) - len(damaged):
+            damaged += [f"{waiting:,} trials in {folder} have begun but not finished."] * (waiting > 0)
+        problems += damaged
+        for record in records:
+            found.setdefault(
+                record.trial,
+                msgspec.structs.replace(record, trial=str(folder / record.trial)) if len(folders) > 1 else record,
+            )
+    return list(found.values()), problems

@@ -1,87 +1,234 @@
-"""Arranging records for comparison: a panel for each problem, a series for each kind of model, a point a size."""
+"""Arranging records for comparison: a panel for each problem, a series for each kind of model, a point a size.
+
+Nothing is averaged over but the seed, and every choice here is made on validation error.
+"""
 
 import math
-import statistics
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from uat.records.record import FINGERPRINT, Record, target_label
-from uat.records.table import cell, swept_keys
+import numpy as np
 
-TUNED = ("optim.lr", "optim.weight_decay", "model.weight_decay")
-_SIZE_KEYS = ("model.width", "model.params", "model.degree", "model.knots", "model.trees")
+from uat.records.record import CODE, FINGERPRINT, Record, target_label
+from uat.records.table import cell
+from uat.settings import SIZE_KEYS
+
+METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
+_COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
+_REPEATS = ("seed", "data.seed")
+_ONLY_LOGGING = ("train.log_weights", "train.log_fit")
+
+Key = tuple[tuple[str, Any], ...]
 
 
-@dataclass(frozen=True)
+def value(record: Record, column: str) -> float:
+    """A trial without that result, such as one that diverged, counts as infinitely bad."""
+    found = record.results.get(column)
+    return math.inf if found is None else float(found)
+
+
+def repeat_of(record: Record) -> tuple[int, int]:
+    return record.settings["seed"], record.settings.get("data.seed", 0)
+
+
+def best_by_repeat(records: Iterable[Record], column: str) -> dict[tuple[int, int], Record]:
+    """For each seed, the record that is lowest in a validation column."""
+    best: dict[tuple[int, int], Record] = {}
+    for record in sorted(records, key=lambda record: (repeat_of(record), value(record, column), record.trial)):
+        best.setdefault(repeat_of(record), record)
+    return best
+
+
+@dataclass(frozen=True, eq=False)
 class Point:
-    """One architecture, with the record that validation error picks for each seed."""
+    """One architecture."""
 
-    series: str
     name: str
-    params: int
-    records: list[Record]
+    metric: str
+    tried: list[Record]
 
-    def values(self, key: str) -> list[float]:
-        return [float(value) if (value := record.results.get(key)) is not None else math.inf for record in self.records]
+    @cached_property
+    def chosen(self) -> dict[tuple[int, int], Record]:
+        """For each seed, the best of the tuned settings."""
+        return best_by_repeat(self.tried, f"val_{self.metric}")
+
+    @cached_property
+    def params(self) -> int:
+        return round(self.median("params"))
+
+    def values(self, column: str) -> np.ndarray:
+        return np.array([value(record, column) for record in self.chosen.values()])
+
+    def median(self, column: str) -> float:
+        """The middle one, or the mean of the middle two."""
+        ordered = sorted(value(record, column) for record in self.chosen.values())
+        return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+
+    @cached_property
+    def val(self) -> float:
+        return self.median(f"val_{self.metric}")
+
+    @cached_property
+    def test(self) -> float:
+        return self.median(f"test_{self.metric}")
 
 
-@dataclass(frozen=True)
-class Panel:
-    title: str
+@dataclass(frozen=True, eq=False)
+class Series:
+    kind: str
+    """Its name without the depth. Series of one kind differ in depth alone."""
+    depth: int | None
     points: list[Point]
     """By rising parameter count."""
 
     @property
-    def validated(self) -> bool:
-        return "val_rmse" in self.points[0].records[0].results
+    def name(self) -> str:
+        first, *rest = self.kind.split(", ", 1)
+        return ", ".join([first, *[f"depth {self.depth}"] * bool(self.depth), *rest])
 
+    @property
+    def sample(self) -> Record:
+        return self.points[0].tried[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    title: str
+    metric: str
+    series: list[Series]
+    validated: bool
+
+    @cached_property
+    def points(self) -> list[Point]:
+        return sorted(
+            (point for series in self.series for point in series.points), key=lambda each: (each.params, each.val)
+        )
+
+    @cached_property
+    def records(self) -> list[Record]:
+        return [record for point in self.points for record in point.tried]
+
+    @cached_property
+    def sample(self) -> Record:
+        return next((record for record in self.records if record.status == "ok"), self.records[0])
+
+    @property
+    def metric_name(self) -> str:
+        return next(METRICS[name] for name, column in _COLUMNS.items() if column == self.metric)
+
+    @property
+    def overlap(self) -> float:
+        """Test rows over training rows if the seeds re-split one table, else 0."""
+        rows = self.sample.rows
+        return rows[2] / rows[0] if rows and "data.split" in self.sample.settings else 0.0
+
+    @cached_property
     def front(self) -> list[Point]:
         """The points whose median validation error is below that of every smaller one."""
-        front, best = list[Point](), math.inf
-        for point in sorted(self.points, key=lambda point: (point.params, statistics.median(point.values("val_rmse")))):
-            if (error := statistics.median(point.values("val_rmse"))) < best or not front:
+        front: list[Point] = []
+        for point in self.points:
+            if point.val < (front[-1].val if front else math.inf):
                 front.append(point)
-                best = error
         return front
 
+    def series_of(self, point: Point) -> Series:
+        return next(series for series in self.series if point in series.points)
 
-def _describe(record: Record, keys: Iterable[str]) -> list[str]:
-    return [f"{key.rpartition('.')[2]}={cell(record.settings[key])}" for key in keys if key in record.settings]
+
+def _key(settings: Mapping[str, Any], keys: Iterable[str]) -> Key:
+    return tuple((key, cell(settings[key])) for key in keys)
 
 
-def panels(records: Sequence[Record]) -> list[Panel]:
-    """Nothing that was swept is averaged over, except the seed."""
-    done = [record for record in records if record.status == "ok"]
-    swept = [key for key in swept_keys(records) if key != "data.seed"]
-    problem = [key for key in swept if key.startswith(("target.", "data.")) or key in ("train.loss", FINGERPRINT)]
-    several_optims = len({record.settings.get("optim.name") for record in done} - {None}) > 1
-    groups: dict[str, dict[tuple[str, str], dict[Any, list[Record]]]] = {}
-    for record in done:
-        settings, results = record.settings, record.results
-        named = ("model.activation", "model.depth", *_SIZE_KEYS, *(TUNED if "val_rmse" in results else ()))
-        extras = _describe(record, (key for key in swept if key not in problem and key not in named))
-        extras = [settings["optim.name"], *extras] if several_optims and "optim.name" in settings else extras
-        if "optim.name" in settings:
-            series = ", ".join([f"{results['activation']}, depth {results['depth']}", *extras])
-            name = ", ".join([f"{results['activation']} {results['width']} x {results['depth']}", *extras])
-        else:
-            series = ", ".join([settings["model.name"], *extras])
-            name = ", ".join(
-                [series, *(f"{key}={results[key]}" for key in ("degree", "knots", "width", "trees") if key in results)]
-            )
-        title = ", ".join([settings.get("target.expr") or target_label(settings), *_describe(record, problem)])
-        repeat = settings["seed"], settings.get("data.seed")
-        groups.setdefault(title, {}).setdefault((series, name), {}).setdefault(repeat, []).append(record)
-
-    def point(series: str, name: str, repeats: dict[Any, list[Record]]) -> Point:
-        chosen = [min(tried, key=lambda record: record.results.get("val_rmse") or 0.0) for tried in repeats.values()]
-        return Point(series, name, int(chosen[0].results["params"] or 0), chosen)
-
+def _differences(keys: Sequence[Key], peers: Sequence[Any]) -> list[list[str]]:
+    """For each key, the settings in which it differs from some other with the same entry in `peers`."""
+    groups: dict[Any, list[dict[str, Any]]] = {}
+    for key, peer in zip(keys, peers, strict=True):
+        groups.setdefault(peer, []).append(dict(key))
+    varied = {
+        peer: {name for name in set().union(*group) if len({each.get(name) for each in group}) > 1}
+        for peer, group in groups.items()
+    }
     return [
-        Panel(
-            title,
-            sorted((point(*key, repeats) for key, repeats in points.items()), key=lambda each: each.params),
-        )
-        for title, points in groups.items()
+        [_shown(name, value) for name, value in key if name in varied[peer]]
+        for key, peer in zip(keys, peers, strict=True)
     ]
+
+
+def _shown(key: str, value: Any) -> str:
+    name = {FINGERPRINT: "file", CODE: "code"}.get(key, key.rpartition(".")[2])
+    return name if value is True else f"{name}={value:g}" if isinstance(value, float) else f"{name}={str(value)[:60]}"
+
+
+def _is_problem(key: str) -> bool:
+    return key not in _REPEATS and (key.startswith(("target.", "data.")) or key in ("train.loss", FINGERPRINT))
+
+
+def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse") -> list[Panel]:
+    groups: dict[Key, list[Record]] = {}
+    for record in records:
+        if record.status != "skipped":
+            groups.setdefault(_key(record.settings, sorted(filter(_is_problem, record.settings))), []).append(record)
+    names = [dict(key).get("target.expr") or target_label(dict(key)) for key in groups]
+    titles = [", ".join([name, *more]) for name, more in zip(names, _differences(list(groups), names), strict=True)]
+    found = [_panel(title, mine, tune, _COLUMNS[metric]) for title, mine in zip(titles, groups.values(), strict=True)]
+    return sorted(found, key=lambda panel: natural(panel.title))
+
+
+def natural(text: str) -> list[Any]:
+    """A sort key under which 10 comes after 2."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
+
+
+def _describe(record: Record) -> tuple[str, int | None, str]:
+    """What kind of model it is, its depth if that sets it apart from its kind, and its size."""
+    settings, results = record.settings, record.results
+    model = settings["model.name"]
+    if "optim.name" in settings:
+        what = settings.get("model.factory") or settings.get("model.activation") or model
+        return what, settings["model.depth"], f"{results.get('width')} x {results.get('depth')}"
+    if model == "construction":
+        return (
+            f"{settings.get('model.construction', 'typed')} construction",
+            None,
+            f"{results.get('width')} x {results.get('depth')}",
+        )
+    sizes = (f"{key} {results[key]}" for key in ("degree", "knots", "width", "trees", "leaves") if key in results)
+    return model, None, "" if model == "linear" else " ".join(sizes)
+
+
+def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) -> Panel:
+    validated = any(f"val_{metric}" in record.results for record in records)
+    hidden = {
+        *SIZE_KEYS,
+        *_REPEATS,
+        *_ONLY_LOGGING,
+        "model.name",
+        "model.activation",
+        "model.factory",
+        "model.depth",
+        *(tune if validated else ()),
+    }
+    tuned_activation = validated and "model.activation" in tune
+    groups: dict[tuple[str, Key], dict[int | None, dict[str, list[Record]]]] = {}
+    for record in records:
+        (what, depth, size), settings = _describe(record), record.settings
+        rest = _key(settings, (key for key in settings if key not in hidden and not _is_problem(key)))
+        what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
+        groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)
+
+    optims = [dict(rest).get("optim.name") for _, rest in groups]
+    extras = _differences(
+        [rest for _, rest in groups], [(what, optim) for (what, _), optim in zip(groups, optims, strict=True)]
+    )
+    series = []
+    for ((what, _), depths), optim, more in zip(groups.items(), optims, extras, strict=True):
+        more = [optim, *more] if optim and len(set(optims) - {None}) > 1 else more
+        for depth, sizes in depths.items():
+            points = [Point(", ".join([f"{what} {size}".strip(), *more]), metric, mine) for size, mine in sizes.items()]
+            series.append(Series(", ".join([what, *more]), depth, sorted(points, key=lambda point: point.params)))
+    return Panel(
+        title, metric, sorted(series, key=lambda each: (each.depth is None, natural(each.kind), each.depth)), validated
+    )

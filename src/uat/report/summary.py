@@ -1,7 +1,6 @@
 """What the terminal shows when a sweep ends."""
 
 import collections
-import statistics
 from collections.abc import Sequence
 
 from uat.records.record import Record
@@ -17,44 +16,40 @@ def _aligned(table: Sequence[Sequence[str]]) -> str:
 
 
 def _best(panel: Panel) -> str:
-    shown = panel.points[:_SHOWN]
-    heading = f"{panel.title}: no validation rows, so nothing is ranked."
-    if panel.validated:
-        front = panel.front()
-        shown = (
-            [front[round(i * (len(front) - 1) / (_SHOWN - 1))] for i in range(_SHOWN)] if len(front) > _SHOWN else front
-        )
-        heading = f"{panel.title}: the architectures that beat every smaller one on validation error."
-    if len(panel.points) == 1:
-        heading = f"{panel.title}:"
-    columns = [
-        key for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy") if key in shown[0].records[0].results
-    ]
-    table = [
-        [
-            "architecture",
-            "params",
-            *(key.replace("_", " ").replace("rmse", "RMSE") for key in columns),
-            "seeds",
-        ]
-    ]
+    shown, heading = panel.points, "no validation rows, so nothing is ranked."
+    if panel.validated and len(panel.points) > _SHOWN:
+        shown, heading = panel.front, "those that beat every smaller architecture on validation error."
+    elif panel.validated:
+        heading = "* beats every smaller architecture on validation error."
+    if len(shown) > _SHOWN:
+        shown = [shown[round(index * (len(shown) - 1) / (_SHOWN - 1))] for index in range(_SHOWN)]
+    columns = [key for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy") if key in panel.sample.results]
+    table = [["architecture", "params", *(key.replace("_", " ").replace("rmse", "RMSE") for key in columns), "seeds"]]
     for point in shown:
-        medians = (f"{statistics.median(point.values(key)):.4g}" for key in columns)
-        table.append([point.name, f"{point.params:,}", *medians, str(len(point.records))])
-    return f"{heading}\n{_aligned(table)}"
-
-
-def summary(records: Sequence[Record]) -> str:
-    """Medians over seeds for the best architectures, then what did not end well."""
-    counts = collections.Counter(record.status for record in records)
-    tally = ", ".join(f"{count} {status}" for status, count in counts.most_common())
-    lines = [f"{len(records)} trial{'s' * (len(records) != 1)}: {tally}."]
-    for status in ("skipped", "diverged", "failed"):
-        first = {record.reason: record for record in reversed(records) if record.status == status}
-        listed = (
-            [record for record in records if record.status == status]
-            if status == "failed"
-            else list(first.values())[:3]
+        name = point.name + " *" * (heading[0] == "*" and len(shown) > 1 and point in panel.front)
+        table.append(
+            [name, f"{point.params:,}", *(f"{point.median(key):.4g}" for key in columns), str(len(point.chosen))]
         )
-        lines += [f"  {status}: {record.trial}: {record.reason}" for record in listed]
-    return "\n\n".join([*map(_best, panels(records)), "\n".join(lines)])
+    return f"{panel.title}:{f' {heading}' * (len(panel.points) > 1)}\n{_aligned(table)}"
+
+
+def tally(records: Sequence[Record]) -> list[str]:
+    """How many trials have each status, then every failure and a few of the other reasons."""
+    counts = collections.Counter(record.status for record in records)
+    lines = [
+        (
+            f"{len(records):,} trial{'s' * (len(records) != 1)}: "
+            f"{', '.join(f'{n:,} {status}' for status, n in counts.most_common())}."
+        )
+    ]
+    for status in ("skipped", "diverged", "failed"):
+        mine = [record for record in records if record.status == status]
+        listed = mine if status == "failed" else list({record.reason: record for record in mine}.values())[:3]
+        lines += [f"{status}: {record.trial}: {record.reason}" for record in listed]
+    return lines
+
+
+def summary(records: Sequence[Record], tune: Sequence[str]) -> str:
+    """Medians over seeds for the best architectures, then what did not end well."""
+    done = [panel for panel in panels(records, tune) if panel.sample.status == "ok"]
+    return "\n\n".join([*map(_best, done), "\n  ".join(tally(records))])

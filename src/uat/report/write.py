@@ -1,41 +1,195 @@
-"""The plot of test error against parameters."""
+"""The report: one page, with each figure also as PNG and PDF and each table as CSV."""
 
+import collections
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+from matplotlib.figure import Figure
 
 from uat.records.record import Record
 from uat.records.store import write_atomically
-from uat.report.groups import panels
-from uat.report.style import COLOURS, render
+from uat.records.study import Study
+from uat.records.table import to_csv
+from uat.report import figures, studies
+from uat.report.answers import answer, at_equal_size, exponent, one_layer, shared_sizes
+from uat.report.flags import flags
+from uat.report.groups import Panel, panels
+from uat.report.page import Page
+from uat.report.style import render
+from uat.report.summary import tally
 
-_MARKERS = "osD^v<>P"
+REPORT = "report.html"
+_PANELS_IN_FULL = 6
+"""With more problems than this, each gets only its main figure."""
+_MOST_ROWS = 300
 
 
-def write_report(records: Sequence[Record], folder: Path) -> dict[str, Path]:
-    """Returns what was written, by name."""
-    from matplotlib.figure import Figure
+@dataclass
+class Written:
+    page: Path
+    figures: list[Path] = field(default_factory=list)
+    sentences: list[str] = field(default_factory=list)
+    """The study's findings, or else the answers."""
 
-    shown = [panel for panel in panels(records) if "test_rmse" in panel.points[0].records[0].results]
-    if not shown:
-        return {}
-    columns = min(len(shown), 2)
-    figure = Figure(figsize=(8 * columns, 4.8 * math.ceil(len(shown) / columns)), layout="constrained")
-    for index, panel in enumerate(shown):
-        axes = figure.add_subplot(math.ceil(len(shown) / columns), columns, index + 1)
-        for number, series in enumerate(sorted({point.series for point in panel.points})):
-            points = [point for point in panel.points if point.series == series]
-            params = [point.params for point in points]
-            low, middle, high = np.transpose([np.quantile(point.values("test_rmse"), (0, 0.5, 1)) for point in points])
-            colour = COLOURS[number % len(COLOURS)]
-            axes.plot(params, middle, marker=_MARKERS[number % len(_MARKERS)], color=colour, label=series)
-            axes.fill_between(params, low, high, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xscale="log", yscale="log", xlabel="parameters", ylabel="test RMSE (median and range over seeds)")
-        axes.set_title(panel.title, parse_math=False)
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    path = folder / "figures" / "error_vs_params.png"
-    path.parent.mkdir(exist_ok=True)
-    write_atomically(path, render(figure))
-    return {"Plot": path}
+
+class _Writer:
+    def __init__(self, folder: Path, title: str) -> None:
+        self.folder, self.page, self.written = folder, Page(title), Written(folder / REPORT)
+        self._files: set[Path] = set()
+
+    def _save(self, path: Path, content: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, content)
+        self._files.add(path)
+
+    def show(self, name: str, figure: Figure | None, caption: str) -> None:
+        if figure:
+            png, path = render(figure), self.folder / "figures" / f"{name}.png"
+            self._save(path, png)
+            self._save(path.with_suffix(".pdf"), render(figure, "pdf"))
+            self.page.figure(png, caption)
+            self.written.figures.append(path)
+
+    def table(self, name: str, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            self._save(self.folder / "tables" / f"{name}.csv", to_csv(header, rows))
+            self.page.heading(
+                title + f" (the first {_MOST_ROWS}; tables/{name}.csv has all)" * (len(rows) > _MOST_ROWS), 3
+            )
+            self.page.table(header, rows[:_MOST_ROWS])
+
+    def close(self) -> Written:
+        """Files of an earlier report that this one does not have are removed, and no others."""
+        listing = self.folder / ".report-files"
+        for name in listing.read_text(errors="replace").split() if listing.exists() else ():
+            if re.fullmatch(r"(figures|tables)/[\w-]+\.(png|pdf|csv)", name) and self.folder / name not in self._files:
+                (self.folder / name).unlink(missing_ok=True)
+        self._save(
+            listing, "\n".join(path.relative_to(self.folder).as_posix() for path in sorted(self._files)).encode()
+        )
+        self._save(self.written.page, self.page.html())
+        return self.written
+
+
+def _tables(writer: _Writer, panel: Panel, suffix: str, tune: Sequence[str]) -> None:
+    fits = [(series.name, *found) for series in panel.series if (found := exponent(panel, series))]
+    header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds"]
+    rows = [(name, fit.mean, *_finite(*fit.interval()), low, high, fit.seeds) for name, fit, low, high in fits]
+    writer.table(f"exponents{suffix}", "Scaling exponents: test error goes as parameters to this power", header, rows)
+
+    ratios = []
+    for deep in panel.series:
+        for params in shared_sizes(deep, shallow) if (shallow := one_layer(panel, deep)) else ():
+            if shallow and (found_ratio := at_equal_size(panel, deep, shallow, params)[0]):
+                ends = (
+                    math.exp(each) if abs(each) < 700 else math.inf
+                    for each in (found_ratio.mean, *found_ratio.interval())
+                )
+                ratios.append((deep.name, params, *_finite(*ends), found_ratio.seeds))
+    header = ["series", "parameters", "times lower", "95% low", "95% high", "seeds"]
+    writer.table(f"depth{suffix}", "Test error against the one-layer net's, at equal parameters", header, ratios)
+
+    splits = [f"{split}_{panel.metric}" for split in ("train", "val", "test")] + ["test_accuracy"]
+    columns = [column for column in splits if column in panel.sample.results]
+    tuned = [
+        key
+        for key in tune
+        if len({str(each.settings[key]) for each in panel.records if key in each.settings}) > 1 and panel.validated
+    ]
+    lines = []
+    for point in panel.points:
+        picks = (
+            collections.Counter(str(each.settings.get(key, "")) for each in point.chosen.values()).most_common(1)[0][0]
+            for key in tuned
+        )
+        lost = sum(each.status != "ok" for each in point.tried)
+        front = "yes" if point in panel.front else ""
+        lines.append(
+            (point.name, point.params, *_finite(*map(point.median, columns)), *picks, len(point.chosen), lost, front)
+        )
+    header = [
+        "architecture",
+        "params",
+        *columns,
+        *(f"usual {key}" for key in tuned),
+        "seeds",
+        "diverged or failed",
+        "on the front",
+    ]
+    writer.table(f"architectures{suffix}", "Every architecture: medians over seeds", header, lines)
+
+
+def _finite(*values: float) -> list[float | None]:
+    return [float(each) if math.isfinite(each) else None for each in values]
+
+
+def _provenance(page: Page, records: Sequence[Record]) -> None:
+    page.heading("To reproduce it")
+    page.code("\n".join(dict.fromkeys(record.command for record in records)))
+    seen: dict[str, dict[str, None]] = {}
+    for record in records:
+        for name, version in record.environment.items():
+            seen.setdefault(name, {})[version] = None
+    page.table(list(seen), [[", ".join(filter(None, versions)) for versions in seen.values()]])
+    page.items(list(dict.fromkeys(note for record in records for note in record.notes)))
+
+
+def write_report(
+    records: Sequence[Record],
+    folder: Path,
+    tune: Sequence[str],
+    study: Study | None = None,
+    metric: str = "rmse",
+    tolerance: float | None = None,
+    problems: Sequence[str] = (),
+) -> Written:
+    """`problems` are what the reader should know of results that could not be read."""
+    found = panels(records, tune, metric)
+    writer = _Writer(folder, f"Study: {study.name}" if study else "Which architecture needs the fewest parameters?")
+    page, sentences = writer.page, writer.written.sentences
+    if study:
+        page.text(f"The claim: {study.claim}")
+        sentences += studies.findings(study.findings, records)
+        page.items(sentences, "answer")
+        for number, plot in enumerate(study.figures, 1):
+            writer.show(f"study_{number}", studies.draw(plot, records), plot.say)
+    answers = [[claim.text for claim in answer(panel, tolerance)] for panel in found]
+    if tolerance or not sentences:
+        sentences[:] = [
+            f"{panel.title}: " * (len(found) > 1) + text
+            for panel, mine in zip(found, answers, strict=True)
+            for text in mine
+        ]
+
+    for number, (panel, mine) in enumerate(zip(found, answers, strict=True), 1):
+        suffix = f"_{number}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
+        page.heading(panel.title)
+        page.items(mine, "answer")
+        page.items(list(flags(panel)), "warning")
+        writer.show(f"error_vs_params{suffix}", figures.against_params(panel), figures.BAND)
+        if len(found) <= _PANELS_IN_FULL:
+            if len(panel.points) > 1:
+                writer.show(
+                    f"error_vs_arithmetic{suffix}",
+                    figures.against_arithmetic(panel),
+                    "The same errors, against the cost of one training.",
+                )
+            writer.show(
+                f"heat_map{suffix}",
+                figures.heat_maps(panel),
+                "Size against depth. An empty cell was skipped or diverged.",
+            )
+            writer.show(
+                f"learning_curves{suffix}", figures.learning_curves(panel), "The best architecture of each series."
+            )
+        _tables(writer, panel, suffix, tune)
+
+    page.heading("The trials")
+    page.items([*tally(records), *problems])
+    page.text(f"Chosen for each architecture and seed on validation error: {', '.join(tune) or 'nothing'}.")
+    _provenance(page, records)
+    return writer.close()

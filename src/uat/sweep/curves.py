@@ -25,11 +25,13 @@ class Curves:
         self._history: list[tuple[Any, ...]] = []
         train = [member.settings.train for member in training.pack.members]
         self._watched = [index for index, mine in enumerate(train) if mine.log_weights or mine.log_fit]
-        self._next_snapshot = 0.0
+        self._next_snapshot, self._first_norms = 0.0, np.empty(0)
 
     def add(self, seen: Observation) -> None:
         """Events of the members that end here are left for the caller to flush."""
         self._pending.append(seen)
+        if not seen.step:
+            self._first_norms = seen.gradient_norms
         self._history.append((seen.step, seen.train, seen.val))
         due = seen.step >= self._next_snapshot
         if due:
@@ -44,6 +46,11 @@ class Curves:
         for member in self._training.live.tolist():
             self._logs[member].flush()
         self._pending, self._flushed = [], time.monotonic()
+
+    def fade(self, member: int) -> float:
+        """The first layer's gradient norm over the last layer's, at the initial weights."""
+        norms = self._first_norms[self._training.layers_of(member)]
+        return float(norms[0] / norms[-1])
 
     def curve(self, member: int) -> Curve:
         kept = [self._history[index] for index in thinned(np.arange(len(self._history)), _CURVE_POINTS)]

@@ -12,18 +12,19 @@ import numpy as np
 from uat.data.dataset import Dataset, Scaling, Source
 from uat.errors import UatError
 from uat.models.architecture import Architecture
-from uat.models.classical.base import Task
+from uat.models.classical.base import Fit, Task
 from uat.models.constructed import start_state
 from uat.models.families import FAMILIES
 from uat.models.network import Network
 from uat.records.record import Record
-from uat.settings import DataSettings
+from uat.settings import MAX_ROWS, DataSettings
 from uat.sweep.curves import Curves
 from uat.sweep.outcomes import Destination, Outcome
 from uat.sweep.plan import Plan
-from uat.sweep.scores import score
+from uat.sweep.scores import profile, score
 from uat.sweep.trials import Trial, code_hash
 from uat.training.loop import Ending, Training
+from uat.training.methods import METHODS
 from uat.training.pack import Member, Pack
 
 
@@ -64,8 +65,15 @@ def _solve(plan: Plan, destination: Destination) -> Iterator[Headway]:
         started = time.perf_counter()
         fit = method(trial.design, task)
         costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
-        scores = score(lambda rows: fit.predict(task.x(rows)), task)  # noqa: B023
-        outcome = Outcome(fit.design, scores | costs | fit.results, "closed form", fit.arrays, task)
+        if "condition_number" in fit.results:
+            terms = fit.results.get("trained_params", fit.design.params) // fit.design.outputs
+            costs["flop"] = 2.0 * len(task.dataset.train) * terms**2
+
+        def predict(rows: np.ndarray, fit: Fit = fit, task: Task = task) -> np.ndarray:
+            return fit.predict(task.x(rows))
+
+        results = score(predict, task) | costs | fit.results
+        outcome = Outcome(fit.design, results, "closed form", fit.arrays, task, profile(predict, task))
         yield Headway(work, [destination.finish(trial, log, outcome)])
 
 
@@ -83,12 +91,15 @@ def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
 
     def finish(index: int, ending: Ending) -> Record:
         net, backend, weights = members[index].net, training.backend, training.result(index)
-        scores = score(lambda rows: backend.predict(index, weights, backend.stage_for(index, rows)), tasks[index])
-        results: dict[str, Any] = {
-            "steps": ending.steps,
-            "seconds": round(float(seconds[index]), 4),
-            "ended": "diverged",
-        }
+
+        def predict(rows: np.ndarray) -> np.ndarray:
+            return backend.predict(index, weights, backend.stage_for(index, rows))
+
+        scores, mine = score(predict, tasks[index]), members[index]
+        rows = min(mine.settings.train.batch_size or MAX_ROWS, len(mine.dataset.train))
+        flop = ending.steps * METHODS[mine.settings.optim.name].step_flop(net.trained, rows, net.outputs)
+        results: dict[str, Any] = {"steps": ending.steps, "seconds": round(float(seconds[index]), 4), "flop": flop}
+        results |= {"ended": "diverged", "gradient_fade": curves.fade(index)}
         arrays = None
         # Test rows never choose anything, not even the status.
         if ending.reason != "diverged" and math.isfinite(scores["train_rmse"]):
@@ -99,7 +110,9 @@ def _train(plan: Plan, destination: Destination) -> Iterator[Headway]:
                 from uat.models.survey import saved_probe
 
                 arrays["scaling.probe"] = saved_probe(net, arrays)
-        outcome = Outcome(net, results, backend.name, arrays, tasks[index], curves.curve(index))
+        outcome = Outcome(
+            net, results, backend.name, arrays, tasks[index], profile(predict, tasks[index]), curves.curve(index)
+        )
         return destination.finish(plan.trials[index], logs[index], outcome)
 
     while len(training.live):

@@ -13,19 +13,12 @@ from uat.models.classical.base import Task
 from uat.models.families import Design
 from uat.records.environment import environment
 from uat.records.events import EventLog
-from uat.records.record import Curve, Record, Status
+from uat.records.record import Curve, Profile, Record, Status
 from uat.records.store import write_config, write_result
 from uat.records.table import SETTING_COLUMNS, cell
 from uat.sweep.anchors import anchors
 from uat.sweep.trials import Trial
 
-_TEXT_HPARAMS = (
-    "model.width",
-    "target.x",
-    "target.y",
-    "data.log",
-    "data.group",
-)  # may be lists; `width` holds the number
 _ERROR_FILE = "error.txt"
 
 
@@ -37,6 +30,7 @@ class Outcome:
     arrays: dict[str, np.ndarray] | None
     """None if it diverged."""
     task: Task
+    profile: Profile | None
     curve: Curve = dataclasses.field(default_factory=Curve)
 
 
@@ -47,6 +41,8 @@ class Destination:
     folder: Path
     swept: list[str]
     device: str
+    tune: list[str]
+    command: str
 
     def begin(self, trial: Trial) -> EventLog:
         """Make the trial's folder, with its configuration."""
@@ -90,6 +86,10 @@ class Destination:
             reason=reason,
             settings=trial.applicable,
             swept=self.swept,
+            tune=self.tune,
+            command=self.command,
+            spread=float(outcome.task.scaling.scale[outcome.task.scaling.inputs :].max()) if outcome else 1.0,
+            profile=outcome.profile if outcome else None,
             inputs=source.inputs if source else (),
             outputs=source.outputs if source else (),
             notes=source.notes if source else (),
@@ -105,6 +105,5 @@ class Destination:
 def _hparams(trial: Trial) -> dict[str, str | float | bool]:
     assert trial.design
     named = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.applicable.items()}
-    named |= {key: str(named[key]) for key in _TEXT_HPARAMS if key in named}
     sizes = {key: value for key, value in trial.design.columns.items() if key == "width" and isinstance(value, int)}
     return named | sizes | {"params": trial.design.params}

@@ -3,8 +3,12 @@
 import sys
 from pathlib import Path
 
+import msgspec
+import yaml
+
 from uat.records.record import Record
-from uat.records.store import RECORD, DamagedError, read_record, read_weights
+from uat.records.store import RECORD, DamagedError, read_record, read_weights, write_atomically
+from uat.records.study import STUDY, Study
 from uat.sweep.local import run_locally, usable_cores
 from uat.sweep.outcomes import Destination
 from uat.sweep.plan import plan
@@ -13,13 +17,19 @@ from uat.sweep.trials import Sweep, Trial
 from uat.training.devices import resolve_device
 
 
-def run_sweep(sweep: Sweep, folder: Path) -> list[Record]:
+def run_sweep(sweep: Sweep, folder: Path, command: str, study: Study | None = None) -> list[Record]:
     """Fit the trials that `folder` does not hold yet, and return a record for each trial of the sweep."""
     options = sweep.options
-    destination = Destination(folder.absolute(), sweep.swept, resolve_device(options.device))
+    destination = Destination(
+        folder.absolute(), sweep.swept, resolve_device(options.device), list(options.tune), command
+    )
     for note in dict.fromkeys(note for trial in sweep.trials if trial.source for note in trial.source.notes):
         print(note, file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
+    if study:
+        write_atomically(
+            folder / STUDY, yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(study)), sort_keys=False).encode()
+        )
     records = {trial.name: record for trial in sweep.trials if (record := _finished(trial, folder))}
     if records and options.progress:
         print(f"{len(records)} of {len(sweep.trials)} trials are already in {folder}.", file=sys.stderr)

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uat.data.dataset import chunks
+from uat.data.dataset import chunks, thinned
 from uat.data.logs import from_logs
 from uat.models.classical.base import Task
+from uat.records.record import Profile
 
 Predict = Callable[[np.ndarray], np.ndarray]
 """Row numbers -> the model's raw outputs for those rows, as (rows, outputs)."""
@@ -51,4 +52,20 @@ def score(predict: Predict, task: Task) -> dict[str, float]:
                 mine = _errors(predicted[:, index], true[:, index], split != "train")
                 found |= {f"{name}_{column.name}": value for name, value in mine.items()}
         scores |= {f"{split}_{name}": value for name, value in found.items()}
+    if data.beyond is not None:
+        x, true, (low, high) = data.x[data.beyond], from_logs(data.y[data.beyond], outputs), task.extent
+        outside = ((x < low) | (x > high)).any(axis=1) & np.isfinite(true).all(axis=1)
+        if outside.any():
+            predicted = from_logs(task.scaling.outputs(predict(data.beyond), task.logistic), outputs)
+            scores["test_beyond_rmse"] = _rms((predicted - true)[outside])
     return scores
+
+
+def profile(predict: Predict, task: Task) -> Profile | None:
+    """With `data.beyond` and one input, the first output's fit, for the report to draw."""
+    data = task.dataset
+    if data.beyond is None or data.x.shape[1] > 1:
+        return None
+    fit, shown = task.scaling.outputs(predict(data.beyond), task.logistic), thinned(data.train, 100)
+    columns = data.x[data.beyond], fit, data.y[data.beyond], data.x[shown], data.y[shown]
+    return Profile(*([float(f"{value:.5g}") for value in column[:, 0]] for column in columns))

@@ -18,7 +18,7 @@ from uat.models.architecture import is_import_path
 from uat.models.families import FAMILIES, Design, size_model
 from uat.models.network import Network
 from uat.records.record import CODE, FINGERPRINT, target_label
-from uat.settings import OPTION_KEYS, ModelSettings, Options, Settings, by_key, nest, parse
+from uat.settings import OPTION_KEYS, ModelSettings, Options, Settings, by_key, check_tune, nest, parse
 from uat.sweep.resolve import OVERRULED, pick, resolve
 from uat.training.methods import METHODS
 
@@ -159,6 +159,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
     sweep = Sweep(
         list(trials.values()), all_options.pop(), sorted(key for key in values if len(values[key]) > 1), names
     )
+    check_tune(list(sweep.options.tune))
     if whole:
         _check_whole(sweep, sorted(values.keys() - used))
     return sweep

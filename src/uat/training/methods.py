@@ -32,12 +32,18 @@ class Method:
     """Refuses a network that is too large for it."""
     step_seconds: Callable[[int, int, float], float] = lambda params, terms, gradient: gradient
     """A step's rough cost, from the parameters, the loss terms and the seconds for one gradient."""
+    step_flop: Callable[[int, int, int], float] = lambda params, rows, outputs: 6.0 * params * rows
+    """A step's arithmetic, to leading order."""
 
 
 def _precise_seconds(params: int, terms: int, gradient: float) -> float:
     if params <= limits.DENSE_PARAMS:
         return 1e-3 + limits.dense_step_seconds(params, terms)
     return 12 * _lbfgs_seconds(params, terms, gradient)
+
+
+def _dense_flop(params: int, rows: int, outputs: int) -> float:
+    return (rows * outputs + params / 3) * params**2
 
 
 def _lbfgs_seconds(params: int, terms: int, gradient: float) -> float:
@@ -66,6 +72,7 @@ METHODS = {
         steps=500,
         logs=250,
         check=limits.check_lm,
+        step_flop=_dense_flop,
         step_seconds=lambda params, terms, _: limits.dense_step_seconds(params, terms),
     ),
     "precise": _solver(
@@ -76,5 +83,8 @@ METHODS = {
         keeps_best=True,
         check=limits.check_lbfgs,
         step_seconds=_precise_seconds,
+        step_flop=lambda size, rows, outputs: (
+            _dense_flop(size, rows, outputs) if size <= limits.DENSE_PARAMS else 60.0 * size * rows
+        ),
     ),
 }

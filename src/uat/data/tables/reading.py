@@ -1,7 +1,6 @@
 """From the user's files to arrays, with an account of what was used."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,22 +9,10 @@ from uat.data import logs
 from uat.data.dataset import Column, Request, thinned
 from uat.data.tables.cells import read_cells
 from uat.data.tables.columns import Read, encode, named_inputs, read_as, read_output, usable_inputs
+from uat.data.tables.source import Table
 from uat.data.tables.values import Values
 from uat.errors import UatError
 from uat.settings import listed
-
-
-@dataclass(frozen=True)
-class Table:
-    inputs: tuple[Column, ...]
-    outputs: tuple[Column, ...]
-    x: np.ndarray
-    y: np.ndarray
-    own_rows: int
-    """How many rows come from the first file; the rest are from the test file."""
-    groups: np.ndarray
-    """(own_rows, columns of `data.group`)"""
-    notes: list[str]
 
 
 def _open(path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None) -> Values:

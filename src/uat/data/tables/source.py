@@ -13,6 +13,19 @@ from uat.errors import InfeasibleError, UatError
 from uat.settings import MAX_ROWS, DataSettings
 
 
+@dataclass(frozen=True)
+class Table:
+    inputs: tuple[Column, ...]
+    outputs: tuple[Column, ...]
+    x: np.ndarray
+    y: np.ndarray
+    own_rows: int
+    """How many rows come from the first file; the rest are from the test file."""
+    groups: np.ndarray
+    """(own_rows, columns of `data.group`)"""
+    notes: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class TableTarget:
     inputs: tuple[Column, ...]
@@ -75,12 +88,28 @@ def open_table(request: Request) -> TableTarget:
 
     from uat.data.tables.reading import read_table
 
-    target = request.target
+    target, digest = request.target, hashlib.sha256()
     if not target.path:
         raise UatError("target=table needs target.path, the file, and target.y, its output column.")
     paths = [Path(path).expanduser() for path in (target.path, target.test_path) if path]
     table = read_table(paths, request)
     pyarrow.default_memory_pool().release_unused()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return _as_target(table, request, digest.hexdigest()[:16])
+
+
+def open_bundled(request: Request) -> TableTarget:
+    """A real table that comes with scikit-learn, so that studies need no download."""
+    import sklearn.datasets
+
+    found = getattr(sklearn.datasets, f"load_{request.target.name}")()
+    inputs, y = tuple(Column(str(name)) for name in found.feature_names), found.target[:, None].astype(float)
+    return _as_target(Table(inputs, (Column("y"),), found.data, y, len(y), y[:, :0], []), request, "")
+
+
+def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
     if len(table.x) > MAX_ROWS:
         raise UatError(f"The table has {len(table.x):,} rows; the limit is {MAX_ROWS:,}.")
     notes, everywhere = list(table.notes), splits.twins(table.x)
@@ -88,22 +117,10 @@ def open_table(request: Request) -> TableTarget:
     if repeats := len(groups) - (groups.max() + 1):
         notes.append(f"{repeats:,} rows repeat the inputs of another; equal inputs never straddle a split.")
     if seen := np.sum(everywhere[table.own_rows :] <= groups.max()):
-        notes.append(f"{seen:,} rows of the test file have the same inputs as a row of {paths[0].name}.")
+        notes.append(f"{seen:,} rows of the test file have the same inputs as a row of target.path.")
     labels = np.array([groups, splits.joined(groups, splits.twins(table.groups)) if request.group else groups])
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
     binary = bool(np.all((table.y == 0) | (table.y == 1)) and np.ptp(table.y, axis=0).all())
     if binary and not request.classes:
         notes.append("The output has two classes: train.loss=logistic fits their probability and reports accuracy.")
-    arrays = SharedArray(table.x), SharedArray(table.y), SharedArray(labels)
-    return TableTarget(
-        table.inputs,
-        table.outputs,
-        *arrays,
-        (int(labels[0].max()) + 1, int(labels[1].max()) + 1),
-        binary,
-        digest.hexdigest()[:16],
-        tuple(notes),
-    )
+    arrays, counts = (SharedArray(table.x), SharedArray(table.y), SharedArray(labels)), labels.max(axis=1) + 1
+    return TableTarget(table.inputs, table.outputs, *arrays, tuple(counts.tolist()), binary, fingerprint, tuple(notes))

@@ -1,0 +1,67 @@
+"""`uat board DIR`"""
+
+import argparse
+import shutil
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from uat.errors import UatError, choose
+from uat.records.events import EVENTS
+from uat.records.record import Record
+from uat.records.store import gather
+from uat.records.table import rows
+from uat.report.board import MOST_RUNS, write_board
+
+
+def _selected(records: list[Record], conditions: list[str]) -> list[Record]:
+    table = {row["trial"]: row for row in rows(records)}
+    facts = {record.trial: record.settings | table[record.trial] for record in records}
+    for condition in conditions:
+        key, equals, wanted = condition.partition("=")
+        if not equals:
+            raise UatError(f"Select trials as key=value or key=a,b, not as {condition!r}.")
+        choose("key", key, dict.fromkeys(name for each in facts.values() for name in each))
+        values = {_comparable(value) for value in wanted.split(",")}
+        records = [record for record in records if _comparable(facts[record.trial].get(key)) in values]
+    if not records:
+        raise UatError(f"No trial has {' '.join(conditions)}.")
+    return records
+
+
+def _comparable(value: object) -> object:
+    try:
+        return float(str(value))
+    except ValueError:
+        return str(value).lower()
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "uat board", description="Open TensorBoard on a sweep, with a curve for each architecture."
+    )
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument(
+        "conditions", nargs="*", metavar="KEY=VALUE", help="show only these trials, and each one's own curves"
+    )
+    parser.add_argument("--port", type=int, help="default: 6006, or the next that is free")
+    options = parser.parse_intermixed_args(arguments)
+    records = _selected(gather([options.folder])[0], options.conditions)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the temporary folder is removed
+    with tempfile.TemporaryDirectory(prefix="uat-board-") as name:
+        logdir = Path(name)
+        shown, total = write_board(records, records[-1].tune, sorted(options.folder.glob("figures/*.png")), logdir)
+        own = records if len(records) <= (MOST_RUNS + 90 - shown if options.conditions else 20) else []
+        for record in own:
+            if (events := options.folder / record.trial / EVENTS).is_file():
+                (logdir / "trials" / record.trial).mkdir(parents=True)
+                shutil.copy(events, logdir / "trials" / record.trial)
+        hint = "" if own else " Select fewer trials, as in seed=0 model.depth=2, to see each one's own curves."
+        print(f"Showing {shown:,} of {total:,} architectures, from {len(records):,} trials.{hint}", flush=True)
+
+        from tensorboard import program
+
+        board = program.TensorBoard()
+        board.configure(logdir=name, host="127.0.0.1", port=options.port)
+        return int(board.main())

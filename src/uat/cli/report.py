@@ -1,0 +1,43 @@
+"""`uat report DIR [DIR ...]`"""
+
+import argparse
+import math
+import sys
+from pathlib import Path
+
+from uat.errors import UatError
+from uat.records.store import gather
+from uat.records.study import study_in
+from uat.records.table import write_results
+from uat.settings import check_tune
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("uat report", description="Rebuild the report from saved results.")
+    parser.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="a sweep's folder; several are compared")
+    parser.add_argument("--tolerance", type=float, help="the one error level to answer for; it names the trial to use")
+    parser.add_argument("--metric", choices=["rmse", "max", "relative"], default="rmse")
+    parser.add_argument(
+        "--tune", metavar="KEY,KEY", help="the keys chosen on validation error (default: as in the sweep)"
+    )
+    parser.add_argument(
+        "-o", "--out", type=Path, metavar="DIR", help="default: DIR, or for several, comparison/ in the first"
+    )
+    options = parser.parse_args(arguments)
+    if options.tolerance is not None and not 0 < options.tolerance < math.inf:
+        raise UatError("--tolerance must be above 0.")
+    first, several = options.folders[0], len(options.folders) > 1
+    records, problems = gather(options.folders)
+    print(*problems, sep="\n", end="\n" * bool(problems), file=sys.stderr)
+    tune = records[-1].tune if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
+    if not several and not options.out:
+        write_results(first)
+
+    from uat.report.write import write_report
+
+    out = options.out or (first / "comparison" if several else first)
+    written = write_report(
+        records, out, tune, None if several else study_in(first), options.metric, options.tolerance, problems
+    )
+    print(*written.sentences, f"\nReport: {written.page}", sep="\n")
+    return 0

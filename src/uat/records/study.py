@@ -1,0 +1,58 @@
+"""A study's file. A sweep's folder keeps a copy, from which its report is rebuilt. See `docs/studies.md`."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import yaml
+
+from uat.errors import UatError
+
+STUDY = "study.yaml"
+
+Where = dict[str, Any]
+"""Columns of results.csv or keys of the configuration, each with a value or a list of values."""
+
+
+class Finding(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    say: str
+    of: str = "test_rmse"
+    where: Where = {}
+    per: list[str] = []
+    ratio: tuple[Where, Where] | None = None
+    over: str | None = None
+    slope: str | None = None
+    expect: Literal["above", "below", "same"] | None = None
+
+
+class Plot(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    say: str
+    x: str = "params"
+    y: str = "test_rmse"
+    beside: str | None = None
+    log_y: bool = True
+    where: Where = {}
+    lines: list[str] = []
+    panels: list[str] = []
+
+
+class Study(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    claim: str
+    grids: list[str]
+    shared: str = ""
+    sizes: dict[str, str] = {}
+    findings: list[Finding] = []
+    figures: list[Plot] = []
+    name: str = ""
+
+
+def read_study(path: Path) -> Study:
+    try:
+        study = msgspec.convert(yaml.safe_load(path.read_bytes()), Study)
+    except (msgspec.ValidationError, yaml.YAMLError) as error:
+        raise UatError(f"{path} is not a valid study: {error}") from None
+    return msgspec.structs.replace(study, name=study.name or path.stem)
+
+
+def study_in(folder: Path) -> Study | None:
+    return read_study(folder / STUDY) if (folder / STUDY).is_file() else None

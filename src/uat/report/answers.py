@@ -1,0 +1,241 @@
+"""The answer, in sentences. Validation errors choose who is compared; test errors give the figures."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from uat.report.groups import Panel, Point, Series, value
+from uat.report.stats import TINY, Estimate, curves, error_at, needed, slope
+
+_MOST_LEVELS = 4
+_NEAR = 1.15
+"""Sizes within this factor count as equal where neither series has a range to interpolate on."""
+_AS_GOOD = 1.05
+
+
+@dataclass(frozen=True)
+class Claim:
+    text: str
+    different: bool = False
+    """Whether it declares one model better than another."""
+
+
+def levels(panel: Panel) -> list[float]:
+    """Round error levels within the range that the front covers, from the coarsest ladder that has three."""
+    low, high = max(panel.front[-1].val, TINY), max(panel.front[0].val, TINY)
+    low = max(low, high * 1e-16)
+    for ladder in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), np.arange(1, 10, 0.5), np.arange(1, 10, 0.1)):
+        decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+        found = [
+            level for decade in decades for step in ladder if low <= (level := float(f"{step:.1f}e{decade}")) <= high
+        ]
+        if len(found) >= 3:
+            break
+    return [found[round(index)] for index in np.linspace(len(found) - 1, 0, min(len(found), _MOST_LEVELS))]
+
+
+def winner(panel: Panel, level: float) -> Point | None:
+    return next((point for point in panel.front if point.val <= level), None)
+
+
+def one_layer(panel: Panel, series: Series) -> Series | None:
+    """The series that differs from a deeper one in depth alone."""
+    twins = (each for each in panel.series if each.kind == series.kind and each.depth == 1 and each is not series)
+    return next(twins, None)
+
+
+def _rival(panel: Panel, series: Series, level: float) -> Series | None:
+    """Its one-layer twin, or else the series that comes nearest on validation error."""
+
+    def standing(other: Series) -> tuple[float, float]:
+        return min((point.params for point in other.points if point.val <= level), default=math.inf), min(
+            point.val for point in other.points
+        )
+
+    return one_layer(panel, series) or min(
+        (each for each in panel.series if each is not series), key=standing, default=None
+    )
+
+
+def _comparisons(panel: Panel) -> int:
+    """A winner is the best of many, so any pair of series could have ended up in any of the claims."""
+    return max(math.comb(len(panel.series), 2), 1) * (_MOST_LEVELS + 2)
+
+
+def _verdict(estimate: Estimate, comparisons: int, lost: int = 0) -> tuple[str, bool]:
+    left_out = f" {lost} more seed{'s' * (lost > 1)} diverged or failed." if lost else ""
+    if estimate.sign(comparisons):
+        return left_out, True
+    why = " once the number of comparisons is allowed for" if estimate.sign() else ""
+    return f" The seeds cannot tell them apart{why}.{left_out}", False
+
+
+def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
+    if (rival := _rival(panel, best, level)) is None:
+        return Claim("")
+    name = "The one-layer net" if rival is one_layer(panel, best) else f"The next best, {rival.name},"
+    ours, theirs = (curves(series.points, f"test_{panel.metric}") for series in (best, rival))
+    pairs = [(needed(ours[seed], level), needed(theirs[seed], level)) for seed in ours.keys() & theirs.keys()]
+    if not pairs:
+        return Claim(f" {name} shares no seed with it.")
+    never, largest = sum(other[1] > 0 for _, other in pairs), rival.points[-1].params
+    if any(mine[1] > 0 for mine, _ in pairs):
+        missed = sum(mine[1] > 0 for mine, _ in pairs)
+        theirs_too = f" {name} misses it on {never}, with up to {largest:,} parameters." if never else ""
+        return Claim(f" On test rows its series misses that level on {missed} of {len(pairs)} seeds.{theirs_too}")
+    if any(other[1] < 0 for _, other in pairs):
+        return Claim(
+            f" {name} can get there at its smallest size, "
+            f"{rival.points[0].params:,} parameters; sweep smaller ones to compare."
+        )
+    estimate = Estimate.of([other[0] - mine[0] for mine, other in pairs], panel.overlap)
+    if not (never or any(mine[1] for mine, _ in pairs)):
+        verdict, different = _verdict(estimate, _comparisons(panel))
+        return Claim(f" {name} needs {estimate.text(ratio=True)} as many.{verdict}", different)
+    # A size beyond those tried stands in at the nearest one tried, which can only understate the ratio.
+    bound = f"at least {estimate.text(ratio=True)} as many"
+    if never:
+        bound = (
+            f"does not get there within {largest:,} parameters on {never} of {len(pairs)} seeds"
+            + f", so it needs {bound}" * (estimate.mean > 0)
+        )
+    different = estimate.sign(_comparisons(panel)) > 0
+    unsure = " The seeds cannot tell them apart." * (not different and never < len(pairs))
+    return Claim(f" {name} {bound if never else f'needs {bound}'}.{unsure}", different)
+
+
+def at_level(panel: Panel, level: float) -> Claim:
+    goal = f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {level:g}"
+    if (best := winner(panel, level)) is None:
+        last, most = panel.front[-1], panel.points[-1].params
+        return Claim(
+            f"{goal} is never reached with up to {most:,} parameters. "
+            f"The nearest is {last.name}, at {last.val:.3g} on validation."
+        )
+    tested = f" (test: {best.test:.3g})" if math.isfinite(best.test) else ""
+    more = _how_many_more(panel, panel.series_of(best), level) if tested else Claim("")
+    return Claim(
+        f"{goal}: {best.name} gets there with the fewest parameters, {best.params:,}{tested}.{more.text}",
+        more.different,
+    )
+
+
+def _paired(
+    ours: dict[tuple[int, int], float], theirs: dict[tuple[int, int], float], overlap: float
+) -> tuple[Estimate | None, int]:
+    """Their log error less ours, and how many seeds lack one of the two."""
+    gaps = [theirs[seed] - ours[seed] for seed in sorted(ours.keys() & theirs.keys())]
+    finite = [gap for gap in gaps if math.isfinite(gap)]
+    return Estimate.of(finite, overlap) if finite else None, len(gaps) - len(finite)
+
+
+def at_equal_size(panel: Panel, deep: Series, shallow: Series, params: int) -> tuple[Estimate | None, int]:
+    """How many times lower the deep series' test error is, both interpolated to one parameter count."""
+    ours, theirs = (
+        {seed: error_at(curve, params) for seed, curve in curves(series.points, f"test_{panel.metric}").items()}
+        for series in (deep, shallow)
+    )
+    return _paired(ours, theirs, panel.overlap)
+
+
+def shared_sizes(deep: Series, shallow: Series) -> list[int]:
+    low, high = (
+        max(each.points[0].params for each in (deep, shallow)),
+        min(each.points[-1].params for each in (deep, shallow)),
+    )
+    if low > high:
+        return [high] * (low <= high * _NEAR)
+    return sorted({min(max(point.params, low), high) for point in deep.points})
+
+
+def _depth(panel: Panel) -> Claim | None:
+    pairs = [
+        (deep, shallow, sizes[-1])
+        for deep in panel.series
+        if (shallow := one_layer(panel, deep)) and (sizes := shared_sizes(deep, shallow))
+    ]
+    if not pairs:
+        return None
+    deep, shallow, params = min(pairs, key=lambda pair: min(point.val for point in pair[0].points))
+    estimate, lost = at_equal_size(panel, deep, shallow, params)
+    if estimate is None:
+        return None
+    verdict, different = _verdict(estimate, _comparisons(panel), lost)
+    ratio = estimate.text(ratio=True)
+    return Claim(
+        f"At {params:,} parameters, the one-layer net has {ratio} the test error of {deep.name}.{verdict}", different
+    )
+
+
+def _linear(panel: Panel) -> Claim | None:
+    lines = [point for point in panel.points if point.tried[0].settings["model.name"] == "linear"]
+    others = [point for point in panel.points if point not in lines]
+    if not lines or not others:
+        return None
+    line, best = (min(points, key=lambda point: point.val) for points in (lines, others))
+    ours, theirs = (
+        {seed: math.log(max(value(record, f"test_{panel.metric}"), TINY)) for seed, record in point.chosen.items()}
+        for point in (best, line)
+    )
+    estimate, lost = _paired(ours, theirs, panel.overlap)
+    if estimate is None:
+        return None
+    verdict, different = _verdict(estimate, len(others) * (_MOST_LEVELS + 2), lost)
+    start = "A linear model does as well: it" if estimate.mean < math.log(_AS_GOOD) else "A linear model"
+    return Claim(
+        f"{start} has {estimate.text(ratio=True)} the test error of the best other, {best.name}.{verdict}", different
+    )
+
+
+def answer(panel: Panel, tolerance: float | None = None) -> list[Claim]:
+    if not any(record.status == "ok" for record in panel.records):
+        return [Claim("No trial finished.")]
+    if not panel.validated:
+        why = (
+            "There are no validation rows"
+            if "val_rmse" not in panel.sample.results
+            else "A true value of 0 has no relative error"
+        )
+        return [Claim(f"{why}, so nothing is chosen or ranked. The table lists every setting apart.")]
+    if not panel.front:
+        return [Claim("Every architecture diverged or failed on at least half its seeds.")]
+    if tolerance:
+        claims = [at_level(panel, tolerance)]
+        if best := winner(panel, tolerance):
+            record = min(best.chosen.values(), key=lambda record: value(record, f"val_{panel.metric}"))
+            errors = ", ".join(
+                f"{split} {value(record, f'{split}_{panel.metric}'):.3g}"
+                for split in ("val", "test")
+                if f"{split}_{panel.metric}" in record.results
+            )
+            claims.append(Claim(f"Use the trial {record.trial} ({errors})."))
+        return claims
+    best = panel.front[-1]
+    tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
+    lowest = Claim(f"The best on validation is {best.name}, with {best.params:,} parameters{tested}.")
+    each_level = [list(same)[-1] for _, same in itertools.groupby(levels(panel), lambda level: winner(panel, level))]
+    found = [lowest, _linear(panel), _depth(panel), *(at_level(panel, level) for level in each_level)]
+    return [claim for claim in found if claim]
+
+
+def floor_of(point: Point) -> str | None:
+    """Whether its validation error is as low as noise or rounding allows."""
+    record, error = next(iter(point.chosen.values())), point.median("val_rmse")
+    if error <= 1.1 * record.settings.get("data.noise", 0) and "data.log" not in record.settings:
+        return "noise" if record.settings.get("data.noise") else "rounding"
+    return "rounding" if error <= 20 * np.finfo(record.settings["dtype"]).eps * record.spread else None
+
+
+def exponent(panel: Panel, series: Series) -> tuple[Estimate, int, int] | None:
+    """The slope of log test error against log parameters, and the sizes that it was fitted between."""
+    points = [point for point in series.points if not floor_of(point)]
+    usable = [
+        curve
+        for curve in curves(points, f"test_{panel.metric}").values()
+        if len(set(curve[0])) == len(points) and np.isfinite(curve[1]).all()
+    ]
+    if len(points) < 3 or not usable:
+        return None
+    return Estimate.of(list(map(slope, usable)), panel.overlap), points[0].params, points[-1].params

@@ -1,0 +1,64 @@
+"""Reasons to doubt a panel's answer."""
+
+import collections
+from collections.abc import Iterator
+
+from uat.report.answers import floor_of
+from uat.report.groups import Panel
+
+_ENOUGH_SEEDS = 5
+
+
+def _names(names: list[str]) -> str:
+    return "; ".join(names[:4]) + f"; and {len(names) - 4} more" * (len(names) > 4)
+
+
+def _edges(panel: Panel) -> Iterator[str]:
+    ends: dict[str, list[str]] = {}
+    for point in panel.front:
+        rates = {record.settings["optim.lr"] for record in point.tried if "optim.lr" in record.settings}
+        picks = [record.settings.get("optim.lr") for record in point.chosen.values()]
+        if len(rates) > 1:
+            for end, rate in (("lowest", min(rates)), ("highest", max(rates))):
+                if picks.count(rate) > 0.7 * len(picks):
+                    ends.setdefault(f"the {end} tried, {rate:g}", []).append(point.name)
+    for end, names in ends.items():
+        yield f"The best learning rate is at the edge of its grid ({end}) for {_names(names)}. Extend the grid."
+
+
+def flags(panel: Panel) -> Iterator[str]:
+    counts, settings = collections.Counter(record.status for record in panel.records), panel.sample.settings
+    if bad := [f"{counts[status]} {status}" for status in ("diverged", "failed") if counts[status]]:
+        yield (
+            f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
+        )
+    yield from _edges(panel)
+    networks = [
+        record.settings for record in panel.records if record.settings.get("optim.name") not in (None, "precise")
+    ]
+    if (
+        networks
+        and (settings.get("data.noise") or panel.overlap)
+        and not any(each["optim.weight_decay"] for each in networks)
+    ):
+        yield (
+            "The data may be noisy, and no weight decay was tried. "
+            "Decay alone can erase a difference between architectures."
+        )
+    chosen = [record for point in panel.points for record in point.chosen.values()]
+    if improving := sum(record.results.get("ended") == "still_improving" for record in chosen):
+        yield (
+            f"{improving} of the {len(chosen)} trials compared were still improving when "
+            "their steps ran out, so the errors measure the optimiser too."
+        )
+    for floor in ("noise", "rounding"):
+        if names := [point.name for point in panel.points if floor_of(point) == floor]:
+            yield (
+                f"Errors are at the {floor} floor for {_names(names)}. "
+                "Differences there mean little, and exponents leave them out."
+            )
+    if (seeds := min(len(point.chosen) for point in panel.points)) < _ENOUGH_SEEDS and len(panel.points) > 1:
+        yield (
+            f"Too few seeds: {seeds}. Use {_ENOUGH_SEEDS} or more, "
+            f"as in 'seed=range({_ENOUGH_SEEDS})', to tell architectures apart."
+        )

@@ -1,0 +1,95 @@
+"""Intervals over seeds. All are t-intervals on one number for each seed: a log ratio, or a slope."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from uat.report.groups import Point, value
+
+ALPHA = 0.05
+TINY = 1e-300
+
+Curve = tuple[np.ndarray, np.ndarray]
+"""Log parameters, rising, and log errors."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    error: float
+    """Its standard error. Infinite from one seed."""
+    seeds: int
+
+    @classmethod
+    def of(cls, samples: Sequence[float], overlap: float = 0.0) -> "Estimate":
+        """`overlap` is test rows over training rows, where the seeds are splits of one table.
+
+        Such splits share rows, so their results vary less than new data would. Nadeau and Bengio's correction
+        adds that ratio to the 1/n in the variance of the mean.
+        """
+        count = len(samples)
+        error = math.sqrt(np.var(samples, ddof=1) * (1 / count + overlap)) if count > 1 else math.inf
+        return cls(float(np.mean(samples)), error, count)
+
+    def interval(self, comparisons: int = 1) -> tuple[float, float]:
+        """At 95%, or so much wider that all of several `comparisons` hold at 95% together."""
+        from scipy.special import stdtrit
+
+        half = self.error * stdtrit(self.seeds - 1, 1 - ALPHA / 2 / comparisons) if self.seeds > 1 else math.inf
+        return self.mean - half, self.mean + half
+
+    def sign(self, comparisons: int = 1) -> int:
+        """1 or -1 if it differs from 0 by more than chance and rounding, else 0."""
+        low, high = self.interval(comparisons)
+        return 1 if low > 1e-9 else -1 if high < -1e-9 else 0
+
+    def text(self, ratio: bool) -> str:
+        """A log ratio is shown as the ratio."""
+        shown = [times(math.exp(min(each, 700))) if ratio else f"{each:.2f}" for each in (self.mean, *self.interval())]
+        spread = (
+            f"95% interval {shown[1]} to {shown[2]}, {self.seeds} seeds" if self.seeds > 1 else "1 seed, so no interval"
+        )
+        return f"{shown[0]}{' times' * ratio} ({spread})"
+
+
+def times(ratio: float) -> str:
+    rounded = float(f"{ratio:.3g}" if 0.8 < ratio < 1.25 else f"{ratio:.2g}")
+    return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
+
+
+def curves(points: Sequence[Point], column: str) -> dict[tuple[int, int], Curve]:
+    """For each seed, its errors by size. A size at which it diverged has an infinite error."""
+    pairs: dict[tuple[int, int], list[tuple[float, float]]] = {}
+    for point in points:
+        for repeat, record in point.chosen.items():
+            pairs.setdefault(repeat, []).append((value(record, "params"), max(value(record, column), TINY)))
+    return {repeat: tuple(np.log(sorted(mine)).T) for repeat, mine in pairs.items()}
+
+
+def needed(curve: Curve, level: float) -> tuple[float, int]:
+    """The log parameters at which the error first falls to `level`, interpolated and never extrapolated.
+
+    The second value is -1 if the smallest size is there already, 1 if the largest is not, and else 0.
+    """
+    sizes, errors = curve
+    reached = np.flatnonzero(errors <= math.log(level))
+    if not len(reached):
+        return float(sizes[-1]), 1
+    if not (at := reached[0]):
+        return float(sizes[0]), -1
+    share = (errors[at] - math.log(level)) / (errors[at] - errors[at - 1])
+    return float(sizes[at] + share * (sizes[at - 1] - sizes[at])), 0
+
+
+def error_at(curve: Curve, params: float) -> float:
+    """The log error at a size within the curve's range."""
+    with np.errstate(invalid="ignore"):
+        found = float(np.interp(math.log(params), *curve))
+    return math.inf if math.isnan(found) else found
+
+
+def slope(curve: Curve) -> float:
+    x = curve[0] - curve[0].mean()
+    return float(x @ curve[1] / (x @ x))
