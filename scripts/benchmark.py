@@ -10,7 +10,7 @@ from bench import exact, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
-from uat.sweep.local import usable_cores
+from uat.sweep.executors.local import usable_cores
 
 PARTS = {"precision": precision.run, "solvers": solvers.run, "tables": tables.run, "exact": exact.run}
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -57,3 +58,10 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     scaling = Scaling(np.zeros(columns), np.ones(columns), net.inputs)
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
     return Pack([Member(settings, net, dataset, scaling, np.zeros(net.params)) for net in nets])
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)

@@ -1,6 +1,5 @@
 """Running trials from Python."""
 
-import shlex
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,7 @@ from uat.config.overrides import protect
 from uat.config.studies import take_study
 from uat.errors import UatError
 from uat.records.study import study_in
-from uat.records.table import rows, write_results
+from uat.records.table import COLUMNS, rows, write_results
 
 
 def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
@@ -35,13 +34,15 @@ def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
     loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
     typed = [text for text in overrides if text not in ("-m", "--multirun")]
     study, size, rest = take_study(typed)
-    command, folder = Command(shlex.join(["uat", "train", "-m", *typed]), study, size), Path(out).expanduser()
+    command, folder = Command(["uat", "train", "-m", *typed], study, size), Path(out).expanduser()
     with plain_errors():
         jobs = command.jobs(list(map(protect, rest)), loader)
         sweep = command.freeze(
             jobs, loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN), whole=True
         )
-    mine = {record.trial for record in command.run(sweep, folder)}
+    mine = command.run(sweep, folder)
+    if sweep.options.dry_run:
+        return pd.DataFrame(columns=list(COLUMNS))
     records = write_results(folder)
     if sweep.options.report:
         from uat.report.write import write_report

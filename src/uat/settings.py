@@ -113,6 +113,7 @@ class TrainSettings:
     goal: Positive | None = None
     loss: Literal["mse", "logistic"] = "mse"
     log_every: Count | None = None
+    matmul: Literal["tf32", "bfloat16"] | None = None
     log_weights: bool = False
     log_fit: bool = False
 
@@ -128,7 +129,22 @@ class Settings:
     train: TrainSettings = TrainSettings()
     seed: Seed = 0
     dtype: Literal["auto", "float32", "float64"] = "auto"
-    backend: Literal["auto", "torch"] = "auto"
+    backend: Literal["auto", "torch", "graph"] = "auto"
+
+
+@dataclass(frozen=True)
+class RayOptions:
+    address: str | None = None
+
+
+@dataclass(frozen=True)
+class SlurmOptions:
+    partition: str | None = None
+    account: str | None = None
+    minutes: Count = 60
+    memory_gb: Positive = 4.0
+    arguments: tuple[str, ...] = ()
+    cluster: Literal["slurm", "local"] = "slurm"
 
 
 @dataclass(frozen=True)
@@ -140,6 +156,12 @@ class Options:
     report: bool = True
     tune: tuple[str, ...] = ("optim.lr", "optim.weight_decay", "model.weight_decay")
     progress: bool = True
+    dry_run: bool = False
+    fail_fast: bool = False
+    checkpoint_seconds: NonNegative = 30.0
+    executor: Literal["local", "ray", "slurm"] = "local"
+    ray: RayOptions = RayOptions()
+    slurm: SlurmOptions = SlurmOptions()
 
 
 def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:

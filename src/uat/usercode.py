@@ -99,6 +99,16 @@ def _sources(module: str) -> dict[str, Path]:
     return files
 
 
+def own_files(path: str) -> dict[str, bytes]:
+    """The user's files behind an import path, as they would lie in a folder to import from."""
+    sources = (
+        (name.replace(".", "/"), file) for name, file in _sources(_split(path)[0]).items() if not _is_library(file)
+    )
+    return {
+        f"{name}/__init__.py" if file.stem == "__init__" else f"{name}.py": file.read_bytes() for name, file in sources
+    }
+
+
 def fingerprint(path: str) -> str:
     """A hash of the code behind an import path. Modules that have changed are dropped, to be imported anew."""
     module, _ = _split(path)

@@ -210,7 +210,7 @@ def test_a_changed_file_is_a_new_trial(run, tmp_path):
 
 def test_workers_map_a_large_table_from_one_file(run, tmp_path, monkeypatch):
     pd.DataFrame(np.random.default_rng(0).random((50_000, 4)), columns=list("abcy")).to_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr("uat.sweep.local._WORTH_A_POOL", 0)
+    monkeypatch.setattr("uat.sweep.executors.local._WORTH_A_POOL", 0)
     monkeypatch.setattr("uat.sweep.plan._SMALLEST_SHARE", 0)
     sweep = f"target=table target.path={tmp_path}/t.parquet target.y=y train.batch_size=32 train.steps=20 seed=0,1"
     assert run(f"{sweep} workers=2").test_rmse.tolist() == run(f"{sweep} workers=1").test_rmse.tolist()

@@ -1,50 +1,18 @@
-import contextlib
 import json
-import re
-import subprocess
-import sys
-import time
-import urllib.error
-import urllib.parse
-import urllib.request
 
-import psutil
 import pytest
 from helpers import SMALL
+from serving import serving
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from uat.records.store import read_record
 from uat.training.loop import Training
 
 
-@contextlib.contextmanager
-def tensorboard(folder, fast):
-    arguments = ["--logdir", folder, "--host", "127.0.0.1", "--port", "0", f"--load_fast={fast}"]
-    server = psutil.Popen([sys.executable, "-m", "tensorboard.main", *arguments], stderr=subprocess.PIPE, text=True)
-    try:
-        address = next(match[0] for line in server.stderr if (match := re.search(r"http://127.0.0.1:\d+", line)))
-
-        def get(path, ready, body=None, **query):
-            for _ in range(150):
-                url = f"{address}/data/{path}?{urllib.parse.urlencode(query)}"
-                request = urllib.request.Request(url, body, {"Content-Type": "text/plain"})
-                with contextlib.suppress(urllib.error.HTTPError), urllib.request.urlopen(request, timeout=20) as reply:
-                    if ready(answer := json.load(reply)):
-                        return answer
-                time.sleep(0.2)
-            pytest.fail(f"TensorBoard never served {path}")
-
-        yield get
-    finally:
-        for process in (*server.children(recursive=True), server):
-            process.kill()
-        server.communicate()
-
-
 @pytest.mark.parametrize("fast", ["true", "false"])
 def test_a_real_tensorboard_serves_scalars_and_hparams(run, tmp_path, fast):
     table = run(f"{SMALL} model.width=4,[5,3] optim=adam,sgd train.steps=100 train.log_every=25", out=tmp_path)
-    with tensorboard(tmp_path, fast) as get:
+    with serving("tensorboard.main", "--logdir", tmp_path, "--host", "127.0.0.1", f"--load_fast={fast}") as get:
         tags = get("plugin/scalars/tags", lambda runs: sum("final/test_rmse" in tags for tags in runs.values()) == 4)
         assert set(tags) == set(table.trial)
         wanted = {"loss/train", "loss/val", "learning_rate", *(f"gradient_norm/layer_{n}" for n in (1, 2, 3))}
@@ -78,11 +46,11 @@ def test_histograms_and_pictures_on_request(run, target):
 def test_curves_are_on_disk_while_training_goes_on(run, tmp_path, monkeypatch):
     advance, seen = Training.advance, []
 
-    def spy(self):
+    def spy(self, most):
         if self.step == 20:
             (folder,) = tmp_path.glob("exp_sin*")
             seen.extend(event.step for event in EventAccumulator(str(folder)).Reload().Scalars("loss/train"))
-        return advance(self)
+        return advance(self, 10)
 
     monkeypatch.setattr("uat.sweep.curves.FLUSH_SECONDS", 0)
     monkeypatch.setattr(Training, "advance", spy)

@@ -63,7 +63,7 @@ def test_test_rows_change_nothing(run):
 
 
 def test_workers_give_the_results_of_one_process(run, monkeypatch):
-    monkeypatch.setattr("uat.sweep.local._WORTH_A_POOL", 0)
+    monkeypatch.setattr("uat.sweep.executors.local._WORTH_A_POOL", 0)
     sweep = "model.width=16,32 seed=range(4) train.steps=400"
     one, two = run(f"{sweep} workers=1"), run(f"{sweep} workers=2")
     assert len(one) == 8 and np.array_equal(one.test_rmse, two.test_rmse)

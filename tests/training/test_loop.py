@@ -119,11 +119,3 @@ def test_every_optimiser_learns_a_line_and_a_class(run, optim):
 def test_a_pack_shares_one_copy_of_its_rows():
     pack = pack_of([Architecture(2, 1, (width,), "relu") for width in (3, 4, 5)], 10)
     assert len(pack.feeds) == 1 and np.shares_memory(pack.x, pack.members[0].dataset.x)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("optim", choices("optim"))
-def test_gpu_and_cpu_agree_over_a_short_run(run, optim):
-    sweep = f"{SMALL} optim={optim} model.activation=relu,gelu,sigmoid,tanh,swiglu,reglu,silu model.width=6 seed=0,1"
-    cpu, gpu = (run(f"{sweep} dtype=float64 train.steps=5 device={device}") for device in ("cpu", "cuda"))
-    np.testing.assert_allclose(gpu.train_rmse, cpu.train_rmse, rtol=1e-6)

@@ -95,7 +95,7 @@ def test_a_linear_stack_reaches_the_closed_form(run, optim, backend):
 def test_a_trial_does_not_depend_on_its_neighbours(run, optim, monkeypatch):
     common = f"{SMALL} optim={optim} train.steps=40"
     alone = run(f"{common} model.width=5 model.activation=relu seed=1").iloc[0]
-    monkeypatch.setattr("uat.sweep.local._WORTH_A_POOL", 0)
+    monkeypatch.setattr("uat.sweep.executors.local._WORTH_A_POOL", 0)
     sweep = run(f"{common} model.width=8,5 model.activation=swiglu,relu seed=2,1 optim.weight_decay=0,1e300 workers=2")
     twin = sweep.set_index("trial").folder[alone.trial]
     assert (twin / "weights.safetensors").read_bytes() == (alone.folder / "weights.safetensors").read_bytes()

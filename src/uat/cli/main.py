@@ -13,6 +13,7 @@ COMMANDS = {
     "inspect": "a page about one fitted model: its fit, units, pieces and structure",
     "export": "a model that runs without uat: torch, ONNX or a formula",
     "predict": "predictions of a trial's model for a table of inputs, as CSV",
+    "rerun": "fit one trial again from its folder, and compare",
     "solve": "solve a system of linear equations exactly, with the steps",
 }
 
@@ -45,5 +46,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except (UatError, OSError) as error:
         print(f"uat: {error}", file=sys.stderr)
         sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except KeyboardInterrupt as interruption:
+        sys.exit(128 + getattr(interruption, "number", 2))

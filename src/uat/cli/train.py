@@ -20,7 +20,7 @@ from uat.report.summary import summary
 
 def main(arguments: list[str]) -> int:
     study, size, rest = take_study(arguments)
-    command = Command(shlex.join(["uat", "train", *arguments]), study, size)
+    command = Command(["uat", "train", *arguments], study, size)
     implied = ["-m"] * bool(study and not {"-m", "--multirun", "-c", "--cfg", "-i", "--info"} & set(rest))
     # Hydra takes its overrides in one run, so the flags go before them.
     sys.argv = [
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
         hydra.main(config_path=str(config_dir()), config_name=CONFIG_NAME, version_base="1.3")(command)()
     if command.refusal:
         raise command.refusal
-    if command.folder is None:  # --cfg and the like
+    if command.folder is None or command.options.dry_run:  # --cfg and the like
         return 0
 
     folder = command.folder.relative_to(Path.cwd()) if command.folder.is_relative_to(Path.cwd()) else command.folder

@@ -14,10 +14,10 @@ from uat.config.compose import Composer, make_job, plain
 from uat.config.overrides import expand
 from uat.config.studies import find_study, study_jobs
 from uat.errors import UatError
-from uat.records.record import Record
 from uat.records.study import Study
 from uat.records.table import write_results
 from uat.settings import Options
+from uat.sweep.outcomes import Brief
 from uat.sweep.run import run_sweep
 from uat.sweep.trials import Sweep, freeze
 
@@ -25,9 +25,9 @@ from uat.sweep.trials import Sweep, freeze
 class Command:
     """Remembers where the results went and which are its own, for the summary at the end."""
 
-    def __init__(self, text: str, study: str | None = None, size: str | None = None) -> None:
-        """`text` is the command as the user would type it."""
-        self.text, self._study_name, self._size = text, study, size
+    def __init__(self, words: list[str], study: str | None = None, size: str | None = None) -> None:
+        """`words` are the command as the user would type it."""
+        self._words, self._study_name, self._size = words, study, size
         self.study: Study | None = None
         self.folder: Path | None = None
         self.options = Options()
@@ -49,9 +49,10 @@ class Command:
             return self.objectives(freeze([job]), folder)[0]
         except (UatError, OSError) as error:
             self.refusal = error
+            return math.inf
+        finally:
             with contextlib.suppress(OSError):
                 folder.rmdir()  # Hydra has made it; this succeeds only while it is empty
-            return math.inf
 
     def jobs(self, arguments: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
         if not self._study_name:
@@ -73,11 +74,11 @@ class Command:
         self.folder, self.options = folder, sweep.options
         self.trials |= {trial.name for trial in sweep.trials}
 
-    def run(self, sweep: Sweep, folder: Path) -> list[Record]:
+    def run(self, sweep: Sweep, folder: Path) -> dict[str, Brief]:
         self.expect(sweep, folder)
-        return run_sweep(sweep, folder, self.text, self.study)
+        return run_sweep(sweep, folder, self._words, self.study)
 
     def objectives(self, sweep: Sweep, folder: Path) -> list[float]:
         """Run the sweep, and return a value for each of the jobs that it was frozen from."""
-        by_name = {record.trial: record.results.get("val_rmse") for record in self.run(sweep, folder)}
-        return [math.inf if (value := by_name.get(name)) is None else float(value) for name in sweep.trial_of_job]
+        done = self.run(sweep, folder)
+        return [done[name].val_rmse if name in done else math.inf for name in sweep.trial_of_job]

@@ -18,7 +18,17 @@ from uat.sweep.trials import MAX_TRIALS
 
 _FORMULAS = ("target.expr", "model.weights")
 _PATHS = ("target.path", "target.test_path")
-_NAMES = ("target.x", "target.y", "target.sheet", "data.group", "data.log")
+_NAMES = (
+    "target.x",
+    "target.y",
+    "target.sheet",
+    "data.group",
+    "data.log",
+    "slurm.partition",
+    "slurm.account",
+    "slurm.arguments",
+    "ray.address",
+)
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 
 

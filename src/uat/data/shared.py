@@ -1,7 +1,10 @@
 """Arrays that worker processes map from one file, in place of each getting a copy."""
 
+import copyreg
 import functools
+import io
 import os
+import pickle
 import tempfile
 import weakref
 from pathlib import Path
@@ -26,6 +29,15 @@ class SharedArray:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (SharedArray, (self.array,)) if self.array.nbytes < _WORTH_A_FILE else (_mapped, (self._path,))
+
+
+def pickled_whole(value: object) -> bytes:
+    """For another machine, which cannot map this one's files."""
+    content = io.BytesIO()
+    pickler = pickle.Pickler(content, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, SharedArray: lambda shared: (SharedArray, (shared.array,))}
+    pickler.dump(value)
+    return content.getvalue()
 
 
 @functools.lru_cache(maxsize=8)

@@ -27,7 +27,7 @@ class Simulator:
     @classmethod
     def open(cls, path: str) -> "Simulator":
         fingerprint = usercode.fingerprint(path)
-        return cls(path, fingerprint, CACHE.absolute() / f"{path.replace(':', '.')}-{fingerprint}.sqlite")
+        return cls(path, fingerprint, CACHE / f"{path.replace(':', '.')}-{fingerprint}.sqlite")
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """(rows, inputs) -> (rows, outputs)"""

@@ -34,11 +34,15 @@ def _framed(event: Event) -> bytes:
 
 
 class EventLog:
-    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool] | None) -> None:
-        """The first flush starts the file afresh."""
-        self.path = folder / EVENTS
-        self._mode = "wb"
-        self._pending = [_framed(Event(wall_time=time.time(), file_version="brain.Event:2"))]
+    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool] | None, size: int = 0) -> None:
+        """Keeps the first `size` bytes of an earlier file, which then hold the hparams, and drops the rest."""
+        self.path, self._pending = folder / EVENTS, list[bytes]()
+        with self.path.open("ab") as file:
+            self.size = size if file.tell() >= size else 0
+            file.truncate(self.size)
+        if self.size:
+            return
+        self._pending.append(_framed(Event(wall_time=time.time(), file_version="brain.Event:2")))
         if hparams is None:
             return
         start = plugin_data_pb2.SessionStartInfo(group_name=folder.name, start_time_secs=time.time())
@@ -83,9 +87,10 @@ class EventLog:
         self._add(0, tag=about.CONFIG_SUMMARY_TAG, metadata=about.create_summary_metadata(), tensor=tensor)
 
     def flush(self) -> None:
-        with self.path.open(self._mode) as file:
-            file.write(b"".join(self._pending))
-        self._mode, self._pending = "ab", []
+        with self.path.open("r+b") as file:
+            file.seek(self.size)  # not at the end, where a second process on this trial would double the curves
+            self.size += file.write(b"".join(self._pending))
+        self._pending = []
 
     def _add(self, step: int, **value: Any) -> None:
         summary = Summary(value=[Summary.Value(**value)])

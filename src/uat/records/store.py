@@ -9,6 +9,7 @@ from typing import Any
 import google_crc32c
 import msgspec
 import numpy as np
+import psutil
 import safetensors.numpy
 import yaml
 
@@ -32,6 +33,13 @@ def write_atomically(path: Path, content: bytes) -> None:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove the half-written files of processes that were killed."""
+    for draft in folder.rglob(".*.tmp"):
+        if not psutil.pid_exists(int(owner) if (owner := draft.stem.rpartition(".")[2]).isdigit() else 0):
+            draft.unlink(missing_ok=True)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -62,13 +70,12 @@ def write_config(folder: Path, config: Mapping[str, Any], overrides: Sequence[st
         write_atomically(hidden / name, "".join(_yaml(msgspec.json.encode(entry)) for entry in entries).encode())
 
 
-def write_result(folder: Path, record: Record, weights: dict[str, np.ndarray] | None = None) -> Record:
+def write_result(folder: Path, record: Record, weights: dict[str, np.ndarray] | None = None) -> None:
     if weights is not None:
         content = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in weights.items()})
         write_atomically(folder / WEIGHTS, content)
         record = msgspec.structs.replace(record, weights_crc32c=google_crc32c.value(content))
     write_atomically(folder / RECORD, msgspec.json.format(msgspec.json.encode(record), indent=1))
-    return record
 
 
 class _Versioned(msgspec.Struct):
@@ -86,6 +93,8 @@ def read_record(folder: Path) -> Record:
         if (version := msgspec.json.decode(content, type=_Versioned).format) > FORMAT:
             raise UatError(f"{path} is in result format {version}; this uat reads up to {FORMAT}. Upgrade uat-lab.")
         record = msgspec.json.decode(content, type=Record)
+        if not {"target.name", "model.name", "seed", "dtype"} <= record.settings.keys():
+            raise msgspec.ValidationError("its settings are incomplete")
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise DamagedError(f"{path} is damaged: {error}.") from None
     return msgspec.structs.replace(record, trial=folder.resolve().name if folder.name in ("", "..") else folder.name)

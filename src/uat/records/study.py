@@ -7,6 +7,7 @@ import msgspec
 import yaml
 
 from uat.errors import UatError
+from uat.records.store import write_atomically
 
 STUDY = "study.yaml"
 
@@ -52,6 +53,12 @@ def read_study(path: Path) -> Study:
     except (msgspec.ValidationError, yaml.YAMLError) as error:
         raise UatError(f"{path} is not a valid study: {error}") from None
     return msgspec.structs.replace(study, name=study.name or path.stem)
+
+
+def write_study(folder: Path, study: Study) -> None:
+    write_atomically(
+        folder / STUDY, yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(study)), sort_keys=False).encode()
+    )
 
 
 def study_in(folder: Path) -> Study | None:

@@ -151,14 +151,14 @@ def shared_sizes(deep: Series, shallow: Series) -> list[int]:
 
 
 def _depth(panel: Panel) -> Claim | None:
-    pairs = [
-        (deep, shallow, sizes[-1])
-        for deep in panel.series
-        if (shallow := one_layer(panel, deep)) and (sizes := shared_sizes(deep, shallow))
-    ]
-    if not pairs:
+    """At the size of the best deep net, or as near to it as the one-layer net was tried."""
+    for point in sorted(panel.points, key=lambda point: point.val):
+        deep = panel.series_of(point)
+        if (shallow := one_layer(panel, deep)) and (sizes := shared_sizes(deep, shallow)):
+            params = min(max(point.params, sizes[0]), sizes[-1])
+            break
+    else:
         return None
-    deep, shallow, params = min(pairs, key=lambda pair: min(point.val for point in pair[0].points))
     estimate, lost = at_equal_size(panel, deep, shallow, params)
     if estimate is None:
         return None

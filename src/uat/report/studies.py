@@ -147,6 +147,11 @@ def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
 Lines = Mapping[str, tuple[list[Record], dict[str, Any]]]
 
 
+def _axis_name(key: str) -> str:
+    named = {"params": "parameters", "model.params": "parameter budget", "target.dim": "inputs"}
+    return literal(named.get(key, key.replace("_", " ").replace("rmse", "RMSE")))
+
+
 def _lines(axes: Any, plot: Plot, lines: Lines) -> None:
     for label, (records, look) in lines.items():
         sizes = _by_size(records, plot.x)
@@ -164,7 +169,7 @@ def _lines(axes: Any, plot: Plot, lines: Lines) -> None:
                 axes.plot(
                     x, middle, color=look["color"], linestyle=":", linewidth=1, label=literal(f"{label}: {column}")
                 )
-    axes.set(xlabel=plot.x, ylabel=plot.y)
+    axes.set(xlabel=_axis_name(plot.x), ylabel=_axis_name(plot.y))
     if any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
         if min(line.get_xdata().min(initial=np.inf) for line in axes.lines) > 0:
             log_axis(axes, "x")

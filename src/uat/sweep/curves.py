@@ -1,11 +1,12 @@
 """A pack's observations, as TensorBoard events and as the curves in its records."""
 
 import time
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from uat.data.dataset import thinned
+from uat.records.checkpoint import Checkpoint
 from uat.records.events import EventLog
 from uat.records.record import Curve
 from uat.sweep.pictures import fit_picture
@@ -18,49 +19,55 @@ _SNAPSHOTS = 20
 
 
 class Curves:
-    def __init__(self, training: Training, logs: list[EventLog]) -> None:
+    def __init__(self, training: Training, logs: list[EventLog], saved: Sequence[Checkpoint]) -> None:
         self._training, self._logs = training, logs
         self._pending: list[Observation] = []
         self._flushed = time.monotonic()
-        self._history: list[tuple[Any, ...]] = []
         train = [member.settings.train for member in training.pack.members]
         self._watched = [index for index, mine in enumerate(train) if mine.log_weights or mine.log_fit]
-        self._next_snapshot, self._first_norms = 0.0, np.empty(0)
+        self._steps, self._every = train[0].steps or 0, train[0].log_every or 1
+        self._history = list(np.stack([each.history for each in saved], axis=-1)) if saved else []
+        """For each logging point, (3, members): the step, and the training and validation loss."""
+        self.fades = [each.fade for each in saved]
+        """For each member, the first layer's gradient norm over the last layer's, at the initial weights."""
 
     def add(self, seen: Observation) -> None:
         """Events of the members that end here are left for the caller to flush."""
+        training = self._training
         self._pending.append(seen)
+        self._history.append(np.array([np.full(len(seen.train), seen.step), seen.train, seen.val]))
         if not seen.step:
-            self._first_norms = seen.gradient_norms
-        self._history.append((seen.step, seen.train, seen.val))
-        due = seen.step >= self._next_snapshot
-        if due:
-            self._next_snapshot = seen.step + (self._training.pack.settings.train.steps or 0) / _SNAPSHOTS
+            norms = (seen.gradient_norms[training.layers_of(member)] for member in range(len(self._logs)))
+            self.fades = [float(mine[0] / mine[-1]) for mine in norms]
+        due = seen.step // self._every % max(self._steps // self._every // _SNAPSHOTS, 1) == 0
         for member in self._watched:
             if member in seen.live and (due or member in seen.ended) and np.isfinite(seen.train[member]):
                 self._snapshot(member, seen.step)
-        if time.monotonic() - self._flushed < FLUSH_SECONDS:
-            self._emit(list(seen.ended))
-            return
-        self._emit(seen.live.tolist())
-        for member in self._training.live.tolist():
+        self._emit(list(seen.ended))
+        if time.monotonic() - self._flushed >= FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write all that the live members have logged."""
+        live = self._training.live.tolist()
+        self._emit(live)
+        for member in live:
             self._logs[member].flush()
         self._pending, self._flushed = [], time.monotonic()
 
-    def fade(self, member: int) -> float:
-        """The first layer's gradient norm over the last layer's, at the initial weights."""
-        norms = self._first_norms[self._training.layers_of(member)]
-        return float(norms[0] / norms[-1])
+    def history(self, member: int) -> np.ndarray:
+        return np.array([point[:, member] for point in self._history])
 
     def curve(self, member: int) -> Curve:
-        kept = [self._history[index] for index in thinned(np.arange(len(self._history)), _CURVE_POINTS)]
-        train, val = ([float(f"{point[split][member]:.5g}") for point in kept] for split in (1, 2))
-        return Curve([point[0] for point in kept], list(train), list(val) if self._training.has_val[member] else [])
+        kept = thinned(np.arange(len(self._history)), _CURVE_POINTS).tolist()
+        steps, *losses = np.array([self._history[index][:, member] for index in kept]).T.tolist()
+        train, val = ([float(f"{loss:.5g}") for loss in split] for split in losses)
+        return Curve(list(map(int, steps)), list(train), list(val) if self._training.has_val[member] else [])
 
     def _emit(self, members: list[int]) -> None:
-        if not members:
-            return
         training, pending = self._training, self._pending
+        if not (members and pending):
+            return
         steps, times = [seen.step for seen in pending], [seen.wall_time for seen in pending]
         lines = np.array([(seen.train, seen.dial, seen.val) for seen in pending])
         norms = np.array([seen.gradient_norms for seen in pending])

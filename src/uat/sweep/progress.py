@@ -4,15 +4,14 @@ import sys
 
 from tqdm import tqdm
 
-from uat.sweep.work import Update
+from uat.sweep.outcomes import News
 
 
 class Progress:
     """Advances by estimated work, not by trials, so that the time left is right when their sizes differ."""
 
     def __init__(self, label: str, work: float, trials: int, shown: bool) -> None:
-        self._trials, self._finished, self._said = trials, 0, set[str]()
-        self._work = work
+        self._work, self._trials, self._said = work, trials, set[str]()
         self._bar = tqdm(
             desc=label,
             total=work,
@@ -22,17 +21,15 @@ class Progress:
             bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}",
         )
 
-    def __call__(self, update: Update) -> None:
-        self._finished += update.finished
-        if update.message and update.message not in self._said:
-            self._said.add(update.message)
-            tqdm.write(update.message, file=sys.stderr)
-        self._bar.set_postfix_str(f"{self._finished} of {self._trials} done", refresh=False)
-        # A pack that is split and run again reports some of its work twice.
-        self._bar.update(max(0.0, min(update.work, 0.9999 * self._work - self._bar.n)))
+    def __call__(self, news: News, finished: int) -> None:
+        if news.message and news.message not in self._said:
+            self._said.add(news.message)
+            tqdm.write(news.message, file=sys.stderr)
+        self._bar.set_postfix_str(f"{finished} of {self._trials} done", refresh=False)
+        # A pack that is run again reports some of its work twice.
+        self._bar.update(max(0.0, min(news.work, 0.9999 * self._work - self._bar.n)))
+        if finished == self._trials:
+            self._bar.n = self._work
 
-    def close(self, complete: bool) -> None:
-        if complete:
-            self._finished, self._bar.n = self._trials, self._work
-            self(Update())
+    def close(self) -> None:
         self._bar.close()

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import operator
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from uat.sweep.resolve import OVERRULED, pick, resolve
 from uat.training.methods import METHODS
 
 MAX_TRIALS = 200_000
+MAX_LOGS = 1_000_000
 _GROUPS = ("target", "model", "optim")
 
 
@@ -50,6 +52,11 @@ class Trial:
     obstacle: str = ""
     """Why it is skipped, if it is."""
     code_hash: str = ""
+
+    @property
+    def code(self) -> str | None:
+        """The import path of its activation or factory, if that is the user's."""
+        return self.design.code if isinstance(self.design, Network) else None
 
     @property
     def applicable(self) -> dict[str, Any]:
@@ -82,6 +89,8 @@ def _check(settings: Settings, source: Source, design: Design) -> None:
             f"{design.label} has dropout or batch statistics, so its loss is no fixed function "
             f"for optim={settings.optim.name} to search. Use optim=adam."
         )
+    if (settings.train.steps or 0) > MAX_LOGS * (settings.train.log_every or 1):
+        raise UatError(f"train.log_every={settings.train.log_every} would log over {MAX_LOGS:,} times. Raise it.")
     if settings.train.patience and not val:
         raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
     if settings.train.loss == "logistic" and settings.train.goal:
@@ -138,8 +147,10 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
     all_options: set[Options] = set()
     values: dict[str, set[Any]] = {}
     used: set[str] = set()
-    names = []
+    names: list[str] = []
     for job in jobs:
+        if len(names) == MAX_TRIALS:
+            raise UatError(f"The sweep has more combinations than the limit of {MAX_TRIALS:,}. Split it up.")
         settings, options = parse(job.config)
         all_options.add(options)
         flat, applicable = by_key(settings), resolve(settings)
@@ -154,7 +165,9 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
     if not trials:
         raise UatError("The sweep is empty: one of its ranges or lists has no values.")
     if len(all_options) > 1:
-        key = next(key for key in sorted(OPTION_KEYS) if len({getattr(each, key) for each in all_options}) > 1)
+        key = next(
+            key for key in sorted(OPTION_KEYS) if len({operator.attrgetter(key)(each) for each in all_options}) > 1
+        )
         raise UatError(f"{key} cannot be swept: it holds for the whole sweep.")
     sweep = Sweep(
         list(trials.values()), all_options.pop(), sorted(key for key in values if len(values[key]) > 1), names

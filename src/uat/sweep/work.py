@@ -1,47 +1,47 @@
-"""Running one pack, from its data to its records. This is all that a worker does."""
+"""Running one pack, from its data to its records. This is all that a worker does, wherever it is."""
 
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries that are loaded)
+import threadpoolctl
 
-from uat.records.record import Record
 from uat.sweep.fitting import fit_pack
-from uat.sweep.outcomes import Destination
+from uat.sweep.outcomes import Destination, News
 from uat.sweep.plan import Plan
 from uat.usercode import own_traceback
 
-
-@dataclass(frozen=True)
-class Update:
-    """News for the user: estimated seconds of work done since the last update, and trials finished."""
-
-    work: float = 0.0
-    finished: int = 0
-    message: str = ""
+_THREADS = threadpoolctl.ThreadpoolController()
 
 
-Notify = Callable[[Update], None]
-
-
-def run_pack(plan: Plan, destination: Destination, notify: Notify) -> list[Record]:
-    """Fit every trial. If the pack raises, its halves run apart, until the trial at fault fails alone."""
-    done: dict[str, Record] = {}
+def run_pack(plan: Plan, destination: Destination, stopping: Callable[[], bool]) -> Iterator[News]:
+    """Fit each trial that has no record yet. An error in writing is raised; any other fails its trial alone."""
+    left = []
+    for index, trial in enumerate(plan.trials):
+        if brief := destination.finished(trial.name):  # by an earlier attempt at this pack
+            yield News(plan.costs[index], (brief,))
+        else:
+            left.append(index)
+    plan, done = plan.only(left), set[str]()
+    steps = fit_pack(plan, destination, stopping) if left else iter(())
     try:
-        with np.errstate(all="ignore"):
-            for headway in fit_pack(plan, destination):
-                done |= {record.trial: record for record in headway.records}
-                notify(Update(float(headway.work), len(headway.records)))
-    except OSError:
-        raise
+        while True:
+            # With one BLAS thread a trial rounds the same wherever it runs.
+            with np.errstate(all="ignore"), _THREADS.limit(limits=1, user_api="blas"):
+                news = next(steps, None)
+            if news is None:
+                return
+            done.update(brief.trial for brief in news.finished)
+            yield news
     except Exception as error:
-        left = [index for index, trial in enumerate(plan.trials) if trial.name not in done]
+        if isinstance(error, OSError) and not own_traceback(error):
+            raise
         if len(plan.trials) == 1:
-            trial, reason = plan.trials[0], f"{type(error).__name__}: {error}"
-            notify(Update(plan.costs[0], 1, f"{trial.name} failed. {own_traceback(error) or reason}"))
-            return [destination.fail(trial, reason, traceback.format_exc())]
-        for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
-            part = Plan([plan.trials[index] for index in half], [plan.costs[index] for index in half])
-            done |= {record.trial: record for record in run_pack(part, destination, notify)}
-    return list(done.values())
+            reason = traceback.format_exception_only(error)[-1].strip()
+            brief = destination.fail(plan.trials[0], reason, traceback.format_exc())
+            yield News(plan.costs[0], (brief,), f"{brief.trial} failed. {own_traceback(error) or reason}")
+            return
+    # The halves run apart, which finds the trial at fault, and also suits a pack that ran out of memory.
+    for half in plan.without(done).halves():
+        yield from run_pack(half, destination, stopping)

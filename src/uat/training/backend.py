@@ -36,9 +36,13 @@ class Backend(ABC):
     def place(self, array: np.ndarray) -> Any:
         """The array on the device, in the pack's dtype."""
 
+    def place_rows(self, rows: np.ndarray) -> Any:
+        """Row numbers on the device, so that staging a slice of them transfers nothing."""
+        return rows
+
     @abstractmethod
-    def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Points = None) -> Points:
-        """Gather and scale the rows from `Pack.select`. `reuse` is an earlier result with the same counts."""
+    def stage(self, rows: Any, counts: np.ndarray, reuse: Points = None) -> Points:
+        """Gather and scale the rows from `Pack.select`. `reuse`, a result with the same counts, is refilled."""
 
     @abstractmethod
     def losses(self, points: Points, live: np.ndarray, differentiate: bool = False) -> np.ndarray:
@@ -86,9 +90,11 @@ def open_backend(pack: Pack, device: str) -> Backend:
         from uat.training.kernel.backend import KernelBackend
 
         return KernelBackend(pack)
+    from uat.training.graph_backend import GraphBackend
     from uat.training.torch_backend import TorchBackend
 
-    return TorchBackend(pack, device)
+    replayed = pack.settings.backend == "graph" and not any(member.net.moody for member in pack.members)
+    return (GraphBackend if replayed else TorchBackend)(pack, device)
 
 
 def uses_kernel(net: Network, backend: str, device: str) -> bool:

@@ -32,7 +32,7 @@ class Batches:
         rows = np.zeros((stop - start, len(self._counts), self._counts.max()), np.int64)
         for feed, size in enumerate(self._counts):
             rows[:, feed, :size] = self._sequence(feed, start * size, stop * size).reshape(-1, size)
-        for batch in rows:
+        for batch in self._backend.place_rows(rows):
             yield self._backend.stage(batch, self._counts, self._points)
 
     def _sequence(self, feed: int, start: int, stop: int) -> np.ndarray:

@@ -24,16 +24,27 @@ def _count_gpus() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def resolve_device(name: str) -> str:
-    """`cpu` or `cuda:N`."""
+def resolve_devices(name: str) -> list[str]:
+    """`cpu`, or one `cuda:N` for each GPU to use. `auto` and `cuda` take all that there are."""
     if name == "cpu":
-        return name
-    if name == "auto":
-        return "cuda:0" if _count_gpus() else "cpu"
-    if not (match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", name)):
-        raise UatError(f"Unknown device {name!r}. {nearest(name, ['auto', 'cpu', 'cuda', 'cuda:N'])}")
-    index, count = int(match[1] or 0), _count_gpus()
-    if index >= count:
+        return [name]
+    index, count = gpu_index(name), _count_gpus()
+    if name == "auto" and not count:
+        return ["cpu"]
+    if (index or 0) >= count:
         found = f"only {count} CUDA GPU{'s' * (count > 1)}" if count else "no CUDA GPU"
         raise UatError(f"device={name}, but torch finds {found}. Use device=cpu or device=auto.")
-    return f"cuda:{index}"
+    return [f"cuda:{each}" for each in (range(count) if index is None else [index])]
+
+
+def gpu_index(name: str) -> int | None:
+    """The N of `cuda:N`. Refuses a name that is no device."""
+    if not (match := re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", name)):
+        raise UatError(f"Unknown device {name!r}. {nearest(name, ['auto', 'cpu', 'cuda', 'cuda:N'])}")
+    return int(match[1]) if match[1] else None
+
+
+def free_memory(gpu: str) -> float:
+    import torch
+
+    return float(torch.cuda.mem_get_info(gpu)[0])

@@ -12,21 +12,20 @@ from uat.training.batches import Batches
 from uat.training.optimizer import Optimizer
 from uat.training.schedules import factors
 
-_STEPS_AT_A_TIME = 256
+_BLOCK = 256
 
 Formulas = Callable[[np.ndarray, np.ndarray, OptimSettings], rules.Coefficients]
 
 
 @functools.lru_cache(maxsize=1024)
-def _rates(optim: OptimSettings, start: int, stop: int, total: int) -> np.ndarray:
-    return optim.lr * factors(optim.schedule, optim.warmup, np.arange(start, stop), total)
+def _block(formulas: Formulas, optim: OptimSettings, number: int, total: int) -> np.ndarray:
+    """(steps, 1 + k): the rate and the rule's coefficients.
 
-
-@functools.lru_cache(maxsize=1024)
-def _coefficients(formulas: Formulas, optim: OptimSettings, start: int, stop: int, total: int) -> np.ndarray:
-    """(steps, k). Worked out for each setting alone, as NumPy's rounding can depend on an array's shape."""
-    columns = formulas(np.arange(start, stop) + 1.0, _rates(optim, start, stop, total), optim)
-    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+    NumPy's rounding can depend on an array's shape, so each setting is worked out alone and in the same blocks.
+    """
+    steps = np.arange(number * _BLOCK, (number + 1) * _BLOCK)
+    rates = optim.lr * factors(optim.schedule, optim.warmup, np.minimum(steps, total), total)
+    return np.stack(np.broadcast_arrays(rates, *formulas(steps + 1.0, rates, optim)), axis=-1)
 
 
 class FirstOrder(Optimizer):
@@ -41,10 +40,9 @@ class FirstOrder(Optimizer):
 
     def advance(self, live: np.ndarray, start: int, stop: int) -> dict[int, int]:
         descend, rule = self.backend.descend, self._rule
-        for first in range(start, stop, _STEPS_AT_A_TIME):
-            last = min(first + _STEPS_AT_A_TIME, stop)
-            each = [_coefficients(self._formulas, optim, first, last, self._total) for optim in self._distinct]
-            table = self.backend.place(np.stack(each, axis=1)[:, self._which])
+        for first in (start, *range((start // _BLOCK + 1) * _BLOCK, stop, _BLOCK)):
+            last = min((first // _BLOCK + 1) * _BLOCK, stop)
+            table = self.backend.place(self._table(first, last)[..., 1:])
             for step, points, coefficients in zip(
                 range(first, last), self.batches.between(first, last), table, strict=True
             ):
@@ -52,4 +50,10 @@ class FirstOrder(Optimizer):
         return {}
 
     def dial(self, step: int) -> np.ndarray:
-        return np.concatenate([_rates(optim, step, step + 1, self._total) for optim in self._distinct])[self._which]
+        return self._table(step, step + 1)[0, :, 0]
+
+    def _table(self, first: int, last: int) -> np.ndarray:
+        """(steps, members, 1 + k), for steps within one block."""
+        number, offset = divmod(first, _BLOCK)
+        blocks = (_block(self._formulas, optim, number, self._total) for optim in self._distinct)
+        return np.stack([block[offset : offset + last - first] for block in blocks], axis=1)[:, self._which]

@@ -2,12 +2,14 @@
 
 import itertools
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from uat.data.dataset import chunks, thinned
+from uat.records.checkpoint import Learning
 from uat.training.backend import open_backend
 from uat.training.batches import Batches
 from uat.training.methods import METHODS
@@ -15,7 +17,7 @@ from uat.training.pack import Member, Pack
 
 KEYS = (
     *("optim.name", "backend"),
-    *("train.steps", "train.patience", "train.log_every", "train.log_weights", "train.log_fit"),
+    *("train.steps", "train.patience", "train.log_every", "train.log_weights", "train.log_fit", "train.matmul"),
 )
 """The settings that apply to every trained network."""
 
@@ -70,20 +72,30 @@ class Training:
 
         self.step = -1
         self.live = np.arange(len(members))
-        self._first_loss = np.full(len(members), np.nan)
-        self._least_loss = np.full((2, len(members)), np.inf)  # in the first three quarters, and in the last
-        self._best_loss = np.full(len(members), np.inf)
-        self.best_step = np.zeros(len(members), np.int64)
+        self._marks = np.repeat([[np.nan], [np.inf], [0], [-1], [np.inf], [np.inf]], len(members), axis=1)
+        self._first_loss, self._best_loss, self._best_step, self._converged = self._marks[:4]
+        self._least_loss = self._marks[4:]  # in the first three quarters, and in the last
         self._best_weights = np.zeros(pack.size, pack.dtype)
         self._best_fixed: dict[int, dict[str, np.ndarray]] = {}
 
-    def advance(self) -> Observation:
-        """Train up to the next logging point. The first call only observes the initial weights."""
+    def advance(self, most: int = 2**62) -> Observation | None:
+        """Train up to the next logging point, and observe it; or take `most` steps, if that is short of it.
+
+        The first call only observes the initial weights. How the steps are divided changes no result.
+        """
         train = self.pack.settings.train
         assert train.steps is not None and train.log_every is not None
-        stop = 0 if self.step < 0 else min(self.step + train.log_every, train.steps)
-        converged = self.optimizer.advance(self.live, self.step, stop) if stop else {}
-        self.step, live = stop, self.live
+        point = min((self.step // train.log_every + 1) * train.log_every, train.steps)
+        stop = min(point, self.step + most)
+        if stop:
+            moving = self.live[self._converged[self.live] < 0]
+            for member, step in self.optimizer.advance(moving, self.step, stop).items():
+                self._converged[member] = step
+        # With nothing left to move, the steps up to the logging point are no work.
+        self.step, live = point if np.all(self._converged[self.live] >= 0) else stop, self.live
+        if (stop := self.step) < point:
+            return None
+        converged = {member: int(self._converged[member]) for member in live[self._converged[live] >= 0].tolist()}
 
         loss = self.backend.losses(next(self._batches.between(stop, stop + 1)), live, differentiate=True)
         with np.errstate(all="ignore"):
@@ -91,9 +103,9 @@ class Training:
         norms = np.sqrt(np.add.reduceat(squares, self._layer_starts))
         val = self.backend.losses(self._val, live[self.has_val[live]])
         if stop == 0:
-            self._first_loss = loss
+            self._first_loss[:] = loss
         for member in np.flatnonzero(self._keeps_best & (val < self._best_loss)).tolist():
-            self._best_loss[member], self.best_step[member] = val[member], stop
+            self._best_loss[member], self._best_step[member] = val[member], stop
             self._best_weights[self.pack.span(member)] = self.backend.weights(member)
             if self.pack.members[member].net.moody:
                 self._best_fixed[member] = self.backend.fixed(member)
@@ -105,6 +117,24 @@ class Training:
         if ended:
             self.live = live[~np.isin(live, list(ended))]
         return Observation(stop, time.time(), live, loss, val, self.optimizer.dial(stop), norms, ended)
+
+    def learning(self, member: int) -> Learning:
+        """All that `restore` needs to go on from here."""
+        span, backend = self.pack.span(member), self.backend
+        arrays = np.vstack([backend.read(backend.state[:, span]), self._best_weights[span]])
+        marks = self._marks[:, member].tolist()
+        return Learning(
+            arrays, marks, backend.fixed(member), self._best_fixed.get(member, {}), self.optimizer.save(member)
+        )
+
+    def restore(self, step: int, saved: Sequence[Learning]) -> None:
+        self.step, backend = step, self.backend
+        for member, mine in enumerate(saved):
+            span = self.pack.span(member)
+            backend.state[:, span], self._best_weights[span] = backend.place(mine.arrays[:3]), mine.arrays[3]
+            self._marks[:, member], self._best_fixed[member] = mine.marks, mine.best_fixed
+            backend.set_fixed(member, mine.fixed)
+            self.optimizer.restore(member, mine.solver)
 
     def dead_units(self, member: int, weights: np.ndarray) -> int:
         """How many hidden units put out the same value on all training rows, or on an even sample of them."""
@@ -127,7 +157,7 @@ class Training:
         return self.backend.weights(member)
 
     def _judge(self, loss: np.ndarray, converged: dict[int, int], last: bool) -> dict[int, Ending]:
-        impatient = self._keeps_best & (self.step - self.best_step >= self._patience)
+        impatient = self._keeps_best & (self.step - self._best_step >= self._patience)
         arrived = loss <= self._goal
         over = impatient | arrived | ~np.isfinite(loss) | last
         over[list(converged)] = True

@@ -32,6 +32,8 @@ class Method:
     """Refuses a network that is too large for it."""
     step_seconds: Callable[[int, int, float], float] = lambda params, terms, gradient: gradient
     """A step's rough cost, from the parameters, the loss terms and the seconds for one gradient."""
+    extra_bytes: Callable[[int], float] = lambda params: 0.0
+    """The memory of its own state."""
     step_flop: Callable[[int, int, int], float] = lambda params, rows, outputs: 6.0 * params * rows
     """A step's arithmetic, to leading order."""
 
@@ -65,6 +67,7 @@ METHODS = {
         steps=5000,
         logs=200,
         check=limits.check_lbfgs,
+        extra_bytes=limits.lbfgs_bytes,
         step_seconds=_lbfgs_seconds,
     ),
     "lm": _solver(
@@ -72,6 +75,7 @@ METHODS = {
         steps=500,
         logs=250,
         check=limits.check_lm,
+        extra_bytes=limits.dense_bytes,
         step_flop=_dense_flop,
         step_seconds=lambda params, terms, _: limits.dense_step_seconds(params, terms),
     ),
@@ -81,6 +85,9 @@ METHODS = {
         logs=500,
         dtypes=("float64",),
         keeps_best=True,
+        extra_bytes=lambda size: (
+            2 * limits.dense_bytes(size) if size <= limits.DENSE_PARAMS else limits.lbfgs_bytes(size)
+        ),
         check=limits.check_lbfgs,
         step_seconds=_precise_seconds,
         step_flop=lambda size, rows, outputs: (

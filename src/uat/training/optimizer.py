@@ -25,3 +25,10 @@ class Optimizer(ABC):
     @abstractmethod
     def dial(self, step: int) -> np.ndarray:
         """That value, for each member."""
+
+    def save(self, member: int) -> bytes:
+        """Its state, beyond the moments that the back end holds."""
+        return b""
+
+    def restore(self, member: int, saved: bytes) -> None:
+        assert not saved

@@ -30,7 +30,7 @@ def shared_settings(settings: Settings) -> tuple[object, ...]:
     """What the members of a pack must have in common. All else may differ."""
     train = settings.train
     how = settings.optim.name, settings.dtype, settings.backend
-    return settings.target, *how, train.steps, train.batch_size, train.loss, train.log_every
+    return settings.target, *how, train.steps, train.batch_size, train.loss, train.log_every, train.matmul
 
 
 class Pack:

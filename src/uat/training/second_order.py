@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from uat.records.checkpoint import decode, encode
 from uat.training.backend import Backend
 from uat.training.batches import Batches
 from uat.training.optimizer import Optimizer
@@ -36,6 +37,12 @@ class SecondOrder(Optimizer):
                     break
             self.backend.set_weights(member, solver.w)
         return converged
+
+    def save(self, member: int) -> bytes:
+        return encode(self._solvers[member])
+
+    def restore(self, member: int, saved: bytes) -> None:
+        self._solvers[member] = decode(saved, type(self._solvers[member]))
 
     def dial(self, step: int) -> np.ndarray:
         return np.array([solver.dial for solver in self._solvers], np.float64)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -47,6 +48,14 @@ class TorchBackend(Backend):
         super().__init__(pack)
         self.state = torch.zeros(3, pack.size, device=device, dtype=getattr(torch, pack.dtype.name))
         self.gradients = self.state.new_zeros(pack.size)
+        with warnings.catch_warnings(action="ignore"):  # that the rows are read-only; on the CPU they are not copied
+            rows = pack.x, pack.y, pack.shift[:, None], pack.scale[:, None]
+            self._x, self._y, self._shift, self._scale = (torch.as_tensor(each, device=device) for each in rows)
+        if self.state.is_cuda:
+            # TF32 keeps about three digits, which would put a floor under every error.
+            torch.set_float32_matmul_precision(
+                {None: "highest", "tf32": "high", "bfloat16": "medium"}[pack.settings.train.matmul]
+            )
         self._groups, bounds, first = list[_Group](), [*pack.starts, pack.size], 0
         for net, alike in itertools.groupby(pack.members, lambda member: member.net):
             members = slice(first, first := first + len(list(alike)))
@@ -65,13 +74,20 @@ class TorchBackend(Backend):
     def place(self, array: np.ndarray) -> Tensor:
         return self.state.new_tensor(array)
 
-    def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Batch | None = None) -> Batch:
-        pack = self.pack
-        real = (np.arange(rows.shape[1]) < counts[:, None])[..., None]
-        values = (np.concatenate([pack.x[rows], pack.y[rows]], axis=-1) - pack.shift[:, None]) / pack.scale[:, None]
-        x, y = self.place(np.where(real, values, 0.0)).split([pack.x.shape[1], pack.y.shape[1]], dim=-1)
-        share = real / (np.maximum(counts, 1)[:, None, None] * pack.y.shape[1])
-        return Batch(x.contiguous(), y.contiguous(), self.place(share), counts)
+    def place_rows(self, rows: np.ndarray) -> Tensor:
+        return torch.as_tensor(rows, device=self.state.device)
+
+    def stage(self, rows: Any, counts: np.ndarray, reuse: Batch | None = None) -> Batch:
+        rows, inputs = self.place_rows(rows), self._x.shape[1]
+        if reuse is None:
+            real = (np.arange(rows.shape[1]) < counts[:, None])[..., None]
+            share = self.place(real / (np.maximum(counts, 1)[:, None, None] * self._y.shape[1]))
+            x, y = (share.new_empty(*rows.shape, each.shape[1]) for each in (self._x, self._y))
+            reuse = Batch(x, y, share, counts)
+        for staged, values, columns in ((reuse.x, self._x, slice(inputs)), (reuse.y, self._y, slice(inputs, None))):
+            scaled = (values[rows] - self._shift[..., columns]) / self._scale[..., columns]
+            staged.copy_(torch.where(reuse.share > 0, scaled, 0.0))
+        return reuse
 
     def losses(self, points: Batch, live: np.ndarray, differentiate: bool = False) -> np.ndarray:
         losses = self.state.new_full((len(self.pack.members),), torch.nan)

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @contextlib.contextmanager
-def announcing_compilation(say: Callable[[str], None]) -> Iterator[None]:
+def announcing_compilation(say: Callable[[str], object]) -> Iterator[None]:
     """Call `say` when Numba starts to compile, which it does not for code found in its cache."""
     from numba.core import event
 

@@ -8,12 +8,20 @@ MEMORY = 4e9
 """Bytes that one trial's solver may hold."""
 
 
+def dense_bytes(params: int) -> float:
+    return 3 * 8.0 * params**2
+
+
+def lbfgs_bytes(params: int) -> float:
+    return 80 * 8.0 * params
+
+
 def check_lm(params: int) -> None:
-    _check("lm", params, 3 * 8 * params**2, "optim=precise or optim=lbfgs")
+    _check("lm", params, dense_bytes(params), "optim=precise or optim=lbfgs")
 
 
 def check_lbfgs(params: int) -> None:
-    _check("lbfgs", params, 80 * 8 * params, "optim=adam")
+    _check("lbfgs", params, lbfgs_bytes(params), "optim=adam")
 
 
 def _check(name: str, params: int, size: float, instead: str) -> None:

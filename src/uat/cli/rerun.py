@@ -1,0 +1,45 @@
+"""`uat rerun TRIAL`"""
+
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from uat.cli.arguments import trial_parser
+from uat.errors import UatError
+from uat.models.architecture import is_import_path
+from uat.records.record import CODE, FINGERPRINT
+from uat.records.store import read_record
+from uat.records.table import write_results
+from uat.settings import ARGUMENT_KEYS, defaults, flatten, nest
+from uat.sweep.run import run_sweep
+from uat.sweep.trials import Job, freeze
+
+
+def main(arguments: list[str]) -> int:
+    parser = trial_parser("rerun", "Fit one trial again from the settings in its folder, and compare the weights.")
+    parser.add_argument("-o", "--out", type=Path, metavar="DIR", help="keep the new result here")
+    options = parser.parse_args(arguments)
+    old = read_record(options.trial)
+    settings = {key: value for key, value in old.settings.items() if key not in (FINGERPRINT, CODE)}
+    named = (settings.get(key, "") for key in ("target.fn", "model.factory", "model.activation"))
+    if (code := next(filter(is_import_path, named), None)) and not options.trust:
+        raise UatError(f"{options.trial} would run the code {code!r}. If you trust it, pass --trust.")
+    settings |= {key: msgspec.json.decode(settings[key]) for key in ARGUMENT_KEYS if key in settings}
+    sweep = freeze([Job(nest(flatten(defaults()) | settings), (), frozenset())])
+    if any(sweep.trials[0].applicable.get(key) != old.settings.get(key) for key in (FINGERPRINT, CODE)):
+        raise UatError("The data or code that the trial names has changed since, so this would be another trial.")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.out or Path(scratch)
+        (name,) = run_sweep(sweep, folder, ["uat", "rerun", *arguments])
+        write_results(folder)
+        new = read_record(folder / name)
+    same = new.weights_crc32c == old.weights_crc32c and new.status == old.status
+    print(
+        f"Test RMSE {new.results.get('test_rmse')}; it was {old.results.get('test_rmse')}. "
+        f"The weights {'are identical' if same else 'differ'}."
+    )
+    for name in new.environment:
+        if not same and new.environment[name] != old.environment.get(name):
+            print(f"  {name} is {new.environment[name]}; it was {old.environment.get(name)}.")
+    return int(new.status == "failed")

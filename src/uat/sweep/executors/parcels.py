@@ -1,0 +1,94 @@
+"""What travels to and from a Ray worker, and the worker's side of it."""
+
+import atexit
+import contextlib
+import dataclasses
+import os
+import pickle
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from uat import usercode
+from uat.data.shared import pickled_whole
+from uat.data.simulator import Simulator
+from uat.records.checkpoint import CHECKPOINT
+from uat.records.events import EVENTS
+from uat.records.store import RECORD, write_atomically
+from uat.sweep.outcomes import Brief, Destination, News
+from uat.sweep.plan import Plan
+
+Files = dict[str, bytes]
+"""By relative path."""
+
+_SEND_SECONDS = 1.0
+
+_unpacked: dict[str, tuple[Any, Path]] = {}
+"""The source and working folder that this worker has made of the last belongings."""
+
+
+def belongings(plan: Plan) -> tuple[bytes, Files]:
+    """A pack's target, and the files from the current folder that it needs: code, and a simulator's values."""
+    source, files = plan.trials[0].source, Files()
+    for code in {trial.code for trial in plan.trials if trial.code}:
+        files |= usercode.own_files(code)
+    if isinstance(simulator := getattr(source, "function", None), Simulator):
+        files |= usercode.own_files(simulator.path) | {simulator.cache.as_posix(): simulator.cache.read_bytes()}
+    return pickled_whole(source), files
+
+
+def deliver(folder: Path, files: Files) -> None:
+    """Write files that have arrived, a trial's record after its others."""
+    for name in sorted(files, key=lambda name: name.endswith(RECORD)):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.name == EVENTS and path.exists():
+            with path.open("r+b") as file:  # in place, since a running TensorBoard holds it open
+                file.truncate(file.write(files[name]))
+        else:
+            write_atomically(path, files[name])
+        if path.name == RECORD:
+            path.with_name(CHECKPOINT).unlink(missing_ok=True)
+
+
+def _changed(folder: Path, sent: dict[Path, int]) -> Files:
+    files = {}
+    for path in folder.rglob("*"):
+        if path.is_file() and sent.get(path) != (stamp := hash((path.stat().st_mtime_ns, path.stat().st_size))):
+            files[path.relative_to(folder).as_posix()], sent[path] = path.read_bytes(), stamp
+    return files
+
+
+def run_parcel(
+    key: str, belonging: tuple[bytes, Files], plan: Plan, destination: Destination, saved: Files, flag: str
+) -> Iterator[tuple[News, Files]]:
+    """Run a pack in a folder of this worker's. A trial is reported as finished only together with its files."""
+    import ray
+
+    from uat.sweep.work import run_pack
+
+    if key not in _unpacked:
+        home = Path(tempfile.mkdtemp(prefix="uat-"))
+        atexit.register(shutil.rmtree, home, ignore_errors=True)
+        deliver(home, belonging[1])
+        _unpacked.clear()
+        _unpacked[key] = pickle.loads(belonging[0]), home
+    source, home = _unpacked[key]
+    os.chdir(home)
+    plan = dataclasses.replace(plan, trials=[dataclasses.replace(trial, source=source) for trial in plan.trials])
+    stopping, work, finished, sent, last = threading.Event(), 0.0, list[Brief](), dict[Path, int](), time.monotonic()
+    with tempfile.TemporaryDirectory(prefix="uat-") as name:
+        deliver(folder := Path(name), saved)
+        for news in run_pack(plan, dataclasses.replace(destination, folder=folder), stopping.is_set):
+            work, finished = work + news.work, [*finished, *news.finished]
+            if news.message or time.monotonic() - last > _SEND_SECONDS:
+                yield News(work, tuple(finished), news.message), _changed(folder, sent)
+                work, finished, last = 0.0, [], time.monotonic()
+                with contextlib.suppress(ValueError):
+                    ray.get_actor(flag)
+                    stopping.set()
+        yield News(work, tuple(finished)), _changed(folder, sent)

@@ -1,0 +1,150 @@
+"""Running packs on a Ray cluster. Nodes share no files: a pack takes what it needs along, and sends its files back."""
+
+import collections
+import contextlib
+import dataclasses
+import logging
+import os
+import site
+import socket
+import tempfile
+import uuid
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from uat.errors import UatError
+from uat.records.checkpoint import CHECKPOINT
+from uat.records.events import EVENTS
+from uat.settings import Options
+from uat.sweep.executors import TICK, Executor, Lost, parcels
+from uat.sweep.memory import WORKER_BYTES
+from uat.sweep.outcomes import Destination, News
+from uat.sweep.plan import Plan
+from uat.training.devices import gpu_index
+
+
+def private_environment(folder: Path) -> dict[str, str]:
+    """Variables under which Ray stays on loopback and contacts nobody.
+
+    Even with usage reporting off, Ray asks the clouds' metadata services where it is, unless it finds a cluster's
+    configuration in the home folder. So it gets a home with an empty one.
+    """
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    kept = {
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
+    }
+    return kept | {"HOME": str(folder), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if address != "auto":
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise UatError(
+                f"No Ray cluster answers at ray.address={address}, which should be host:port ({error})."
+            ) from None
+
+
+class _Flag:
+    """An actor whose existence tells the tasks to stop."""
+
+
+class RayExecutor(Executor):
+    where = "Ray"
+
+    def __init__(self, options: Options) -> None:
+        gpu_index(options.device)
+        self._cleanup = contextlib.ExitStack()
+        self._connect(options)
+        import ray
+
+        resources = ray.cluster_resources()
+        on_gpus = options.device.startswith("cuda") or (options.device == "auto" and resources.get("GPU", 0) > 0)
+        self.device, slots = "cuda:0" if on_gpus else "cpu", int(resources.get("GPU" if on_gpus else "CPU", 0))
+        if not slots:
+            self.close()
+            raise UatError(f"The Ray cluster has no {'GPU' if on_gpus else 'CPU'} to run on.")
+        self.workers = options.workers or slots
+        self.memory = max(resources.get("memory", 0) / slots - WORKER_BYTES, WORKER_BYTES)
+        self._task = ray.remote(parcels.run_parcel).options(num_cpus=1, num_gpus=int(on_gpus), max_retries=0)
+        self._in_flight = options.workers or 2 * slots  # so that a worker's next pack is already there
+        self._queue: collections.deque[Plan] = collections.deque()
+        self._running: dict[Any, Plan] = {}
+        self._shared: dict[Any, Any] = {}
+        self._flag_name, self._stopping, self._flag = f"uat-stop-{uuid.uuid4().hex}", False, None
+
+    def _connect(self, options: Options) -> None:
+        address, quiet = options.ray.address, {"logging_level": logging.ERROR, "log_to_driver": False}
+        environment = {"RAY_USAGE_STATS_ENABLED": "0"}
+        if address:
+            _check_reachable(address)
+        else:
+            environment = private_environment(Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())))
+        with mock.patch.dict(os.environ, environment):
+            import ray
+
+            if ray.is_initialized():  # the user's own connection
+                return
+            try:
+                if address:
+                    ray.init(address, **quiet)
+                else:
+                    with mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
+                        ray.init("local", num_cpus=options.workers, include_dashboard=False, **quiet)
+            except ConnectionError as error:
+                raise UatError(f"Cannot connect to Ray: {error}") from None
+        self._cleanup.callback(ray.shutdown)
+
+    def start(self, plans: Sequence[Plan], destination: Destination) -> None:
+        self._queue += plans
+        self._destination = destination
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._queue.clear()
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def events(self) -> Iterator[News | Lost]:
+        import ray
+
+        while self._queue or self._running:
+            while self._queue and len(self._running) < self._in_flight:
+                self._submit(self._queue.popleft())
+            if self._stopping and not self._flag:
+                self._flag = ray.remote(_Flag).options(name=self._flag_name, num_cpus=0).remote()
+            yield News()
+            for stream in ray.wait(list(self._running), timeout=TICK, fetch_local=False)[0]:
+                try:
+                    news, files = ray.get(next(stream))
+                except StopIteration:
+                    del self._running[stream]
+                except ray.exceptions.RayError as error:
+                    yield Lost(self._running.pop(stream), f"Ray reports: {str(error).strip().splitlines()[-1]}")
+                else:
+                    parcels.deliver(self._destination.folder, files)
+                    yield news
+
+    def _submit(self, plan: Plan) -> None:
+        import ray
+
+        first, folder = plan.trials[0], self._destination.folder
+        key = id(first.source), frozenset(trial.code for trial in plan.trials)
+        if key not in self._shared:
+            self._shared[key] = uuid.uuid4().hex, ray.put(parcels.belongings(plan))
+        left = plan.without({trial.name for trial in plan.trials if self._destination.finished(trial.name)})
+        saved = (folder / trial.name / name for trial in left.trials for name in (CHECKPOINT, EVENTS))
+        files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in saved if path.exists()}
+        light = dataclasses.replace(left, trials=[dataclasses.replace(trial, source=None) for trial in left.trials])
+        self._running[self._task.remote(*self._shared[key], light, self._destination, files, self._flag_name)] = plan
+
+
+def open_executor(options: Options) -> RayExecutor:
+    return RayExecutor(options)

@@ -1,0 +1,74 @@
+import subprocess
+
+import pytest
+from helpers import SMALL, choices, command
+from installed import install
+
+import uat
+from uat.records.store import read_records
+from uat.records.study import study_in
+from uat.report import studies
+
+REDUCED = {
+    "polynomial_trouble": "",
+    "curse_of_dimensionality": "train.steps=3 data.n_train=50 target.dim=5,10 model.knots=2 model.degree=2 seed=0,1",
+    "when_not_deep": "train.steps=3 model.params=100 seed=0,1",
+    "regularization": "train.steps=3 seed=0,1",
+}
+OWN = """
+claim: More knots help.
+shared: target=formula target.expr=sin(3*x)^2 seed=0,1,2
+grids: [model=spline model.knots=4, model=spline model.knots=16]
+sizes: {noisy: data.noise=0.01}
+findings:
+  - {say: Few over many, ratio: [{knots: 4}, {knots: 16}], expect: above}
+  - {say: Many over few, ratio: [{knots: 16}, {knots: 4}], expect: above}
+figures:
+  - {say: The errors., x: knots}
+"""
+
+
+@pytest.mark.parametrize("name", choices("study"))
+def test_every_study_ends_in_findings_and_figures_at_a_reduced_size(run, tmp_path, name):
+    table = run(f"study={name} {REDUCED.get(name, f'{SMALL} train.steps=3 seed=0,1')}", out=tmp_path)
+    study, (records, _) = study_in(tmp_path), read_records(tmp_path)
+    findings = list(studies.findings(study.findings, records))
+    assert "failed" not in set(table.status) and findings and not any("not measured" in each for each in findings)
+    assert study.figures and all(studies.draw(plot, records).axes[0].lines for plot in study.figures)
+
+
+def test_an_installed_wheel_has_every_study(tmp_path, tmp_path_factory):
+    options = {"cwd": tmp_path, "env": install(tmp_path_factory), "capture_output": True, "text": True}
+    assert (
+        f"Choose from: {', '.join(choices('study'))}." in subprocess.run(["uat", "train", "study=x"], **options).stderr
+    )
+    result = subprocess.run(["uat", "train", "study=polynomial_trouble"], check=True, **options)
+    assert "study_1.png" in result.stdout and "The largest error on runge" in result.stdout
+
+
+def test_a_users_study_by_name_or_path(tmp_path):
+    (tmp_path / "study").mkdir()
+    (tmp_path / "study" / "mine.yaml").write_text(OWN)
+    first = command("train", "study=mine", "hydra.sweep.dir=out", cwd=tmp_path).stdout
+    assert first.index("This supports the claim") < first.index("This contradicts the claim")
+    assert "Few over many" in command("report", "out", cwd=tmp_path).stdout
+    assert (
+        "6 trials" in command("train", "study=study/mine.yaml", "study.size=noisy", "dry_run=true", cwd=tmp_path).stdout
+    )
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("study=segments,precision", "one study"),
+        ("study=segmnts", "Did you mean 'segments'"),
+        ("study=segments study.size=big", "study.size"),
+    ],
+)
+def test_refusals(run, overrides, message):
+    with pytest.raises(uat.UatError, match=message):
+        run(overrides)
+
+
+def test_a_study_under_another_sweeper_is_refused(tmp_path):
+    assert "another sweeper" in command("train", "-m", "study=segments", "hydra/sweeper=basic", cwd=tmp_path).stderr
