@@ -38,7 +38,7 @@ def start(tmp_path, overrides, environment=None):
 
 def test_a_ray_cluster_gives_the_local_results_though_a_node_is_killed(run, tmp_path):
     (elsewhere := tmp_path / "nodes").mkdir()
-    environment = os.environ | private_environment(elsewhere) | {"RAY_AUTH_MODE": "disabled"}
+    environment = os.environ | private_environment(elsewhere) | {"RAY_AUTH_MODE": "token"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd=elsewhere, env=environment, **pipes) as cluster:
         address = cluster.stdout.readline().strip()
@@ -66,9 +66,9 @@ def test_a_local_ray_is_sent_the_users_code_and_values(tmp_path):
 def test_slurm_jobs_are_requeued_from_their_checkpoints(run, tmp_path):
     sweep = start(tmp_path, f"{SWEEP} executor=slurm slurm.cluster=local workers=2 checkpoint_seconds=1000")
     wait_for(lambda: len(list(tmp_path.glob("out/*/events*"))) >= 2 or sweep.poll() is not None)
-    controllers = [child for child in psutil.Process(sweep.pid).children() if "submitit" in " ".join(child.cmdline())]
-    for controller in controllers:
-        controller.send_signal(signal.SIGUSR2)  # Slurm's notice of pre-emption
+    for job in psutil.Process(sweep.pid).children(recursive=True):
+        if "submitit.core._submit" in job.cmdline():
+            job.send_signal(signal.SIGUSR2)  # Slurm's notice of pre-emption
     output, errors = sweep.communicate(timeout=150)
     assert "6 trials: 6 ok" in output and "lost" not in errors, errors
     assert any(

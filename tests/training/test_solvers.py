@@ -170,4 +170,4 @@ def test_moving_a_dead_unit_keeps_the_function_and_wakes_the_unit():
 def test_lm_refuses_a_network_that_is_too_large(run):
     with pytest.raises(uat.UatError, match=r"would need 40\.3 GB for 41,001 parameters.*Use optim=precise"):
         run("optim=lm model.width=200")
-    assert run(f"{SMALL} optim=lm model.width=200,3 train.steps=1").status.tolist() == ["skipped", "ok"]
+    assert run(f"{SMALL} optim=lm model.width=200,3 train.steps=1").status.tolist() == ["ok", "skipped"]

@@ -65,7 +65,8 @@ def rows(records: Sequence[Record]) -> list[Row]:
         row |= {key: cell(settings.get(f"model.{key}")) for key in ("activation", "depth", "width")}
         row |= {column: settings.get(key) for key, column in SETTING_COLUMNS.items()}
         table.append(row | {key: cell(settings.get(key)) for key in swept} | record.results)
-    table.sort(key=lambda row: (row["target"], row["model"], row["params"] or 0, row["seed"] or 0))
+    order = "target", "model", "params", "optim", *swept, "seed"
+    table.sort(key=lambda row: [(0, row[key], "") if isinstance(row[key], int | float) else (1, 0, row[key] or "") for key in order])
     return table
 
 
