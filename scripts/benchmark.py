@@ -6,24 +6,35 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import exact, precision, solvers, sweeps, tables
+from bench import commands, exact, gpu, lab, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
 from uat.sweep.executors.local import usable_cores
 
-PARTS = {"precision": precision.run, "solvers": solvers.run, "tables": tables.run, "exact": exact.run}
+PARTS = {
+    "precision": precision.run,
+    "solvers": solvers.run,
+    "tables": tables.run,
+    "exact": exact.run,
+    "lab": lab.run,
+    "start": commands.start,
+    "scale": commands.scale,
+    "commands": commands.others,
+    "ray": commands.ray,
+    "gpu": gpu.run,
+}
 
 
 def main() -> None:
-    known = [*WORKLOADS, *PARTS]
+    known = list(WORKLOADS | PARTS)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)} (default: all)")
-    parts = parser.parse_args().parts or known
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)} (default: all but gpu)")
+    parts = parser.parse_args().parts or [part for part in known if part != "gpu"]
     if unknown := set(parts) - set(known):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{usable_cores()} cores; " + ", ".join(f"{name} {value}" for name, value in environment().items()))
-    if workloads := [part for part in parts if part in WORKLOADS]:
+    if workloads := [part for part in parts if part not in PARTS]:
         sweeps.run(workloads)
     for part in parts:
         if part in PARTS:

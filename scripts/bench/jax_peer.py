@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from bench.workloads import WORKLOADS, Workload
 Shape = tuple[int, int, str]
 
 
-def train(work: Workload, shapes: list[Shape], cache: str) -> list[float]:
+def train(work: Workload, shapes: list[Shape], cache: str) -> dict[str, Any]:
     import jax
     import optax
 
@@ -48,7 +49,7 @@ def train(work: Workload, shapes: list[Shape], cache: str) -> list[float]:
 
         return jax.lax.scan(step, (layers, adam.init(layers)), batches, length=work.steps)
 
-    rng, losses = np.random.default_rng(0), []
+    rng, losses, seconds = np.random.default_rng(0), [], 0.0
     samples = [work.sample(seed) for seed in range(work.seeds)] * len(work.rates)
     x, y = map(np.stack, zip(*samples, strict=True))
     rates = np.repeat(work.rates, work.seeds).astype(work.dtype)
@@ -59,9 +60,12 @@ def train(work: Workload, shapes: list[Shape], cache: str) -> list[float]:
 
     for shape in shapes:
         layers = [(draw(i, i, o), draw(i, o)) for i, o in work.layers(*shape)]
-        curves = jax.jit(jax.vmap(functools.partial(fit, units[shape[2]])))(layers, x, y, rates, batches)[1]
-        losses += np.asarray(curves)[:, -1].tolist()
-    return losses
+        arguments = layers, x, y, rates, batches
+        compiled = jax.jit(jax.vmap(functools.partial(fit, units[shape[2]]))).lower(*arguments).compile()
+        started = time.perf_counter()
+        losses += np.asarray(compiled(*arguments)[1])[:, -1].tolist()
+        seconds += time.perf_counter() - started
+    return {"losses": losses, "training": seconds}
 
 
 def deal(work: Workload, hands: int) -> list[list[Shape]]:
@@ -73,17 +77,17 @@ def deal(work: Workload, hands: int) -> list[list[Shape]]:
     return dealt
 
 
-def main(mode: str, name: str) -> list[float]:
+def main(mode: str, name: str) -> dict[str, Any]:
     work, cores = WORKLOADS[name], sorted(os.sched_getaffinity(0))
     if mode == "whole":
         return train(work, work.shapes(), mode)
     if mode == "sharded":
         commands = [[sys.executable, "-m", "bench.jax_peer", str(hand), name] for hand in range(len(cores))]
         children = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
-        return [loss for child in children for loss in json.loads(child.communicate()[0])["losses"]]
+        return {"losses": [loss for child in children for loss in json.loads(child.communicate()[0])["losses"]]}
     os.sched_setaffinity(0, [cores[int(mode)]])
     return train(work, deal(work, len(cores))[int(mode)], mode)
 
 
 if __name__ == "__main__":
-    print(json.dumps({"losses": main(*sys.argv[1:])}))
+    print(json.dumps(main(*sys.argv[1:])))

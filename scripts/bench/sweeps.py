@@ -3,6 +3,7 @@
 import json
 import statistics
 from dataclasses import replace
+from typing import Any
 
 import safetensors.numpy
 
@@ -29,6 +30,11 @@ _CHOSEN = {
 }
 
 
+def scaled(seconds: float, result: dict[str, Any], seeds: int) -> float:
+    """Stock Hydra is timed on one seed. All of that but its start-up is multiplied by the seeds."""
+    return result["startup"] + (seconds - result["startup"]) * seeds if "startup" in result else seconds
+
+
 def _rows(name: str) -> list[list[object]]:
     work = WORKLOADS[name]
     with scratch() as folder:
@@ -46,8 +52,7 @@ def _rows(name: str) -> list[list[object]]:
             measure("-m", *PEERS[peer], name)  # fills its compilation cache
         theirs = measure("-m", *PEERS[peer], name)
         result, seconds = json.loads(theirs.output), theirs.seconds
-        if "startup" in result:
-            seconds = result["startup"] + (seconds - result["startup"]) * work.seeds
+        seconds = scaled(seconds, result, work.seeds)
         shown = f"{statistics.median(result['losses']) ** 0.5:.3f}" if "losses" in result else ""
         rows.append(
             [

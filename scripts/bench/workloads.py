@@ -82,5 +82,6 @@ WORKLOADS = {
     "budgets": replace(REFERENCE, budgets=(200, 700, 2500, 9000)),
     "float64": replace(REFERENCE, dtype="float64"),
     "custom": replace(REFERENCE, activations=("bench.snake.Snake",), steps=500),
+    "gpu": replace(REFERENCE, seeds=50, rows=1024),
     "single": Workload((32,), (2,), ("relu",), (1e-3,), seeds=1, steps=20_000),
 }

@@ -54,7 +54,8 @@ def test_the_ratio_of_parameters_is_recovered(seeds):
 def test_equal_models_are_rarely_called_different_even_the_best_of_many(seeds, rivals):
     rng, laws = np.random.default_rng(rivals), dict.fromkeys(range(1, rivals + 1), (10, -1))
     false = [
-        any(claim.different for claim in answer(panel_of(power_laws(rng, laws, seeds, noise=0.3)))) for _ in range(1200 // rivals)
+        any(claim.different for claim in answer(panel_of(power_laws(rng, laws, seeds, noise=0.3))))
+        for _ in range(1200 // rivals)
     ]
     assert np.mean(false) <= 0.05
 

@@ -39,11 +39,16 @@ class Partition:
 
 
 def partition(
-    network: Network, box: ArrayLike, origin: ArrayLike | None = None, axes: ArrayLike | None = None
+    network: Network,
+    box: ArrayLike,
+    origin: ArrayLike | None = None,
+    axes: ArrayLike | None = None,
+    most: int | None = None,
 ) -> Partition:
     """The regions in `box`, which is [[low, high], [low, high]].
 
     With more than two inputs, the point (u, v) of the box stands for `origin + u axes[0] + v axes[1]`.
+    Past `most` regions, a million by default, it refuses.
     """
     layers, ends = relu_layers(network), np.asarray(box, np.float64)
     inputs = layers[0][0].shape[1]
@@ -60,7 +65,7 @@ def partition(
     corners, counts = np.array([[[0.0, 0], [1, 0], [1, 1], [0, 1]]]), np.array([4])
     maps = np.eye(3, 2)[None]
     for weight, bias in hidden:
-        too_many(len(counts), 3 * len(bias), MAX_REGIONS, MAX_VALUES)
+        too_many(len(counts), 3 * len(bias), most or MAX_REGIONS, MAX_VALUES)
         lines, noise = maps @ weight.T, ROUNDING * (np.abs(maps) @ np.abs(weight).T)
         lines[:, 2] += bias
         lines[np.abs(lines) <= noise] = 0.0
@@ -68,7 +73,7 @@ def partition(
         for unit in range(len(bias)):
             corners, counts, copied = _cut(corners, counts, lines[parent, :, unit])
             parent = np.concatenate([parent, parent[copied]])
-            too_many(len(counts), 3 * len(bias), MAX_REGIONS, MAX_VALUES)
+            too_many(len(counts), 3 * len(bias), most or MAX_REGIONS, MAX_VALUES)
         maps = lines[parent]
         inside = np.column_stack([corners.mean(axis=1), np.ones(len(counts))])
         maps *= np.einsum("rk,rku->ru", inside, maps)[:, None] > 0

@@ -14,6 +14,7 @@ COMMANDS = {
     "export": "a model that runs without uat: torch, ONNX or a formula",
     "predict": "predictions of a trial's model for a table of inputs, as CSV",
     "rerun": "fit one trial again from its folder, and compare",
+    "lab": "the interactive page: move a slider and watch the hinges move",
     "solve": "solve a system of linear equations exactly, with the steps",
 }
 

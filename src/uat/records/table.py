@@ -66,7 +66,11 @@ def rows(records: Sequence[Record]) -> list[Row]:
         row |= {column: settings.get(key) for key, column in SETTING_COLUMNS.items()}
         table.append(row | {key: cell(settings.get(key)) for key in swept} | record.results)
     order = "target", "model", "params", "optim", *swept, "seed"
-    table.sort(key=lambda row: [(0, row[key], "") if isinstance(row[key], int | float) else (1, 0, row[key] or "") for key in order])
+    table.sort(
+        key=lambda row: [
+            (0, row[key], "") if isinstance(row[key], int | float) else (1, 0, row[key] or "") for key in order
+        ]
+    )
     return table
 
 

@@ -1,0 +1,1 @@
+"""`uat lab`: the interactive page."""

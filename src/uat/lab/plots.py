@@ -1,0 +1,179 @@
+"""The page's plots."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from bokeh.models import (
+    BoxAnnotation,
+    ColorBar,
+    ColumnDataSource,
+    Legend,
+    LinearColorMapper,
+    PlainText,
+    PointDrawTool,
+    Range1d,
+)
+from bokeh.plotting import figure
+
+from uat import analysis
+from uat.data.dataset import thinned, value_names
+from uat.errors import UatError
+from uat.lab.experiment import Experiment, Fit
+from uat.models.architecture import Architecture
+from uat.report.style import COLOURS
+
+_LINE_POINTS, _SIDE, _DOTS, _MOST_REGIONS = 301, 60, 1000, 6000
+
+
+def _source(name: str, columns: str = "x y") -> ColumnDataSource:
+    return ColumnDataSource({column: [] for column in columns.split()}, name=name)
+
+
+def _figure(name: str, **options: Any) -> Any:
+    plot: Any = figure(name=name, sizing_mode="stretch_both", **options)
+    plot.toolbar.logo, plot.grid.grid_line_alpha = None, 0.5
+    plot.axis.axis_label_text_font_style, plot.axis.major_label_text_font_size = "normal", "13px"
+    return plot
+
+
+def _apart(lines: Any) -> np.ndarray:
+    """Many lines as one, with a gap after each. One array reaches the browser far sooner than many."""
+    return np.concatenate([np.append(line, np.nan) for line in lines] or [np.empty(0)]).astype(np.float32)
+
+
+def _net(fit: Fit) -> Architecture | None:
+    return fit.trial.design if isinstance(fit.trial.design, Architecture) else None
+
+
+class Plots:
+    def __init__(self, on_edit: Callable[[list[tuple[float, float]]], None]) -> None:
+        self._data = {
+            name: _source(name)
+            for name in ("train", "test", "truth", "fit", "rival", "hinges", "kinks", "edges", "dots")
+        }
+        self._data |= {"image": _source("image", "image x y dw dh"), "loss": _source("loss", "step train test")}
+        self._drawing = False
+        self.line, self.surface, self.loss = self._line_plot(), self._surface_plot(), self._loss_plot()
+
+        def edited(attr: str, old: Any, new: Any) -> None:
+            if not self._drawing:
+                on_edit(list(zip(new["x"], new["y"], strict=True)))
+
+        self._data["train"].on_change("data", edited)
+
+    def _line_plot(self) -> Any:
+        plot, data = _figure("line", x_range=Range1d(), y_range=Range1d(), tools="pan,wheel_zoom,save"), self._data
+        self._shades = [BoxAnnotation(fill_color="#888", fill_alpha=0.12, line_alpha=0) for _ in range(2)]
+        drawn = {
+            "test": plot.scatter(source=data["test"], size=3, color="#999", alpha=0.5),
+            "truth": plot.line(source=data["truth"], line_width=5, color=COLOURS[1], alpha=0.6),
+            "units": plot.line(source=data["hinges"], line_width=1.3, color=COLOURS[0], alpha=0.35),
+            "compared": plot.line(source=data["rival"], line_width=2.5, color=COLOURS[2], line_dash="dashed"),
+            "fit": plot.line(source=data["fit"], line_width=2.5, color="black"),
+            "kinks": plot.scatter(source=data["kinks"], size=8, marker="diamond", color=COLOURS[3]),
+            "training": plot.scatter(source=data["train"], size=9, fill_color=COLOURS[5], line_color="#235"),
+        }
+        draw = PointDrawTool(renderers=[drawn["training"]], description="Drag a point, or click to add one")
+        plot.add_tools(draw)
+        plot.toolbar.active_drag = plot.toolbar.active_tap = draw
+        items = [(name, [renderer]) for name, renderer in drawn.items()]
+        plot.add_layout(
+            Legend(items=items, orientation="horizontal", click_policy="hide", border_line_alpha=0, spacing=12), "above"
+        )
+        for shade in self._shades:
+            plot.add_layout(shade)
+        return plot
+
+    def _surface_plot(self) -> Any:
+        plot = _figure("surface", x_range=Range1d(), y_range=Range1d(), tools="pan,wheel_zoom,save", visible=False)
+        colours = LinearColorMapper(palette="Viridis256")
+        plot.image("image", "x", "y", "dw", "dh", source=self._data["image"], color_mapper=colours)
+        plot.line(source=self._data["edges"], color="white", line_width=0.8)
+        plot.scatter(source=self._data["dots"], size=6, fill_color="white", line_color="black")
+        plot.add_layout(ColorBar(color_mapper=colours), "right")
+        return plot
+
+    def _loss_plot(self) -> Any:
+        plot = _figure(
+            "losses", y_axis_type="log", x_axis_label="step", y_axis_label="MSE", toolbar_location=None, tools=""
+        )
+        for column, colour in (("train", COLOURS[0]), ("test", COLOURS[3])):
+            plot.line("step", column, source=self._data["loss"], color=colour, line_width=2, legend_label=column)
+        plot.legend.update(orientation="horizontal", padding=2, margin=2, border_line_alpha=0)
+        return plot
+
+    def _set(self, name: str, **columns: Any) -> None:
+        self._data[name].data = columns
+
+    def frame(self, experiment: Experiment, beyond: bool, keep_view: bool) -> None:
+        """What stays the same while a network trains."""
+        task, (low, high) = experiment.main.task, experiment.extent
+        data, margin = task.dataset, (0.6 if beyond else 0.04) * np.where(high > low, high - low, 1.0)
+        self._ends, inputs = np.array([low - margin, high + margin]), value_names(task.source.inputs)
+        self.line.visible, self.surface.visible, self._drawing = len(inputs) == 1, len(inputs) == 2, True
+        plot, names = (
+            (self.line, [*inputs, task.source.outputs[0].name]) if len(inputs) == 1 else (self.surface, inputs)
+        )
+        for axis, name in zip((plot.xaxis, plot.yaxis), names, strict=True):
+            if getattr(axis.axis_label, "text", None) != name:
+                axis.axis_label = PlainText(name)
+        train, test = thinned(data.train, _DOTS), thinned(data.test, _DOTS)
+        view = list(self._ends.T)
+        if len(inputs) == 2:
+            self._set("dots", x=data.x[train, 0], y=data.x[train, 1])
+        else:
+            self._x = np.linspace(self._ends[0], self._ends[1], _LINE_POINTS)
+            self._set("train", x=data.x[train, 0].tolist(), y=data.y[train, 0].tolist())
+            self._set("test", x=data.x[test, 0], y=data.y[test, 0])
+            truth = experiment.truth.truth(self._x)[:, 0] if experiment.truth else np.full(_LINE_POINTS, np.nan)
+            self._set("truth", x=self._x[:, 0], y=truth)
+            self._shades[0].right, self._shades[1].left = low[0], high[0]
+            room = (1.0 if beyond else 0.35) * (np.ptp(data.y) or 1.0)
+            view.append(np.array([data.y.min() - room, data.y.max() + room]))
+        for each, (start, end) in zip((plot.x_range, plot.y_range), [] if keep_view else view, strict=False):
+            each.update(start=start, end=end)
+        self._drawing = False
+
+    def fits(self, experiment: Experiment) -> str:
+        """Draw the models as they are now. Returns a few words on the main one's pieces."""
+        curve = np.array(experiment.main.curve).reshape(-1, 3)[thinned(np.arange(len(experiment.main.curve)), 300)]
+        self._set("loss", step=curve[:, 0], train=np.maximum(curve[:, 1], 1e-30), test=np.maximum(curve[:, 2], 1e-30))
+        return self._draw_line(experiment) if self.line.visible else self._draw_surface(experiment.main)
+
+    def _draw_line(self, experiment: Experiment) -> str:
+        main, x, net, kinks, words = experiment.main, self._x, _net(experiment.main), np.empty(0), ""
+        if net and net.name == "relu":
+            line = analysis.segments(main.model, *self._ends[:, 0])
+            kinks, (low, high) = line.kinks, experiment.extent[:, 0]
+            words = f"{1 + np.sum((kinks > low) & (kinks < high))} linear pieces"
+            x = np.sort(np.append(x, kinks[:_DOTS]))[:, None]  # so that corners are sharp
+        self._set("kinks", x=kinks[:_DOTS], y=line(kinks[:_DOTS])[:, 0] if len(kinks) else kinks)
+        self._set("fit", x=x[:, 0], y=main.model(x).numpy()[:, 0])
+        self._set(
+            "rival",
+            x=x[:, 0],
+            y=experiment.rival.model(x).numpy()[:, 0] if experiment.rival else np.full(len(x), np.nan),
+        )
+        coarse = x if not net or net.widths[-1] <= 20 else self._x[::3]
+        parts = analysis.unit_contributions(main.model, coarse)[0][:, :, 0].T if net else np.empty((0, 0))
+        self._set("hinges", x=_apart([coarse[:, 0]] * len(parts)), y=_apart(parts))
+        return words
+
+    def _draw_surface(self, main: Fit) -> str:
+        (low, high), net = self._ends, _net(main)
+        centres = low + (np.arange(_SIDE)[:, None] + 0.5) / _SIDE * (high - low)
+        values = main.model(np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)).numpy().reshape(_SIDE, _SIDE)
+        self._set(
+            "image", image=[values.astype(np.float32)], x=low[:1], y=low[1:], dw=(high - low)[:1], dh=(high - low)[1:]
+        )
+        polygons, words = [], ""
+        if net and net.name == "relu":
+            try:
+                polygons = analysis.partition(main.model, self._ends.T, most=_MOST_REGIONS).polygons
+                words = f"{len(polygons):,} linear regions in view"
+            except UatError:
+                words = f"over {_MOST_REGIONS:,} linear regions, too many to draw"
+        closed = [np.vstack([polygon, polygon[:1]]) for polygon in polygons]
+        self._set("edges", x=_apart(each[:, 0] for each in closed), y=_apart(each[:, 1] for each in closed))
+        return words
