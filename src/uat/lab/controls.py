@@ -92,7 +92,7 @@ class Controls:
             TabPanel(title=title, child=column(*widgets, **_WIDE))
             for title, widgets in (("Model", model), ("Data", data))
         ]
-        return column(Tabs(tabs=panels, name="tabs", **_WIDE), self.beyond, width=320)
+        return column(Tabs(tabs=panels, name="tabs", **_WIDE), self.beyond, width=320, margin=(0, 10))
 
     def show(self, setup: Setup) -> None:
         """Set each widget to the setup's value, and hide those that do not apply."""

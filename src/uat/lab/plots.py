@@ -100,6 +100,7 @@ class Plots:
         )
         for column, colour in (("train", COLOURS[0]), ("test", COLOURS[3])):
             plot.line("step", column, source=self._data["loss"], color=colour, line_width=2, legend_label=column)
+        plot.yaxis.ticker.update(desired_num_ticks=3, num_minor_ticks=0)
         plot.legend.update(orientation="horizontal", padding=2, margin=2, border_line_alpha=0)
         return plot
 

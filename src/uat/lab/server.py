@@ -36,7 +36,7 @@ def serve(port: int, most_bytes: int) -> None:
     # The models are tiny, so more threads only wait for each other. One also rounds as a sweep's workers do.
     torch.set_num_threads(1)
     threadpoolctl.threadpool_limits(1)
-    page = Application(FunctionHandler(LabPage))  # type: ignore[arg-type]
+    page = Application(FunctionHandler(LabPage))
     origins = [f"127.0.0.1:{port}", f"localhost:{port}"]
     application = BokehTornado(
         {"/": page}, extra_websocket_origins=origins, websocket_max_message_size_bytes=most_bytes

@@ -158,7 +158,7 @@ def command(keys: Keys) -> str:
 
 _WAVE = {"target": "formula", "expr": "sin(5*x)", "points": 30, "noise": 0.3}
 PRESETS = {
-    "3 hinges": Setup(method="mlp", units=3, noise=0.05, decay=NO_DECAY, seed=1),
+    "3 hinges": Setup(method="mlp", units=3, noise=0.05, decay=NO_DECAY, seed=5),
     "80 units overfit": Setup(**_WAVE, units=80, decay=-6.0),  # type: ignore[arg-type]
     "... then more decay": Setup(**_WAVE, units=80, decay=-3.0),  # type: ignore[arg-type]
     "A linear stack": Setup(method="mlp", activation="identity", depth=4, rival="linear", decay=NO_DECAY),

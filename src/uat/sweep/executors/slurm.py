@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import signal
+import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,7 +23,7 @@ from uat.sweep.plan import Plan
 from uat.training.devices import gpu_index
 
 _JOBS = 16
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _QUEUE_SECONDS = 0.5, 15.0
 _NOTICE_SECONDS = 20
 """How long before its time runs out a job is told to save its state."""
 
@@ -58,7 +59,7 @@ class SlurmExecutor(Executor):
         self.workers, self.memory = options.workers or _JOBS, max(self._slurm.memory_gb * 1e9 - WORKER_BYTES, 1e8)
         self._jobs: list[tuple[Any, list[Plan]]] = []
         self._waiting: dict[str, float] = {}
-        self._stopping = False
+        self._stopping, self._asked = False, time.monotonic()
 
     def start(self, plans: Sequence[Plan], destination: Destination) -> None:
         self._folder, slurm = destination.folder, self._slurm
@@ -105,9 +106,25 @@ class SlurmExecutor(Executor):
             job.cancel(check=False)  # SIGTERM, on which a job saves its state
         self._jobs = []
 
+    def _ended(self) -> list[tuple[Any, list[Plan]]]:
+        """submitit asks `sacct`, which many small clusters lack, and would wait forever for a job that was killed."""
+        if self._slurm.cluster == "local":
+            return [pair for pair in self._jobs if pair[0].done()]
+        queued = None
+        if time.monotonic() - self._asked > _QUEUE_SECONDS:
+            answer = subprocess.run(
+                ["squeue", "--me", "--noheader", "--array", "--format=%i"], capture_output=True, text=True
+            )
+            queued, self._asked = None if answer.returncode else answer.stdout.split(), time.monotonic()
+        return [
+            (job, bundle)
+            for job, bundle in self._jobs
+            if job.paths.result_pickle.exists() or (queued is not None and job.job_id not in queued)
+        ]
+
     def events(self) -> Iterator[News | Lost]:
         while self._jobs and not self._stopping:
-            started, ended = time.monotonic(), [pair for pair in self._jobs if pair[0].done()]
+            started, ended = time.monotonic(), self._ended()
             arrived = [
                 read_record(self._folder / name) for name in self._waiting if (self._folder / name / RECORD).exists()
             ]
@@ -117,7 +134,7 @@ class SlurmExecutor(Executor):
                 self._jobs.remove((job, bundle))
                 for plan in bundle:
                     if (left := plan.without({trial.name for trial in plan.trials} - self._waiting.keys())).trials:
-                        yield Lost(left, f"Slurm job {job.job_id} ended as {job.state}; see {job.paths.stderr}.")
+                        yield Lost(left, f"Slurm job {job.job_id} ended before its trials did; see {job.paths.stderr}.")
             time.sleep(min(max(_POLL_SECONDS, 5 * (time.monotonic() - started)), 3.0))
 
 
