@@ -13,7 +13,9 @@ def record(depth, params, seed, val, test, *, activation="relu", lr=0.01, rows=N
         "optim.weight_decay": 0.0,
     }
     settings |= (
-        {"seed": seed, "dtype": "float64"} | ({"data.split": "random"} if rows else {}) | more.pop("settings", {})
+        {"seed": seed, "data.seed": seed, "dtype": "float64"}
+        | ({"data.split": "random"} if rows else {})
+        | more.pop("settings", {})
     )
     results = {
         "activation": activation,

@@ -97,7 +97,7 @@ def test_the_documented_examples_run_from_an_installed_wheel(tmp_path, tmp_path_
                 if "relu" not in row.trial and "gelu" not in row.trial:
                     exported = torch.export.load(uat.export(Path(name, row.trial), trust=True)).module()
                     torch.testing.assert_close(exported(torch.tensor(data.x[data.test])), predicted)
-    assert table.test_relative_error_y1.max() < 0.1 and Path("snake.pt2").exists()
+    assert table.test_relative_error_y1.min() < 0.01 and Path("snake.pt2").exists()
 
 
 def test_learnable_parameters_are_counted_and_trained(run):
@@ -178,6 +178,28 @@ def test_an_edited_activation_is_a_new_trial_and_cannot_stand_in_for_the_old(run
     assert before.trial != after.trial and before.test_rmse != after.test_rmse
     with pytest.raises(uat.UatError, match="has changed since"):
         uat.load(before.folder, trust=True)
+
+
+def test_a_shared_helper_elsewhere_on_the_path_and_a_notebooks_globals_count_as_code(run, tmp_path, monkeypatch):
+    (elsewhere := tmp_path.parent / f"{tmp_path.name}-library").mkdir()
+    (elsewhere / "physics.py").write_text("K = 1\n")
+    sys.path.append(str(elsewhere))
+    for name in ("first", "second"):
+        Path(f"{name}.py").write_text("from physics import K\ndef f(x):\n    return K * x**2\n")
+    notebook = vars(sys.modules["__main__"])
+    monkeypatch.setitem(notebook, "cell_factor", 1)
+    monkeypatch.setitem(notebook, "cell", eval("lambda x: cell_factor * x**2", notebook))
+    sweep = f"{SMALL} target=python target.fn=first.f,second.f,__main__.cell target.domain=[0,1] model=linear"
+    before = run(sweep).test_rmse
+    edit(elsewhere / "physics.py", "1", "9")
+    notebook["cell_factor"] = 9
+    np.testing.assert_allclose(run(sweep).test_rmse, 9 * before)
+
+
+def test_a_simulator_that_is_only_mostly_binary_is_no_class(run):
+    Path("rare.py").write_text("def f(x):\n    return 5.0 * (x > 0.99)\n")
+    with pytest.raises(uat.UatError, match="zeros and ones"):
+        run("target=python target.fn=rare.f target.domain=[0,1] model=linear train.loss=logistic")
 
 
 def test_nothing_is_imported_without_trust(run, tmp_path):

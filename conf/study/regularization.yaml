@@ -2,7 +2,7 @@ claim: >-
   3 units underfit noisy data and 80 overfit it, weight decay or early stopping repairs that, and seeds land in
   different solutions.
 shared: >-
-  target=formula target.expr=sin(7*x) data.n_train=40 data.n_val=40 data.noise=0.3 data.beyond=0 model.depth=1
+  target=formula target.expr=sin(5*x) data.n_train=40 data.n_val=40 data.noise=0.3 data.beyond=0 model.depth=1
   optim=lbfgs seed=range(10)
 grids:
   - model.width=3,80 optim.weight_decay=0

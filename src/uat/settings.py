@@ -46,6 +46,7 @@ class TargetSettings:
     test_path: str | None = None
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None
+    missing: tuple[float, ...] | None = None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
-import inspect
 import sys
 import sysconfig
 import traceback
@@ -79,13 +78,19 @@ def _find(module: str) -> list[tuple[str, Path]]:
     return found
 
 
+def _beside_installed(module: str, path: Path) -> bool:
+    """Whether it comes from a folder that `pip install --target` has filled."""
+    root = path.parents[module.count(".") + (path.stem == "__init__")]
+    return root != Path.cwd() and any(root.glob("*.dist-info"))
+
+
 def _sources(module: str) -> dict[str, Path]:
-    """The module's file, and every file that it imports, directly or not, from its own folder or the current one."""
+    """The module's file, and every file that it imports, directly or not, unless it is installed."""
     files, todo = dict(_find(module)[-1:]), _find(module)
-    roots, seen = [Path.cwd(), *(path.parents[path.stem == "__init__"] for _, path in todo[:1])], set()
+    seen = set()
     while todo:
         name, path = todo.pop()
-        if name in seen or _is_library(path) or path.suffix != ".py" or not any(map(path.is_relative_to, roots)):
+        if name in seen or _is_library(path) or path.suffix != ".py" or _beside_installed(name, path):
             continue
         seen.add(name)
         files[name], package = path, name if path.stem == "__init__" else name.rpartition(".")[0]
@@ -113,23 +118,30 @@ def fingerprint(path: str) -> str:
     """A hash of the code behind an import path. Modules that have changed are dropped, to be imported anew."""
     module, _ = _split(path)
     if module == "__main__":
-        try:
-            return hashlib.sha256(inspect.getsource(load(path)).encode()).hexdigest()[:16]
-        except (OSError, TypeError):
-            raise UatError(
-                f"The source of {path} cannot be read, so a change would go unnoticed. Put it in a file."
-            ) from None
+        import cloudpickle
+
+        # Its pickle holds the notebook's values and functions that it refers to, which its source does not.
+        with blamed_on_user(f"Taking the fingerprint of {path}"):
+            return hashlib.sha256(cloudpickle.dumps(load(path))).hexdigest()[:16]
     importlib.invalidate_caches()
     now = {name: (file, hashlib.sha256(file.read_bytes()).digest()) for name, file in _sources(module).items()}
     own = {name: state for name, state in now.items() if not _is_library(state[0])}
     if any(_imported.get(name) != state for name, state in own.items()):
-        for name, (file, _) in own.items():
+        # Any of the user's other modules may hold a value from one that has changed.
+        edited = any(_imported.get(name, state) != state for name, state in own.items())
+        for name, (file, _) in ((_imported if edited else {}) | own).items():
             sys.modules.pop(name, None)
             # Python would trust its compiled copy after an edit of the same length within the same second.
             with contextlib.suppress(OSError):
                 Path(importlib.util.cache_from_source(str(file))).unlink()
         _imported.update(own)
     return hashlib.sha256(b"".join(digest for _, (_, digest) in sorted(now.items()))).hexdigest()[:16]
+
+
+def check_unchanged(path: str, expected: str) -> None:
+    """Refuse code that was edited after its fingerprint was taken. Nobody edits a notebook's while a cell runs."""
+    if not path.startswith("__main__") and fingerprint(path) != expected:
+        raise UatError(f"{path} was edited after the sweep began. Run the sweep again.")
 
 
 def load(path: str) -> Any:

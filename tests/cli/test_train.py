@@ -32,7 +32,7 @@ def test_one_trial_with_a_formula_and_a_folder_as_typed(tmp_path):
         *QUICK,
         "target=formula",
         "target.expr=sin(x)^2",
-        "hydra.run.dir=données (1)",
+        "hydra.sweep.dir=données (1)",
         "report=false",
     ]
     subprocess.run([sys.executable, ROOT / "scripts" / "train.py", *arguments], cwd=tmp_path, check=True)

@@ -31,6 +31,11 @@ def test_formulas_reach_the_config_as_typed(text):
     assert parse_override(protect(f"target.expr={text}")).value() == text
 
 
+@pytest.mark.parametrize("name", ["Länge, mm", "1.10", "load (kN, peak)", "true", "a=b"])
+def test_column_names_reach_the_config_as_typed(name):
+    assert parse_override(protect(f"target.y={name}")).value() == name
+
+
 def test_a_value_that_is_quoted_already_is_kept():
     assert parse_override(protect("target.expr='x,1'")).value() == "x,1"
 

@@ -7,7 +7,8 @@ from installed import install
 import uat
 from uat.records.store import read_records
 from uat.records.study import study_in
-from uat.report import studies
+from uat.report.findings import findings as find
+from uat.report.study_figures import draw
 
 REDUCED = {
     "polynomial_trouble": "",
@@ -32,9 +33,9 @@ figures:
 def test_every_study_ends_in_findings_and_figures_at_a_reduced_size(run, tmp_path, name):
     table = run(f"study={name} {REDUCED.get(name, f'{SMALL} train.steps=3 seed=0,1')}", out=tmp_path)
     study, (records, _) = study_in(tmp_path), read_records(tmp_path)
-    findings = list(studies.findings(study.findings, records))
+    findings = list(find(study.findings, records))
     assert "failed" not in set(table.status) and findings and not any("not measured" in each for each in findings)
-    assert study.figures and all(studies.draw(plot, records).axes[0].lines for plot in study.figures)
+    assert study.figures and all(draw(plot, records).axes[0].lines for plot in study.figures)
 
 
 def test_an_installed_wheel_has_every_study(tmp_path, tmp_path_factory):
@@ -55,6 +56,18 @@ def test_a_users_study_by_name_or_path(tmp_path):
     assert (
         "6 trials" in command("train", "study=study/mine.yaml", "study.size=noisy", "dry_run=true", cwd=tmp_path).stdout
     )
+
+
+def test_findings_keep_problems_and_earlier_runs_apart_and_choose_nothing_without_validation(run, tmp_path):
+    (path := tmp_path / "mine.yaml").write_text(OWN.replace("findings:", "findings:\n  - {say: The best}"))
+
+    def page(overrides):
+        run(f"study={path} report=true {overrides}", out=tmp_path / "out")
+        return (tmp_path / "out" / "report.html").read_text()
+
+    assert page("data.noise=0,0.5").count("Few over many (noise 0") == 2
+    later = page("data.n_val=0")
+    assert later.count("Few over many") == 1 and "The best: not measured" in later
 
 
 @pytest.mark.parametrize(

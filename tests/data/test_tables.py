@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Request, value_names
+from uat.data.dataset import Column, Request, value_names
 from uat.data.tables import splits
+from uat.data.tables.reading import read_inputs
 from uat.errors import UatError
 from uat.settings import DataSettings, TargetSettings
 
@@ -92,7 +93,7 @@ def test_excel_and_parquet(tmp_path):
         ("1,2\n3,4\n", "'column1', 'column2'"),
         ("a,a,y\n1,2,3\n", "two columns named 'a'"),
         ("a,y\n1,2\n2,3\n3 kg,4\n", "line 4, column 'a': '3 kg' is not a number"),
-        ("a,y\nkg,m\n1,2\n2,3\n", "line 2.*'m' is not a number"),
+        ("a,y\nkg,m\n1,2\n2,3\n", "line 2.*'m' is not a number.*units"),
         ("a,y\n1,2\n2,3\n3,4,5\n", "has 3: '3,4,5'"),
         ("a;y\n1,234;2\n2,500;3\n", "decimal mark or a thousands separator"),
         ("a;y\n1.5;2,5\n2.5;3,5\n", "mixes decimal points and commas"),
@@ -100,6 +101,7 @@ def test_excel_and_parquet(tmp_path):
         ("a,y\n1,red\n2,green\n3,blue\n", "text with 3 values"),
         ("a,y\n1,2\n1,3\n", r"no column to use.*'a' \(constant\)"),
         ("n,a,y\nu,1,2\nv,2,3\nTotal,3,5\n", "labelled 'Total'"),
+        ("n,a,y\nu,1,2\nv,2,3\nMean,1.5,2.5\nSD,1,1\n", "labelled 'Mean'"),
         (b"PK\x03\x04\x00\x00\x81\x8d" * 9, "not (a )?text"),
     ],
 )
@@ -126,7 +128,7 @@ def test_it_says_what_it_used_left_out_and_dropped(tmp_path):
     table = opened(tmp_path / "t.csv", frame.to_csv(index=False))
     assert value_names(table.inputs)[2:] == ["colour=blue", "colour=green", "colour=red", "wet"]
     assert table.x.array[:4, 2:].tolist() == [[0, 0, 1, 0], [0, 0, 1, 1], [0, 1, 0, 0], [1, 0, 0, 1]]
-    notes = " ".join(table.notes)
+    notes = " ".join(table.account)
     for fact in (
         "24 rows used",
         "6 in 'colour'",
@@ -136,6 +138,27 @@ def test_it_says_what_it_used_left_out_and_dropped(tmp_path):
         "'same' (const",
     ):
         assert fact in notes
+
+
+def test_short_codes_keep_their_case(tmp_path):
+    table = opened(tmp_path / "t.csv", "gas,y\n" + "Co,0\nCO,1\nNa,2\nNA,3\n" * 3)
+    assert table.inputs[0].levels == ("CO", "Co", "Na") and len(table.x.array) == 9
+
+
+def test_no_row_goes_unnoticed(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\n1,2\n\n,\n3,4\n,\n")
+    np.testing.assert_array_equal(read_inputs(path, [Column("a")], TargetSettings())[:, 0], [1, np.nan, 3])
+    path.write_text("1,,,\n" + "2,3,4,5\n" * 3)
+    assert len(read_inputs(path, [Column("column1")], TargetSettings())) == 4
+    table = opened(path, "x,y\n" + "".join(f"{n % 90 * 2},{n}\n" for n in range(100)))
+    assert "10 later rows are not used" in table.notes(DataSettings(split="ordered"))[-1]
+
+
+def test_a_code_for_missing_values_must_be_settled(tmp_path):
+    content = CLEAN + "-999,1,2\n"
+    with pytest.raises(UatError, match=r"target.missing=\[-999\]"):
+        opened(tmp_path / "t.csv", content)
+    assert [len(opened(tmp_path / "t.csv", missing=codes).x.array) for codes in ((-999,), ())] == [30, 31]
 
 
 def test_a_lone_counting_column_is_the_input(tmp_path):
@@ -243,4 +266,4 @@ def test_predict_matches_columns_by_name_and_keeps_every_row(run, tmp_path):
 )
 def test_public_tables_load_as_they_are(name, y, shape, note):
     table = opened(SHARED / "tables" / f"{name}.csv", y=y)
-    assert table.x.array.shape == shape and note in " ".join(table.notes)
+    assert table.x.array.shape == shape and note in " ".join(table.account)

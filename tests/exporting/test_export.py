@@ -73,4 +73,6 @@ def test_a_columns_name_stays_a_comment(run, tmp_path):
     pd.DataFrame({"a\nimport os #": range(2, 40, 2), "y": range(19)}).to_parquet(tmp_path / "t.parquet")
     folder = run(f"target=table target.path={tmp_path}/t.parquet target.y=y model=linear").folder[0]
     assert "Wrote out.py" in command("export", folder, "-o", "out.py", cwd=tmp_path).stdout
-    assert [line.split()[0] for line in (tmp_path / "out.py").read_text().splitlines()] == ["def", "#", "return"]
+    assert [line.split()[0] for line in (tmp_path / "out.py").read_text().splitlines()] == ["#", "def", "#", "return"]
+    (tmp_path / "sim.py").write_text("mine")
+    assert "did not write it" in command("export", folder.parent, "-o", "sim.py", cwd=tmp_path).stderr

@@ -99,8 +99,8 @@ def test_reloaded_weights_give_the_recorded_scores(run, overrides):
 
 
 def test_loading_names_what_is_wrong(run):
-    folder = run(f"{SMALL} train.steps=1").folder[0]
+    folder = run(f"{SMALL} train.steps=1 seed=0,1").folder[0]
     with pytest.raises(uat.UatError, match=r"\(rows, 2\), got \(3,\)"):
         uat.load(folder)(torch.zeros(3))
-    with pytest.raises(uat.UatError, match=f"holds trials, such as .*{folder.name}"):
+    with pytest.raises(uat.UatError, match=r"holds trials, such as .*exp_sin-relu"):
         uat.load(folder.parent)

@@ -1,3 +1,4 @@
+import itertools
 import math
 import re
 
@@ -28,7 +29,7 @@ def test_intervals_cover_the_truth(seeds):
     for _ in range(400):
         panel = panel_of(power_laws(rng, {1: (10, -1), 4: (100, -2)}, seeds, (50, 200, 800)))
         fit, low, high = exponent(panel, panel.series[1])
-        ratio = at_equal_size(panel, panel.series[1], panel.series[0], 400)[0]
+        ratio = at_equal_size(panel, panel.series[1], panel.series[0], 400)
         slopes.append(fit.mean)
         hits.append(
             [each.interval()[0] < truth < each.interval()[1] for each, truth in ((fit, -2), (ratio, math.log(40)))]
@@ -81,7 +82,7 @@ def test_overlapping_splits_of_one_table_are_corrected_for():
                     for depth in (1, 2)
                 ]
             )
-            found.append(at_equal_size(panel, panel.series[1], panel.series[0], 100)[0].sign() != 0)
+            found.append(at_equal_size(panel, panel.series[1], panel.series[0], 100).sign() != 0)
     assert np.mean(corrected) <= 0.06 and np.mean(naive) > 0.15
 
 
@@ -153,6 +154,19 @@ def test_diverged_trials_count():
     assert [point.params for point in panel_of(records).front] == [20] and "2 diverged" in " ".join(
         flags(panel_of(records))
     )
+
+
+def test_seeds_that_repeat_one_result_or_share_a_sample_are_not_independent():
+    same = panel_of(
+        [record(depth, 9, seed, 1.0, depth, settings={"data.seed": 0}) for depth in (1, 2) for seed in range(5)]
+    )
+    assert not any(claim.different for claim in answer(same)) and "share one sample" in " ".join(flags(same))
+    rng = np.random.default_rng(0)
+    grid = itertools.product((1, 2), range(5), (0, 1))
+    two = panel_of(
+        [record(depth, 9, seed, 1.0, rng.random(), settings={"data.seed": data}) for depth, seed, data in grid]
+    )
+    assert at_equal_size(two, two.series[1], two.series[0], 9).seeds == 2
 
 
 def test_flags():

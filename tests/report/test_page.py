@@ -22,9 +22,7 @@ def test_the_page_is_self_contained_with_every_figure_and_table_beside_it(run, t
     assert {path.name for path in (tmp_path / "figures").iterdir()} == {
         f"{name}.{kind}" for name in names for kind in ("png", "pdf")
     }
-    assert not re.search(r'(src|href)="(?!data:)', page) and page.index("gets there with the fewest") < page.index(
-        "<img"
-    )
+    assert not re.search(r'(src|href)="(?!data:)', page) and page.index("with the fewest") < page.index("<img")
     assert "uat train -m report=false" in page and np.__version__ in page
     assert (
         len(pd.read_csv(tmp_path / "tables" / "architectures.csv")) == 12

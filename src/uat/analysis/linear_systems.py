@@ -79,7 +79,7 @@ class LinearSystem:
         symbols = set().union(*(each.free_symbols for each in differences))
         unknowns = sorted(symbols, key=lambda symbol: (len(symbol.name), symbol.name))
         for symbol in unknowns:
-            if len(symbol.name) > 1 and set(symbol.name) <= {each.name for each in unknowns}:
+            if len(symbol.name) > 1 and set(symbol.name) <= {*"xyz", *(each.name for each in unknowns)}:
                 raise UatError(f"{symbol} is not linear: it reads as a product of unknowns. If it is one, rename it.")
         for text, difference in zip(equations, differences, strict=True):
             if any(difference.diff(symbol).free_symbols for symbol in difference.free_symbols):

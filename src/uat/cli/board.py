@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uat.errors import UatError, choose
 from uat.records.events import EVENTS
-from uat.records.record import Record
+from uat.records.record import Record, common_tune
 from uat.records.store import gather
 from uat.records.table import rows
 from uat.report.board import MOST_RUNS, write_board
@@ -51,7 +51,7 @@ def main(arguments: list[str]) -> int:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the temporary folder is removed
     with tempfile.TemporaryDirectory(prefix="uat-board-") as name:
         logdir = Path(name)
-        shown, total = write_board(records, records[-1].tune, sorted(options.folder.glob("figures/*.png")), logdir)
+        shown, total = write_board(records, common_tune(records), sorted(options.folder.glob("figures/*.png")), logdir)
         own = records if len(records) <= (MOST_RUNS + 90 - shown if options.conditions else 20) else []
         for record in own:
             if (events := options.folder / record.trial / EVENTS).is_file():

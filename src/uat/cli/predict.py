@@ -12,6 +12,7 @@ from uat.data.dataset import chunks
 from uat.data.tables.reading import read_inputs
 from uat.records.store import read_record
 from uat.records.table import to_csv
+from uat.settings import TargetSettings
 
 
 def main(arguments: list[str]) -> int:
@@ -25,7 +26,10 @@ def main(arguments: list[str]) -> int:
     from uat.models.fitted import load
 
     model = load(options.trial, options.trust)
-    x = read_inputs(options.file, record.inputs, options.sheet, options.decimal)
+    reading = TargetSettings(
+        sheet=options.sheet, decimal=options.decimal, missing=record.settings.get("target.missing", ())
+    )
+    x = read_inputs(options.file, record.inputs, reading)
     complete = ~np.isnan(x).any(axis=1)
     logs.to_logs(x[complete], record.inputs)  # refuses what has no logarithm
     y = np.concatenate([model(part).numpy() for part in chunks(np.nan_to_num(x))])

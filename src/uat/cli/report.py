@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from uat.errors import UatError
+from uat.records.record import common_tune
 from uat.records.store import gather
 from uat.records.study import study_in
 from uat.records.table import write_results
@@ -28,10 +29,13 @@ def main(arguments: list[str]) -> int:
         raise UatError("--tolerance must be above 0.")
     first, several = options.folders[0], len(options.folders) > 1
     records, problems = gather(options.folders)
-    print(*problems, sep="\n", end="\n" * bool(problems), file=sys.stderr)
-    tune = records[-1].tune if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
+    tune = common_tune(records) if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
+    if options.metric == "relative" and not any("test_relative_error" in record.results for record in records):
+        raise UatError("These trials have no relative error: a true value is 0, or there are no test rows.")
     if not several and not options.out:
-        write_results(first)
+        write_results(first)  # which names the damaged ones
+    else:
+        print(*problems, sep="\n", end="\n" * bool(problems), file=sys.stderr)
 
     from uat.report.write import write_report
 

@@ -21,6 +21,9 @@ from uat.report.summary import summary
 def main(arguments: list[str]) -> int:
     study, size, rest = take_study(arguments)
     command = Command(["uat", "train", *arguments], study, size)
+    folders = [each for each in rest if each.startswith(("hydra.run.dir=", "hydra.sweep.dir="))]
+    if len(folders) == 1:  # either key names the folder, with -m or without
+        rest.append(f"hydra.{'sweep' if '.run.' in folders[0][:11] else 'run'}.dir={folders[0].partition('=')[2]}")
     implied = ["-m"] * bool(study and not {"-m", "--multirun", "-c", "--cfg", "-i", "--info"} & set(rest))
     # Hydra takes its overrides in one run, so the flags go before them.
     sys.argv = [

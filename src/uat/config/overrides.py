@@ -36,12 +36,12 @@ def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _split_at_commas(text: str) -> list[str]:
-    """Split at the commas that are outside all brackets."""
+def _split_at_commas(text: str, in_prose: bool = True) -> list[str]:
+    """Split at the commas that are outside all brackets. One before a space, as in "Length, mm", may be spared."""
     parts, depth = [""], 0
-    for character in text:
+    for index, character in enumerate(text):
         depth += (character in "([{") - (character in ")]}")
-        if character == "," and depth <= 0:
+        if character == "," and depth <= 0 and (in_prose or text[index + 1 : index + 2] != " "):
             parts.append("")
         else:
             parts[-1] += character
@@ -71,7 +71,7 @@ def protect(argument: str) -> str:
         paths = [value] if Path(value).expanduser().exists() else _split_at_commas(value)
         return f"{key}={','.join(map(quoted, paths))}"
     if name in _NAMES:
-        return f"{key}={','.join(map(_names, _split_at_commas(value)))}"
+        return f"{key}={','.join(map(_names, _split_at_commas(value, in_prose=False)))}"
     if name == "target.domain":
         return f"{key}=" + re.sub(r"[^\[\],'\"]*\^[^\[\],'\"]*", lambda bound: quoted(bound[0]), value)
     return argument

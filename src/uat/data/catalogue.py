@@ -125,7 +125,15 @@ TARGETS = {
     "python": Target((*_SAMPLING, "target.domain", "target.fn"), _simulated),
     "table": Target(
         (
-            *("target.path", "target.x", "target.y", "target.test_path", "target.sheet", "target.decimal"),
+            *(
+                "target.path",
+                "target.x",
+                "target.y",
+                "target.test_path",
+                "target.sheet",
+                "target.decimal",
+                "target.missing",
+            ),
             *(*_SPLITTING, "data.group", "data.log"),
         ),
         open_table,

@@ -92,9 +92,8 @@ class Source(Hashable, Protocol):
     def fingerprint(self) -> str:
         """A hash of the user's files that it depends on, if there are any."""
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What the user should know of how it was read."""
+    def notes(self, data: DataSettings) -> tuple[str, ...]:
+        """What the user should know of how it was read and split."""
 
     @property
     def box(self) -> tuple[tuple[float, float], ...] | None:

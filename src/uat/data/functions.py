@@ -52,8 +52,6 @@ def _unit_grid(side: int, inputs: int) -> np.ndarray:
 
 
 class FunctionTarget:
-    notes: tuple[str, ...] = ()
-
     def __init__(self, label: str, function: Function, domain: Box, request: Request, fingerprint: str = "") -> None:
         """`label` names it in messages. With a `fingerprint` it is the user's code, and dear to evaluate."""
         self.label, self.function, self.fingerprint = label, function, fingerprint
@@ -63,6 +61,9 @@ class FunctionTarget:
         probe = self._raw(self._points(request.sample)[0][:17] if fingerprint else self._landmarks())
         self.inputs, self.outputs = logs.marked(names, _numbered("y", probe.shape[1]), request.log)
         self.binary = bool(np.isin(logs.to_logs(probe, self.outputs), (0, 1)).all())
+
+    def notes(self, data: DataSettings) -> tuple[str, ...]:
+        return ()
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """From inputs to outputs, both as a data set holds them."""

@@ -50,6 +50,8 @@ class Simulator:
         return known
 
     def _compute(self, store: sqlite3.Connection, todo: list[bytes], known: dict[bytes, bytes]) -> None:
+        if todo:
+            usercode.check_unchanged(self.path, self.fingerprint)
         done, size = 0, 17  # an odd size, so that a transposed result is unlikely to pass for the right one
         while some := todo[done : done + size]:
             x, started = np.frombuffer(b"".join(some)).reshape(len(some), -1).copy(), time.monotonic()
@@ -63,7 +65,7 @@ class Simulator:
 
     def _evaluate(self, x: np.ndarray, outputs: int | None) -> np.ndarray:
         function, rows = usercode.load(self.path), len(x)
-        with usercode.blamed_on_user(self.path):
+        with usercode.blamed_on_user(f"{self.path}, called with one array of shape (rows, inputs) = {x.shape},"):
             result = function(x)
         try:
             y = np.asarray(result).astype(np.float64, casting="same_kind")

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-
 from uat.analysis import collapse
 from uat.data import logs
 from uat.data.dataset import value_names
@@ -15,6 +13,7 @@ from uat.models.fitted import FittedModel
 from uat.models.layers import Layers, in_data_units, paired
 
 MAX_PARAMS = 200_000
+_PLAIN_DEGREE = 4
 _TERMS_A_LINE = 200  # Python's compiler recurses along a sum
 _DEFINITIONS = {
     "relu": "max(z, 0.0)",
@@ -65,13 +64,12 @@ def _network(model: FittedModel, net: Architecture, names: Sequence[str], out: _
 
 
 def _polynomial(model: FittedModel, design: Polynomial, names: Sequence[str], out: _Lines) -> Iterator[str]:
-    """In plain powers unless their terms cancel too much; then in the Chebyshev basis that it was fitted in."""
-    scaling, reach = model.scaling, np.abs(model.record.extent).max(axis=0)
-    factors = model.coefficients.reshape(design.terms, -1)
-    with np.errstate(all="ignore"):
-        largest = np.prod(reach**design.exponents, axis=1) @ np.abs(factors)
+    """In plain powers at a low degree; otherwise, as those would cancel, in the Chebyshev basis."""
+    scaling = model.scaling
     powers = [[name if power == 1 else f"{name}**{power}" for power in range(design.degree + 1)] for name in names]
-    if not np.all(largest < 1e5 * (scaling.scale[design.inputs :] + np.abs(scaling.shift[design.inputs :]))):
+    if design.degree <= _PLAIN_DEGREE and model.powers_are_accurate:
+        factors = model.coefficients.reshape(design.terms, -1)
+    else:
         factors = model.core.get_parameter("weights").detach().numpy() * scaling.scale[design.inputs :]
         factors[0] += scaling.shift[design.inputs :]
         ends = model.core.get_buffer("box").numpy() * scaling.scale[: design.inputs] + scaling.shift[: design.inputs]

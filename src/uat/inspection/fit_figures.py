@@ -121,12 +121,13 @@ def against_truth(subject: Subject, output: int) -> Figure:
 
 
 def slices(subject: Subject, output: int) -> Figure:
-    count = min(len(subject.inputs), MOST_SLICES)
+    shown = subject.numeric[:MOST_SLICES]
+    count = len(shown)
     columns = min(count, 4)
     figure = Figure(figsize=(2.7 * columns + 0.5, 2.3 * math.ceil(count / columns) + 0.4), layout="constrained")
-    for axis in range(count):
-        axes = figure.add_subplot(math.ceil(count / columns), columns, axis + 1)
+    for place, axis in enumerate(shown):
+        axes = figure.add_subplot(math.ceil(count / columns), columns, place + 1)
         _draw_line(axes, subject, axis, output)
-        axes.set_ylabel(literal(subject.outputs[output]) if axis % columns == 0 else "")
+        axes.set_ylabel(literal(subject.outputs[output]) if place % columns == 0 else "")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure

@@ -66,6 +66,12 @@ class Subject:
     def inputs(self) -> list[str]:
         return value_names(self.record.inputs)
 
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The inputs that are numbers, or all of them if none is."""
+        flags = [not column.levels for column in self.record.inputs for _ in column.value_names]
+        return [axis for axis, flag in enumerate(flags) if flag or not any(flags)]
+
     @property
     def outputs(self) -> list[str]:
         return [column.name for column in self.record.outputs]

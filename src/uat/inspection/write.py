@@ -15,7 +15,7 @@ from uat.errors import UatError
 from uat.exporting.formula import formula, network_layers
 from uat.inspection import fit_figures, network_figures
 from uat.inspection.subject import Subject
-from uat.records.store import write_atomically
+from uat.records.store import trial_folder, write_atomically
 from uat.records.table import cell
 from uat.report.page import Page, number
 from uat.report.style import render
@@ -150,7 +150,7 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
 
     The figures also go into a folder of the page's name.
     """
-    subject, path = Subject.open(Path(trial), trust), Path(out or Path(trial, "inspect.html"))
+    subject, path = Subject.open(Path(trial), trust), Path(out or trial_folder(trial) / "inspect.html")
     path = path if path.suffix else path / "inspect.html"
     writer, record = _Writer(subject, path.with_suffix("")), subject.record
     shown = {key: record.results[key] for key in _HEADLINE if key in record.results}

@@ -1,8 +1,8 @@
 """A fitted model, loaded from its trial's folder."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from os import PathLike
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -17,7 +17,7 @@ from uat.models.families import design_of
 from uat.models.network import Network
 from uat.models.survey import probe
 from uat.records.record import Record
-from uat.records.store import read_record, read_weights
+from uat.records.store import read_record, read_weights, trial_folder
 
 
 class FittedModel(nn.Module):
@@ -45,7 +45,19 @@ class FittedModel(nn.Module):
         (terms,), or (terms, outputs) for several outputs. Under the logistic loss they give the log-odds.
         """
         coefficients = self.core.get_buffer("coefficients").numpy()
+        if not self.powers_are_accurate:
+            warnings.warn(
+                "At this degree the powers cancel, so their sum loses digits that the model keeps.", stacklevel=2
+            )
         return coefficients[:, 0] if coefficients.shape[1] == 1 else coefficients
+
+    @property
+    def powers_are_accurate(self) -> bool:
+        """Whether `coefficients` give a polynomial's values to about 7 digits of the outputs' spread."""
+        with np.errstate(all="ignore"):
+            reach = np.prod(np.abs(self.record.extent).max(axis=0) ** self.exponents, axis=1)
+            largest = reach @ np.abs(self.core.get_buffer("coefficients").numpy())
+        return bool(np.all(largest < 1e9 * self.scaling.scale[self.inputs :]))
 
     @property
     def exponents(self) -> np.ndarray:
@@ -59,7 +71,7 @@ class FittedModel(nn.Module):
     def without_logs(self) -> "FittedModel":
         """The same model between the logarithms of the columns that are on a log scale."""
         sides = (
-            tuple(Column(f"log({each.name})") if each.log else each for each in side)
+            tuple(Column(f"ln({each.name})") if each.log else each for each in side)
             for side in (self.record.inputs, self.record.outputs)
         )
         record = msgspec.structs.replace(self.record, **dict(zip(("inputs", "outputs"), sides, strict=True)))
@@ -100,7 +112,7 @@ def load(trial: str | PathLike[str], trust: bool = False) -> FittedModel:
 
     A model with the user's own activation or factory needs `trust`, since loading it runs the code that it names.
     """
-    folder = Path(trial)
+    folder = trial_folder(trial)
     record = read_record(folder)
     if record.status != "ok":
         raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")

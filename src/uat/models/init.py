@@ -71,20 +71,20 @@ def linear_weights(net: Architecture, scheme: str, seed: int) -> list[np.ndarray
     """Each linear layer's weight and bias, in float64."""
     draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
     layers = [draw(rng, net, layer) for layer in range(len(net.layers))]
-    if scheme == "auto" and net.unit.function == "relu" and net.sequential:
+    if scheme == "auto" and net.unit.function == "relu" and net.sequential and len(net.widths) > 1:
         _wake(layers[:-1], net, rng.uniform(-_REACH, _REACH, (_PROBES, net.inputs)))
     return [part for layer in layers for part in layer]
 
 
 def _wake(hidden: list[Layer], net: Architecture, h: np.ndarray) -> None:
-    """Turn round each ReLU that is off at nearly all of these points. Narrow, deep nets would start dead."""
+    """In a layer with few live ReLUs, turn round those that are off at nearly all these points.
+
+    Narrow, deep nets would otherwise start dead.
+    """
     for (weight, bias), width in zip(hidden, net.widths, strict=True):
         z = np.einsum("pi,ui->pu", h, weight) + bias  # not BLAS, whose threads would matter
-        sign = (
-            np.where(np.mean(z[:, :width] > 0, axis=0) < 0.1, -1.0, 1.0)
-            if weight is not hidden[0][0]
-            else np.ones(width)
-        )
+        dead = np.mean(z[:, :width] > 0, axis=0) < 0.1
+        sign = np.where(dead & (weight is not hidden[0][0]) & (np.sum(~dead) < 4), -1.0, 1.0)
         weight[:width] *= sign[:, None]
         bias[:width] *= sign
         h = np.maximum(z[:, :width] * sign, 0) * (z[:, width:] if net.unit.gated else 1)

@@ -23,6 +23,11 @@ def target_label(settings: Mapping[str, Any]) -> str:
     return str(settings.get("target.fn") or settings["target.name"])
 
 
+def common_tune(records: Sequence["Record"]) -> list[str]:
+    """The keys that every one of their commands tuned. Any other is then kept apart."""
+    return [key for key in records[0].tune if all(key in record.tune for record in records)]
+
+
 class Curve(msgspec.Struct, frozen=True):
     """The loss on standardised outputs during training. A loss that is missing or not finite is None."""
 
@@ -53,6 +58,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     swept: list[str] = []
     tune: list[str] = []
     command: str = ""
+    time: float = 0.0
+    """When it ended, in seconds since 1970."""
     inputs: tuple[Column, ...] = ()
     outputs: tuple[Column, ...] = ()
     notes: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Reading and writing a trial's folder. The record is written last, and marks the trial as finished."""
 
 import functools
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -82,6 +83,13 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
+def trial_folder(path: str | os.PathLike[str]) -> Path:
+    """The path itself, or if it is the folder of a run of one trial, that trial's."""
+    folder = Path(path)
+    inside = [] if (folder / RECORD).exists() else list(itertools.islice(folder.glob(f"*/{RECORD}"), 2))
+    return inside[0].parent if len(inside) == 1 else folder
+
+
 def read_record(folder: Path) -> Record:
     path = folder / RECORD
     if not path.is_file():
@@ -135,6 +143,8 @@ def gather(folders: Sequence[Path]) -> tuple[list[Record], list[str]]:
             damaged += [f"{waiting:,} trials in {folder} have begun but not finished."] * (waiting > 0)
         problems += damaged
         for record in records:
+            if record.trial in found and found[record.trial].status == "failed":
+                del found[record.trial]
             found.setdefault(
                 record.trial,
                 msgspec.structs.replace(record, trial=str(folder / record.trial)) if len(folders) > 1 else record,

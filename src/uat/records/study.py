@@ -45,6 +45,8 @@ class Study(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     findings: list[Finding] = []
     figures: list[Plot] = []
     name: str = ""
+    trials: list[str] = []
+    """In a sweep's copy, the trials of the study's latest run. The folder may hold others."""
 
 
 def read_study(path: Path) -> Study:
@@ -55,7 +57,8 @@ def read_study(path: Path) -> Study:
     return msgspec.structs.replace(study, name=study.name or path.stem)
 
 
-def write_study(folder: Path, study: Study) -> None:
+def write_study(folder: Path, study: Study, trials: list[str]) -> None:
+    study = msgspec.structs.replace(study, trials=trials)
     write_atomically(
         folder / STUDY, yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(study)), sort_keys=False).encode()
     )

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,7 +91,9 @@ def to_csv(header: Sequence[str], lines: Iterable[Iterable[Any]]) -> bytes:
 def write_results(folder: Path) -> list[Record]:
     """Rebuild results.csv from the records in the folder, and return them."""
     with filelock.FileLock(folder / ".results.lock"):
-        records, _ = read_records(folder)
+        records, damaged = read_records(folder)
+        for message in damaged:
+            print(f"{message} It is left out of {RESULTS}.", file=sys.stderr)
         table = rows(records)
         write_atomically(folder / RESULTS, to_csv(list(table[0]) if table else COLUMNS, map(dict.values, table)))
     return records

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uat.report.groups import Panel, Point, Series, value
-from uat.report.stats import TINY, Estimate, curves, error_at, needed, slope
+from uat.report.stats import TINY, Estimate, curves, error_at, logs, needed, slope
 
 _MOST_LEVELS = 4
 _NEAR = 1.15
@@ -64,12 +64,12 @@ def _comparisons(panel: Panel) -> int:
     return max(math.comb(len(panel.series), 2), 1) * (_MOST_LEVELS + 2)
 
 
-def _verdict(estimate: Estimate, comparisons: int, lost: int = 0) -> tuple[str, bool]:
-    left_out = f" {lost} more seed{'s' * (lost > 1)} diverged or failed." if lost else ""
-    if estimate.sign(comparisons):
-        return left_out, True
-    why = " once the number of comparisons is allowed for" if estimate.sign() else ""
-    return f" The seeds cannot tell them apart{why}.{left_out}", False
+def _verdict(estimate: Estimate, comparisons: int) -> tuple[str, bool]:
+    if estimate.sign(comparisons) or estimate.error == math.inf:
+        return "", estimate.error < math.inf
+    if estimate.sign():
+        return " For the best of so many, that takes more seeds to confirm.", False
+    return " The seeds cannot tell them apart.", False
 
 
 def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
@@ -77,7 +77,8 @@ def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
         return Claim("")
     name = "The one-layer net" if rival is one_layer(panel, best) else f"The next best, {rival.name},"
     ours, theirs = (curves(series.points, f"test_{panel.metric}") for series in (best, rival))
-    pairs = [(needed(ours[seed], level), needed(theirs[seed], level)) for seed in ours.keys() & theirs.keys()]
+    sizes = {seed: (needed(ours[seed], level), needed(theirs[seed], level)) for seed in ours.keys() & theirs.keys()}
+    pairs = list(sizes.values())
     if not pairs:
         return Claim(f" {name} shares no seed with it.")
     never, largest = sum(other[1] > 0 for _, other in pairs), rival.points[-1].params
@@ -90,7 +91,8 @@ def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
             f" {name} can get there at its smallest size, "
             f"{rival.points[0].params:,} parameters; sweep smaller ones to compare."
         )
-    estimate = Estimate.of([other[0] - mine[0] for mine, other in pairs], panel.overlap)
+    estimate = Estimate.of({seed: other[0] - mine[0] for seed, (mine, other) in sizes.items()}, panel.overlap)
+    assert estimate
     if not (never or any(mine[1] for mine, _ in pairs)):
         verdict, different = _verdict(estimate, _comparisons(panel))
         return Claim(f" {name} needs {estimate.text(ratio=True)} as many.{verdict}", different)
@@ -117,27 +119,18 @@ def at_level(panel: Panel, level: float) -> Claim:
     tested = f" (test: {best.test:.3g})" if math.isfinite(best.test) else ""
     more = _how_many_more(panel, panel.series_of(best), level) if tested else Claim("")
     return Claim(
-        f"{goal}: {best.name} gets there with the fewest parameters, {best.params:,}{tested}.{more.text}",
+        f"{goal}: {best.name} gets there on validation with the fewest parameters, {best.params:,}{tested}.{more.text}",
         more.different,
     )
 
 
-def _paired(
-    ours: dict[tuple[int, int], float], theirs: dict[tuple[int, int], float], overlap: float
-) -> tuple[Estimate | None, int]:
-    """Their log error less ours, and how many seeds lack one of the two."""
-    gaps = [theirs[seed] - ours[seed] for seed in sorted(ours.keys() & theirs.keys())]
-    finite = [gap for gap in gaps if math.isfinite(gap)]
-    return Estimate.of(finite, overlap) if finite else None, len(gaps) - len(finite)
-
-
-def at_equal_size(panel: Panel, deep: Series, shallow: Series, params: int) -> tuple[Estimate | None, int]:
+def at_equal_size(panel: Panel, deep: Series, shallow: Series, params: int) -> Estimate | None:
     """How many times lower the deep series' test error is, both interpolated to one parameter count."""
     ours, theirs = (
         {seed: error_at(curve, params) for seed, curve in curves(series.points, f"test_{panel.metric}").items()}
         for series in (deep, shallow)
     )
-    return _paired(ours, theirs, panel.overlap)
+    return Estimate.of_ratio(theirs, ours, panel.overlap)
 
 
 def shared_sizes(deep: Series, shallow: Series) -> list[int]:
@@ -159,10 +152,10 @@ def _depth(panel: Panel) -> Claim | None:
             break
     else:
         return None
-    estimate, lost = at_equal_size(panel, deep, shallow, params)
+    estimate = at_equal_size(panel, deep, shallow, params)
     if estimate is None:
         return None
-    verdict, different = _verdict(estimate, _comparisons(panel), lost)
+    verdict, different = _verdict(estimate, _comparisons(panel))
     ratio = estimate.text(ratio=True)
     return Claim(
         f"At {params:,} parameters, the one-layer net has {ratio} the test error of {deep.name}.{verdict}", different
@@ -175,15 +168,16 @@ def _linear(panel: Panel) -> Claim | None:
     if not lines or not others:
         return None
     line, best = (min(points, key=lambda point: point.val) for points in (lines, others))
-    ours, theirs = (
-        {seed: math.log(max(value(record, f"test_{panel.metric}"), TINY)) for seed, record in point.chosen.items()}
-        for point in (best, line)
-    )
-    estimate, lost = _paired(ours, theirs, panel.overlap)
+    above, below = (logs(point.chosen, f"test_{panel.metric}") for point in (line, best))
+    estimate = Estimate.of_ratio(above, below, panel.overlap)
     if estimate is None:
         return None
-    verdict, different = _verdict(estimate, len(others) * (_MOST_LEVELS + 2), lost)
-    start = "A linear model does as well: it" if estimate.mean < math.log(_AS_GOOD) else "A linear model"
+    verdict, different = _verdict(estimate, len(others) * (_MOST_LEVELS + 2))
+    start = (
+        f"A linear model does as well{' or better' * (estimate.mean < 0)}: it"
+        if estimate.mean < math.log(_AS_GOOD)
+        else "A linear model"
+    )
     return Claim(
         f"{start} has {estimate.text(ratio=True)} the test error of the best other, {best.name}.{verdict}", different
     )
@@ -210,7 +204,10 @@ def answer(panel: Panel, tolerance: float | None = None) -> list[Claim]:
                 for split in ("val", "test")
                 if f"{split}_{panel.metric}" in record.results
             )
-            claims.append(Claim(f"Use the trial {record.trial} ({errors})."))
+            missed = " On test rows it misses the tolerance." * (
+                tolerance < value(record, f"test_{panel.metric}") < math.inf
+            )
+            claims.append(Claim(f"Use the trial {record.trial} ({errors}).{missed}"))
         return claims
     best = panel.front[-1]
     tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
@@ -231,11 +228,13 @@ def floor_of(point: Point) -> str | None:
 def exponent(panel: Panel, series: Series) -> tuple[Estimate, int, int] | None:
     """The slope of log test error against log parameters, and the sizes that it was fitted between."""
     points = [point for point in series.points if not floor_of(point)]
-    usable = [
-        curve
-        for curve in curves(points, f"test_{panel.metric}").values()
-        if len(set(curve[0])) == len(points) and np.isfinite(curve[1]).all()
-    ]
-    if len(points) < 3 or not usable:
+    if len(points) < 3:
         return None
-    return Estimate.of(list(map(slope, usable)), panel.overlap), points[0].params, points[-1].params
+    whole = {
+        seed: curve
+        for seed, curve in curves(points, f"test_{panel.metric}").items()
+        if len(set(curve[0])) == len(points)
+    }
+    with np.errstate(invalid="ignore"):
+        estimate = Estimate.of({seed: slope(curve) for seed, curve in whole.items()}, panel.overlap)
+    return (estimate, points[0].params, points[-1].params) if estimate else None

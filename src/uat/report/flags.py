@@ -1,10 +1,11 @@
 """Reasons to doubt a panel's answer."""
 
 import collections
+import math
 from collections.abc import Iterator
 
 from uat.report.answers import floor_of
-from uat.report.groups import Panel
+from uat.report.groups import Panel, repeat_of
 
 _ENOUGH_SEEDS = 5
 
@@ -32,6 +33,9 @@ def flags(panel: Panel) -> Iterator[str]:
         yield (
             f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
         )
+    best = min(point.median("val_rmse") for point in panel.points)
+    if panel.sample.spread < best < math.inf and settings.get("train.loss") == "mse" and "data.log" not in settings:
+        yield f"Even the best validation RMSE, {best:.3g}, is worse than always predicting the mean."
     yield from _edges(panel)
     networks = [
         record.settings for record in panel.records if record.settings.get("optim.name") not in (None, "precise")
@@ -57,6 +61,8 @@ def flags(panel: Panel) -> Iterator[str]:
                 f"Errors are at the {floor} floor for {_names(names)}. "
                 "Differences there mean little, and exponents leave them out."
             )
+    if len({repeat_of(record)[1] for record in chosen}) == 1 < len({repeat_of(record) for record in chosen}):
+        yield "All seeds share one sample or split, so intervals cover the luck of training and not that of the data."
     if (seeds := min(len(point.chosen) for point in panel.points)) < _ENOUGH_SEEDS and len(panel.points) > 1:
         yield (
             f"Too few seeds: {seeds}. Use {_ENOUGH_SEEDS} or more, "

@@ -22,6 +22,8 @@ _REPEATS = ("seed", "data.seed")
 _ONLY_LOGGING = ("train.log_weights", "train.log_fit")
 
 Key = tuple[tuple[str, Any], ...]
+Repeat = tuple[int, int]
+"""The seed, and that of the data."""
 
 
 def value(record: Record, column: str) -> float:
@@ -30,13 +32,18 @@ def value(record: Record, column: str) -> float:
     return math.inf if found is None else float(found)
 
 
-def repeat_of(record: Record) -> tuple[int, int]:
+def repeat_of(record: Record) -> Repeat:
     return record.settings["seed"], record.settings.get("data.seed", 0)
 
 
-def best_by_repeat(records: Iterable[Record], column: str) -> dict[tuple[int, int], Record]:
+def overlap_of(record: Record) -> float:
+    """Test rows over training rows if the seeds re-split one table, else 0."""
+    return record.rows[2] / record.rows[0] if record.rows and "data.split" in record.settings else 0.0
+
+
+def best_by_repeat(records: Iterable[Record], column: str) -> dict[Repeat, Record]:
     """For each seed, the record that is lowest in a validation column."""
-    best: dict[tuple[int, int], Record] = {}
+    best: dict[Repeat, Record] = {}
     for record in sorted(records, key=lambda record: (repeat_of(record), value(record, column), record.trial)):
         best.setdefault(repeat_of(record), record)
     return best
@@ -51,7 +58,7 @@ class Point:
     tried: list[Record]
 
     @cached_property
-    def chosen(self) -> dict[tuple[int, int], Record]:
+    def chosen(self) -> dict[Repeat, Record]:
         """For each seed, the best of the tuned settings."""
         return best_by_repeat(self.tried, f"val_{self.metric}")
 
@@ -121,9 +128,7 @@ class Panel:
 
     @property
     def overlap(self) -> float:
-        """Test rows over training rows if the seeds re-split one table, else 0."""
-        rows = self.sample.rows
-        return rows[2] / rows[0] if rows and "data.split" in self.sample.settings else 0.0
+        return overlap_of(self.sample)
 
     @cached_property
     def front(self) -> list[Point]:
@@ -162,7 +167,7 @@ def _shown(key: str, value: Any) -> str:
     return name if value is True else f"{name}={value:g}" if isinstance(value, float) else f"{name}={str(value)[:60]}"
 
 
-def _is_problem(key: str) -> bool:
+def is_problem(key: str) -> bool:
     return key not in _REPEATS and (key.startswith(("target.", "data.")) or key in ("train.loss", FINGERPRINT))
 
 
@@ -170,11 +175,24 @@ def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse")
     groups: dict[Key, list[Record]] = {}
     for record in records:
         if record.status != "skipped":
-            groups.setdefault(_key(record.settings, sorted(filter(_is_problem, record.settings))), []).append(record)
-    names = [dict(key).get("target.expr") or target_label(dict(key)) for key in groups]
-    titles = [", ".join([name, *more]) for name, more in zip(names, _differences(list(groups), names), strict=True)]
-    found = [_panel(title, mine, tune, _COLUMNS[metric]) for title, mine in zip(titles, groups.values(), strict=True)]
-    return sorted(found, key=lambda panel: natural(panel.title))
+            # A file is known by its contents, however its path was spelled.
+            keys = (key for key in record.settings if is_problem(key) and not key.endswith("path"))
+            groups.setdefault(_key(record.settings, sorted(keys)), []).append(record)
+    names = [mine[0].settings.get("target.expr") or target_label(mine[0].settings) for mine in groups.values()]
+    found = []
+    for name, more, mine in zip(names, _differences(list(groups), names), groups.values(), strict=True):
+        # Where the target's file has been edited, say which version is which, and put the latest first.
+        ended = {
+            each[0].settings.get(FINGERPRINT): max(record.time for record in each)
+            for other, each in zip(names, groups.values(), strict=True)
+            if other == name
+        }
+        age = sum(time > ended[mine[0].settings.get(FINGERPRINT)] for time in ended.values())
+        more = [word for word in more if not word.startswith("file=")] + [
+            f"earlier file {age}" if age else "latest file"
+        ] * (len(ended) > 1)
+        found.append((age, _panel(", ".join([name, *more]), mine, tune, _COLUMNS[metric])))
+    return [panel for _, panel in sorted(found, key=lambda pair: (pair[0], natural(pair[1].title)))]
 
 
 def natural(text: str) -> list[Any]:
@@ -215,7 +233,7 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) 
     groups: dict[tuple[str, Key], dict[int | None, dict[str, list[Record]]]] = {}
     for record in records:
         (what, depth, size), settings = _describe(record), record.settings
-        rest = _key(settings, (key for key in settings if key not in hidden and not _is_problem(key)))
+        rest = _key(settings, (key for key in settings if key not in hidden and not is_problem(key)))
         what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
         groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)
 

@@ -1,12 +1,13 @@
 """Intervals over seeds. All are t-intervals on one number for each seed: a log ratio, or a slope."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from uat.report.groups import Point, value
+from uat.records.record import Record
+from uat.report.groups import Point, Repeat, value
 
 ALPHA = 0.05
 TINY = 1e-300
@@ -21,17 +22,34 @@ class Estimate:
     error: float
     """Its standard error. Infinite from one seed."""
     seeds: int
+    """How many independent repeats it rests on."""
+    lost: int
+    """How many seeds gave no number, as their trials diverged or failed."""
 
     @classmethod
-    def of(cls, samples: Sequence[float], overlap: float = 0.0) -> "Estimate":
+    def of(cls, samples: Mapping[Repeat, float], overlap: float) -> "Estimate | None":
         """`overlap` is test rows over training rows, where the seeds are splits of one table.
 
         Such splits share rows, so their results vary less than new data would. Nadeau and Bengio's correction
-        adds that ratio to the 1/n in the variance of the mean.
+        adds that ratio to the 1/n in the variance of the mean. Seeds on one of several samples count as one.
         """
-        count = len(samples)
-        error = math.sqrt(np.var(samples, ddof=1) * (1 / count + overlap)) if count > 1 else math.inf
-        return cls(float(np.mean(samples)), error, count)
+        finite = {repeat: sample for repeat, sample in sorted(samples.items()) if math.isfinite(sample)}
+        by_sample: dict[int, list[float]] = {}
+        for (_, data_seed), sample in finite.items():
+            by_sample.setdefault(data_seed, []).append(sample)
+        values = [sum(each) / len(each) for each in by_sample.values()] if len(by_sample) > 1 else list(finite.values())
+        if not values:
+            return None
+        varied = max(values) > min(values)  # or else nothing is random, and the seeds repeat one result
+        error = math.sqrt(np.var(values, ddof=1) * (1 / len(values) + overlap)) if varied else math.inf
+        return cls(float(np.mean(values)), error, len(values), len(samples) - len(finite))
+
+    @classmethod
+    def of_ratio(
+        cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], overlap: float
+    ) -> "Estimate | None":
+        """From two logarithms for each seed."""
+        return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, overlap)
 
     def interval(self, comparisons: int = 1) -> tuple[float, float]:
         """At 95%, or so much wider that all of several `comparisons` hold at 95% together."""
@@ -48,10 +66,15 @@ class Estimate:
     def text(self, ratio: bool) -> str:
         """A log ratio is shown as the ratio."""
         shown = [times(math.exp(min(each, 700))) if ratio else f"{each:.2f}" for each in (self.mean, *self.interval())]
-        spread = (
-            f"95% interval {shown[1]} to {shown[2]}, {self.seeds} seeds" if self.seeds > 1 else "1 seed, so no interval"
-        )
-        return f"{shown[0]}{' times' * ratio} ({spread})"
+        spread = f"95% interval {shown[1]} to {shown[2]}, {self.seeds} seeds"
+        if self.error == math.inf:
+            spread = f"{f'the same on all {self.seeds} seeds' if self.seeds > 1 else '1 seed'}, so no interval"
+        lost = f"; {self.lost} more diverged or failed" * bool(self.lost)
+        return f"{shown[0]}{' times' * ratio} ({spread}{lost})"
+
+
+def logs(records: Mapping[Repeat, Record], column: str) -> dict[Repeat, float]:
+    return {seed: math.log(max(value(record, column), TINY)) for seed, record in records.items()}
 
 
 def times(ratio: float) -> str:
@@ -59,9 +82,9 @@ def times(ratio: float) -> str:
     return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
 
 
-def curves(points: Sequence[Point], column: str) -> dict[tuple[int, int], Curve]:
+def curves(points: Sequence[Point], column: str) -> dict[Repeat, Curve]:
     """For each seed, its errors by size. A size at which it diverged has an infinite error."""
-    pairs: dict[tuple[int, int], list[tuple[float, float]]] = {}
+    pairs: dict[Repeat, list[tuple[float, float]]] = {}
     for point in points:
         for repeat, record in point.chosen.items():
             pairs.setdefault(repeat, []).append((value(record, "params"), max(value(record, column), TINY)))

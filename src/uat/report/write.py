@@ -14,11 +14,13 @@ from uat.records.record import Record
 from uat.records.store import write_atomically
 from uat.records.study import Study
 from uat.records.table import to_csv
-from uat.report import figures, studies
+from uat.report import figures
 from uat.report.answers import answer, at_equal_size, exponent, one_layer, shared_sizes
+from uat.report.findings import findings
 from uat.report.flags import flags
 from uat.report.groups import Panel, panels
 from uat.report.page import Page
+from uat.report.study_figures import draw
 from uat.report.style import render
 from uat.report.summary import tally
 
@@ -77,20 +79,22 @@ class _Writer:
 
 def _tables(writer: _Writer, panel: Panel, suffix: str, tune: Sequence[str]) -> None:
     fits = [(series.name, *found) for series in panel.series if (found := exponent(panel, series))]
-    header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds"]
-    rows = [(name, fit.mean, *_finite(*fit.interval()), low, high, fit.seeds) for name, fit, low, high in fits]
+    header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds", "seeds lost"]
+    rows = [
+        (name, fit.mean, *_finite(*fit.interval()), low, high, fit.seeds, fit.lost) for name, fit, low, high in fits
+    ]
     writer.table(f"exponents{suffix}", "Scaling exponents: test error goes as parameters to this power", header, rows)
 
     ratios = []
     for deep in panel.series:
         for params in shared_sizes(deep, shallow) if (shallow := one_layer(panel, deep)) else ():
-            if shallow and (found_ratio := at_equal_size(panel, deep, shallow, params)[0]):
+            if shallow and (found_ratio := at_equal_size(panel, deep, shallow, params)):
                 ends = (
                     math.exp(each) if abs(each) < 700 else math.inf
                     for each in (found_ratio.mean, *found_ratio.interval())
                 )
-                ratios.append((deep.name, params, *_finite(*ends), found_ratio.seeds))
-    header = ["series", "parameters", "times lower", "95% low", "95% high", "seeds"]
+                ratios.append((deep.name, params, *_finite(*ends), found_ratio.seeds, found_ratio.lost))
+    header = ["series", "parameters", "times lower", "95% low", "95% high", "seeds", "seeds lost"]
     writer.table(f"depth{suffix}", "Test error against the one-layer net's, at equal parameters", header, ratios)
 
     splits = [f"{split}_{panel.metric}" for split in ("train", "val", "test")] + ["test_accuracy"]
@@ -152,11 +156,13 @@ def write_report(
     writer = _Writer(folder, f"Study: {study.name}" if study else "Which architecture needs the fewest parameters?")
     page, sentences = writer.page, writer.written.sentences
     if study:
+        latest = set(study.trials)
+        own = [record for record in records if record.trial in latest]
         page.text(f"The claim: {study.claim}")
-        sentences += studies.findings(study.findings, records)
+        sentences += findings(study.findings, own)
         page.items(sentences, "answer")
         for number, plot in enumerate(study.figures, 1):
-            writer.show(f"study_{number}", studies.draw(plot, records), plot.say)
+            writer.show(f"study_{number}", draw(plot, own), plot.say)
     answers = [[claim.text for claim in answer(panel, tolerance)] for panel in found]
     if tolerance or not sentences:
         sentences[:] = [
@@ -176,7 +182,7 @@ def write_report(
                 writer.show(
                     f"error_vs_arithmetic{suffix}",
                     figures.against_arithmetic(panel),
-                    "The same errors, against the cost of one training.",
+                    "The same errors against the cost of one fit. Grids, trees and constructions have no such count.",
                 )
             writer.show(
                 f"heat_map{suffix}",

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from uat.data.dataset import Dataset, Scaling, Source
-from uat.errors import UatError
 from uat.models.classical.base import Task
 from uat.models.families import FAMILIES
 from uat.records.checkpoint import Checkpoint, read_checkpoint
@@ -17,14 +16,14 @@ from uat.sweep.networks import NetworkRun
 from uat.sweep.outcomes import Destination, News, Outcome
 from uat.sweep.plan import Plan
 from uat.sweep.scores import profile, score
-from uat.sweep.trials import Trial, code_hash
+from uat.sweep.trials import Trial
+from uat.usercode import check_unchanged
 
 
 def fit_pack(plan: Plan, destination: Destination, stopping: Callable[[], bool]) -> Iterator[News]:
     """Yields often, so that the caller can show progress. Once `stopping()`, it saves its state and ends."""
-    for trial in {trial.code_hash: trial for trial in plan.trials if trial.code_hash}.values():
-        if code_hash(trial.settings.model) != trial.code_hash:
-            raise UatError("Its code was edited after the sweep began. Run the sweep again.")
+    for code, expected in {trial.code: trial.code_hash for trial in plan.trials if trial.code}.items():
+        check_unchanged(code, expected)
     if FAMILIES[plan.trials[0].settings.model.name].fit:
         for trial, task, work in zip(plan.trials, tasks(plan.trials, 1), plan.costs, strict=True):
             if stopping():

@@ -8,7 +8,7 @@ from uat.errors import choose
 from uat.models.architecture import ACTIVATIONS, is_import_path
 from uat.models.constructed import construction_keys
 from uat.models.families import FAMILIES
-from uat.settings import Settings, by_key
+from uat.settings import SIZE_KEYS, Settings, by_key
 from uat.training import loop
 from uat.training.methods import METHODS
 
@@ -32,6 +32,8 @@ def resolve(settings: Settings) -> dict[str, Any]:
         filled["data.seed"] = settings.seed
     if settings.data.split == "auto":
         filled["data.split"] = "group" if settings.data.group else "random"
+    if settings.data.split == "ordered" and "data.split" in keys:
+        filled["data.seed"] = 0  # there is only one such split
     if settings.target.test_path:
         filled["data.test_fraction"] = None
     filled["model.depth"] = settings.model.depth or 2
@@ -52,3 +54,22 @@ def resolve(settings: Settings) -> dict[str, Any]:
     filled["train.log_every"] = settings.train.log_every or max(1, steps // method.logs)
     filled["dtype"] = settings.dtype if settings.dtype in method.dtypes else method.dtypes[0]
     return pick(filled, [*keys, *loop.KEYS, *method.keys])
+
+
+def why_unused(key: str, applicable: Mapping[str, Any]) -> str:
+    """What would make a key apply, given the settings of a trial to which it does not."""
+    if key in applicable:
+        return f"The other settings fix it at {applicable[key]}."
+    if key in SIZE_KEYS and "model.params" in applicable:
+        return "model.params takes its place; give one or the other."
+    readers = {
+        "target": [name for name, target in TARGETS.items() if key in target.keys],
+        "model": [name for name, family in FAMILIES.items() if key in (*family.keys, family.size_key)],
+        "optim": [name for name, method in METHODS.items() if key in (*method.keys, *loop.KEYS)],
+    }
+    for group, names in readers.items():
+        if group == "optim" and names and "optim.name" not in applicable:
+            return "It is for networks that are trained, such as model=mlp."
+        if names and applicable[f"{group}.name"] not in names:
+            return f"It needs {group}={' or '.join(names[:3])}{' or the like' * (len(names) > 3)}."
+    return "See docs/configuration.md for the settings that it goes with."

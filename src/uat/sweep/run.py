@@ -37,7 +37,9 @@ def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study |
             shlex.join(command),
             options.checkpoint_seconds,
         )
-        for note in dict.fromkeys(note for trial in sweep.trials if trial.source for note in trial.source.notes):
+        for note in dict.fromkeys(
+            note for trial in sweep.trials if trial.source for note in trial.source.notes(trial.settings.data)
+        ):
             print(note, file=sys.stderr)
         if options.dry_run:
             done = _finished(sweep, destination)
@@ -55,7 +57,7 @@ def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study |
             folder.mkdir(parents=True, exist_ok=True)
             with _locked(folder, sweep):
                 if study:
-                    write_study(folder, study)
+                    write_study(folder, study, [trial.name for trial in sweep.trials])
                 return _run(sweep, executor, destination)
         except KeyboardInterrupt:
             executor.close()
@@ -109,11 +111,13 @@ def _finished(sweep: Sweep, destination: Destination) -> dict[str, Brief]:
 
 def _simulate(trials: list[Trial]) -> None:
     """Fill the cache with the values of the user's functions, so that their errors come before any training."""
-    for source, data in dict.fromkeys(
-        (trial.source, trial.settings.data) for trial in trials if trial.settings.target.fn
-    ):
-        assert source
-        source.draw(data)
+    for trial in {(trial.source, trial.settings.data): trial for trial in trials if trial.settings.target.fn}.values():
+        assert trial.source
+        y = trial.source.draw(trial.settings.data).y
+        if trial.settings.train.loss == "logistic" and (other := y[(y != 0) & (y != 1)]).size:
+            raise UatError(
+                f"train.loss=logistic needs zeros and ones, but {trial.settings.target.fn} gave {other[0]:g}."
+            )
 
 
 def _run(sweep: Sweep, executor: Executor, destination: Destination) -> dict[str, Brief]:

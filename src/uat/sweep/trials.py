@@ -20,12 +20,11 @@ from uat.models.families import FAMILIES, Design, size_model
 from uat.models.network import Network
 from uat.records.record import CODE, FINGERPRINT, target_label
 from uat.settings import OPTION_KEYS, ModelSettings, Options, Settings, by_key, check_tune, nest, parse
-from uat.sweep.resolve import OVERRULED, pick, resolve
+from uat.sweep.resolve import OVERRULED, pick, resolve, why_unused
 from uat.training.methods import METHODS
 
 MAX_TRIALS = 200_000
 MAX_LOGS = 1_000_000
-_GROUPS = ("target", "model", "optim")
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +99,7 @@ def _check(settings: Settings, source: Source, design: Design) -> None:
         raise InfeasibleError(f"train.loss=logistic needs two classes, or a target of zeros and ones, but {cause}.")
 
 
-def code_hash(model: ModelSettings) -> str:
+def _code_hash(model: ModelSettings) -> str:
     """A hash of the user's own activation or factory, if the model has one."""
     path = model.factory or (model.activation if is_import_path(model.activation) else None)
     return usercode.fingerprint(path) if path else ""
@@ -117,7 +116,7 @@ class _Freezer:
 
     def __init__(self) -> None:
         self._open, self._size = functools.cache(open_target), functools.cache(size_model)
-        self._code = functools.cache(code_hash)
+        self._code = functools.cache(_code_hash)
         self.trials: dict[str, Trial] = {}
 
     def add(self, job: Job, applicable: dict[str, Any]) -> Trial:
@@ -180,18 +179,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
 
 def _check_whole(sweep: Sweep, unused: list[str]) -> None:
     if unused:
-        section = unused[0].partition(".")[0]
-        near = dict.fromkeys(key for trial in sweep.trials for key in trial.keys if key.startswith(f"{section}."))
-        near.pop(f"{section}.name", None)
-        names = (
-            sorted({trial.applicable.get(f"{group}.name") or "none" for trial in sweep.trials}) for group in _GROUPS
-        )
-        chosen = " ".join(f"{group}={','.join(each)}" for group, each in zip(_GROUPS, names, strict=True))
-        if unused[0] in near or unused[0] in sweep.trials[0].keys:
-            fixed = sweep.trials[0].applicable.get(unused[0])
-            raise UatError(f"{unused[0]} applies to no trial: the other settings fix it at {fixed}.")
-        hint = f" These {section} keys do: {', '.join(near)}." if near else ""
-        raise UatError(f"{unused[0]} applies to no trial of {chosen}.{hint}")
+        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], sweep.trials[0].applicable)}")
     if all(trial.obstacle for trial in sweep.trials):
         reasons = list(dict.fromkeys(trial.obstacle for trial in sweep.trials))
         raise UatError(reasons[0] if len(sweep.trials) == 1 else "No trial can run. " + " ".join(reasons[:3]))

@@ -39,8 +39,11 @@ class Cells:
         return f"{self.path}, {unit} {self.header_line + row + 1}, column {name!r}"
 
 
-def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None) -> Cells:
-    """`wanted` are names that the header should have; they help to tell it from a title."""
+def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None, empty_lines: bool = True) -> Cells:
+    """`wanted` are names that the header should have; they help to tell it from a title.
+
+    With `empty_lines` these are rows too, which keeps line numbers right. In a file of one column they always are.
+    """
     if not path.is_file():
         raise UatError(f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}.")
     if sheet and path.suffix.lower() not in _SPREADSHEETS:
@@ -48,7 +51,11 @@ def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None) -> C
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             return _parquet(path)
-        return _spreadsheet(path, wanted, sheet) if path.suffix.lower() in _SPREADSHEETS else _text(path, wanted)
+        return (
+            _spreadsheet(path, wanted, sheet)
+            if path.suffix.lower() in _SPREADSHEETS
+            else _text(path, wanted, empty_lines)
+        )
     except (pa.ArrowException, csv.Error) as error:
         raise UatError(f"{path} cannot be read as a table: {error}") from None
 
@@ -109,7 +116,7 @@ def text_encoding(path: Path) -> str:
     return guess.encoding
 
 
-def _text(path: Path, wanted: Sequence[str]) -> Cells:
+def _text(path: Path, wanted: Sequence[str], empty_lines: bool) -> Cells:
     encoding = text_encoding(path)
     with path.open(encoding=encoding) as file:
         head = [line.lstrip("\ufeff") for line in itertools.islice(file, _HEAD_LINES)]
@@ -129,15 +136,19 @@ def _text(path: Path, wanted: Sequence[str]) -> Cells:
         with path.open(encoding=encoding) as file:
             csv.writer(text).writerows(_split((line.lstrip("\ufeff") for line in file), " "))
         source, encoding = io.BytesIO(text.getvalue().encode()), "utf_8"
-    columns = _body(path, source, encoding, delimiter.replace(" ", ","), start, len(names))
+    columns = _body(
+        path, source, encoding, delimiter.replace(" ", ","), start, len(names), empty_lines or len(names) == 1
+    )
     return _named(path, names, columns, start, delimiter)
 
 
-def _body(path: Path, source: Any, encoding: str, delimiter: str, start: int, width: int) -> list[Any]:
+def _body(
+    path: Path, source: Any, encoding: str, delimiter: str, start: int, width: int, empty_lines: bool
+) -> list[Any]:
     ragged = []
 
     def on_ragged(row: Any) -> str:
-        if row.text.strip(f'{delimiter} \t"\x1a') and not row.text.lstrip().startswith("#"):
+        if row.text.strip(f'{delimiter} \t"\x1a') and not re.match(r"\s*#($|[\s#])", row.text):
             ragged.append(row)
         return "error" if ragged else "skip"
 
@@ -147,7 +158,10 @@ def _body(path: Path, source: Any, encoding: str, delimiter: str, start: int, wi
             source,
             pyarrow.csv.ReadOptions(column_names=keys, skip_rows=start, encoding=encoding, block_size=2**24),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_ragged
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=not empty_lines,
+                invalid_row_handler=on_ragged,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         ).columns
@@ -194,7 +208,11 @@ def _header(path: Path, rows: Sequence[list[str]], wanted: Sequence[str]) -> tup
     for index, row in candidates:
         if _has(row, wanted):
             return index + 1, row
-    index, row = next((pair for pair in candidates if filled[pair[0]] > most / 2), candidates[0])
+    for index, row in candidates:
+        if all(_NUMBER.fullmatch(cell.strip()) for cell in row if cell.strip()):
+            return index, [""] * width  # numbers alone are neither a title nor a header
+        if filled[index] > most / 2:
+            break
     if any(_NUMBER.fullmatch(cell.strip()) for cell in row) and _same_kinds(row, rows[index + 1 : index + 2]):
         return index, [""] * width
     return index + 1, row

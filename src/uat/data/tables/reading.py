@@ -12,11 +12,11 @@ from uat.data.tables.columns import Read, encode, named_inputs, read_as, read_ou
 from uat.data.tables.source import Table
 from uat.data.tables.values import Values
 from uat.errors import UatError
-from uat.settings import listed
+from uat.settings import TargetSettings, listed
 
 
-def _open(path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None) -> Values:
-    values = Values(read_cells(path, wanted, sheet), decimal)
+def _open(path: Path, wanted: Sequence[str], target: TargetSettings, empty_lines: bool = True) -> Values:
+    values = Values(read_cells(path, wanted, target.sheet, empty_lines), target.decimal, target.missing)
     if values.blank_rows.all():
         raise UatError(f"{path} has a header but no rows.")
     return values
@@ -25,7 +25,7 @@ def _open(path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | N
 def _complete_rows(values: Values, reads: Sequence[Read], notes: list[str]) -> np.ndarray:
     path, filled = values.cells.path, ~values.blank_rows
     if label := values.last_row_label():
-        raise UatError(f"The last row of {path} is labelled {label!r}, so it is no measurement. Remove it.")
+        raise UatError(f"A row at the end of {path} is labelled {label!r}, so it is no measurement. Remove it.")
     gaps = {column.name: gap for column, numbers in reads if (gap := np.isnan(numbers) & filled).any()}
     rows = np.flatnonzero(filled & ~np.logical_or.reduce(list(gaps.values()), initial=False))
     dropped = f"{np.sum(filled) - len(rows):,} dropped for a missing or infinite value"
@@ -55,7 +55,7 @@ def _describe(columns: Sequence[Column]) -> str:
 def read_table(paths: Sequence[Path], request: Request) -> Table:
     target = request.target
     x, y, group = (list(listed(names)) for names in (target.x, target.y, request.group))
-    values = _open(paths[0], [*x, *y], target.sheet, target.decimal)
+    values = _open(paths[0], [*x, *y], target)
     if not y:
         raise UatError(f"Set target.y to the output column. {paths[0]} has {', '.join(map(repr, values.names[:60]))}.")
     x, y, group, log = ([values.find(name) for name in names] for names in (x, y, group, request.log))
@@ -79,7 +79,7 @@ def read_table(paths: Sequence[Path], request: Request) -> Table:
     parts = [(encode(inputs, rows), encode(outputs, rows))]
     columns = tuple(column for column, _ in inputs), tuple(column for column, _ in outputs)
     for path in paths[1:]:
-        values = _open(path, y, target.sheet, target.decimal)
+        values = _open(path, y, target)
         inputs, outputs = ([read_as(values, column) for column in side] for side in columns)
         test_rows = _complete_rows(values, [*inputs, *outputs], notes)
         parts.append((encode(inputs, test_rows), encode(outputs, test_rows)))
@@ -93,12 +93,11 @@ def read_table(paths: Sequence[Path], request: Request) -> Table:
     )
 
 
-def read_inputs(path: Path, columns: Sequence[Column], sheet: str | None, decimal: str | None) -> np.ndarray:
+def read_inputs(path: Path, columns: Sequence[Column], options: TargetSettings) -> np.ndarray:
     """A fitted model's inputs for every row of a file, in order. A row with a missing value is all NaN."""
-    values = _open(path, [column.name for column in columns], sheet, decimal)
+    values = _open(path, [column.name for column in columns], options, empty_lines=False)
     reads, filled = [read_as(values, column) for column in columns], np.flatnonzero(~values.blank_rows)
-    # In a file of one column, an empty line is a missing value.
-    rows = np.arange(filled[-1] + 1) if len(values.names) == 1 else filled
+    rows = np.arange(filled[-1] + 1)  # a row of empty cells keeps its place
     x = encode(reads, rows)
     x[np.logical_or.reduce([np.isnan(numbers[rows]) for _, numbers in reads])] = np.nan
     return x

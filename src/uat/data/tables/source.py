@@ -1,6 +1,8 @@
 """A table as a target."""
 
+import functools
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +42,8 @@ class TableTarget:
     label_counts: tuple[int, int]
     binary: bool
     fingerprint: str
-    notes: tuple[str, ...]
+    account: tuple[str, ...]
+    """How the file was read."""
     box: None = None
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
@@ -58,12 +61,36 @@ class TableTarget:
             )
         sizes = int(rows * (1 - val - test)), int(np.ceil(rows * val)), own_test or int(np.ceil(rows * test))
         if data.split == "ordered":
-            for name, mine, wanted in zip(("training", "validation", "test"), self._split(data), sizes, strict=True):
+            for name, mine, wanted in zip(
+                ("training", "validation", "test"), self._ordered(val, data.test_fraction), sizes, strict=True
+            ):
                 if wanted and not len(mine):
                     raise InfeasibleError(
                         f"data.split=ordered leaves no {name} rows: they all repeat earlier inputs or groups."
                     )
         return sizes
+
+    def notes(self, data: DataSettings) -> tuple[str, ...]:
+        if data.split == "random" and data.group:
+            return (*self.account, "data.split=random does not keep the groups whole; data.split=group does.")
+        if data.split == "ordered" and (
+            unused := len(self.x.array) - sum(map(len, self._ordered(data.val_fraction, data.test_fraction)))
+        ):
+            return (
+                *self.account,
+                f"{unused:,} later rows are not used: they repeat the inputs or group of an earlier split.",
+            )
+        return self.account
+
+    @functools.cached_property
+    def _ordered(self) -> Callable[[float, float], splits.Split]:
+        """The ordered split, which every trial asks for and no seed changes."""
+        return functools.cache(
+            lambda val, test: self._split(DataSettings(val_fraction=val, test_fraction=test, split="ordered"))
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_ordered"}
 
     def draw(self, data: DataSettings) -> Dataset:
         return Dataset(self.x.array, self.y.array, *self._split(data))

@@ -1,6 +1,8 @@
 """Reading cells as numbers or as categories, with no silent guess."""
 
 import contextlib
+import re
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +17,7 @@ _ABSENT = ("", "?", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "missing
 _NOT_A_NUMBER = (*_ABSENT, "none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!")
 _INFINITE = ("inf", "-inf", "+inf", "infinity", "-infinity")
 _SPACES = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median", "std", "stdev", "std dev")
 _SAMPLE = 1000
 
 
@@ -38,15 +41,21 @@ def _tidied(column: Any) -> Any:
 
 
 def folded(column: Any) -> Any:
-    """Categories match whatever their case, Unicode form or final full stop."""
-    return pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(column, "NFKC")), ".")
+    """Categories match whatever their Unicode form, final full stop or case. Short codes keep theirs: Co is not CO."""
+    plain = pc.utf8_rtrim(pc.utf8_normalize(column, "NFKC"), ".")
+    lower = pc.utf8_lower(plain)
+    return pc.if_else(pc.and_(pc.less(pc.utf8_length(plain), 3), pc.not_equal(lower, "no")), plain, lower)
 
 
 class Values:
-    """A file's columns. `decimal` is `point`, `comma` or None, to tell from the file."""
+    """A file's columns. `decimal` is `point`, `comma` or None, to tell from the file.
 
-    def __init__(self, cells: Cells, decimal: str | None = None) -> None:
+    `missing` are numbers that stand for no value. With None, one that looks like such a code is an error.
+    """
+
+    def __init__(self, cells: Cells, decimal: str | None = None, missing: Sequence[float] | None = ()) -> None:
         self.cells, self.names, self._decimal = cells, list(cells.columns), decimal
+        self._missing = missing
         self._text = {name: column for name, column in cells.columns.items() if pa.types.is_string(column.type)}
 
     def find(self, name: str) -> str:
@@ -84,24 +93,38 @@ class Values:
         if name in self._text:
             column = self._parse(name, column)
         values = np.asarray(column, np.float64)
-        return np.where(np.isfinite(values), values, np.nan)
+        values = np.where(np.isfinite(values) & ~np.isin(values, self._missing or ()), values, np.nan)
+        if self._missing is None:
+            self._refuse_codes(name, values)
+        return values
+
+    def _refuse_codes(self, name: str, values: np.ndarray) -> None:
+        for code in (np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)):
+            if re.fullmatch(r"-?9{2,}(\.9+)?", f"{code:.12g}"):
+                others = values[(values != code) & ~np.isnan(values)]
+                if len(others) > 4 and np.abs(others - code).min() > 5 * np.ptp(others) > 0:
+                    place = self.cells.place(name, int(np.argmax(values == code)))
+                    raise UatError(
+                        f"{place}: {code:g} looks like a code for a missing value. "
+                        f"Set target.missing=[{code:g}] to drop those rows, or target.missing=[] to use them."
+                    )
 
     def categories(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's index (NaN if missing) into the sorted distinct values."""
         column = pc.utf8_trim(self.cells.columns[name].cast(pa.string()).fill_null(""), '"')
         lower = folded(column)
-        levels = sorted(set(pc.unique(lower).to_pylist()) - {word.rstrip(".") for word in _ABSENT})
+        levels = sorted(set(pc.unique(lower).to_pylist()) - {word.rstrip(".") for word in (*_ABSENT, "NA")})
         codes = pc.index_in(lower, pa.array(levels, pa.string()))
         spelled = column.take(pc.index_in(pa.array(levels, pa.string()), lower)).to_pylist()
         return np.array(codes, np.float64), spelled
 
     def last_row_label(self) -> str | None:
-        """A word such as "Total" in the last row, which marks it as no measurement."""
-        for row in np.flatnonzero(~self.blank_rows)[-1:]:
+        """A word such as "Total" in one of the last rows, which marks it as no measurement."""
+        for row in np.flatnonzero(~self.blank_rows)[-4:].tolist():
             for column in self._text.values():
-                word = column[int(row)].as_py()
-                if normal(word).rstrip(":") in ("total", "totals", "grand total", "sum", "mean", "average"):
-                    return word if pc.sum(pc.equal(column, word)).as_py() == 1 else None
+                word = column[row].as_py()
+                if normal(word).rstrip(":") in _SUMMARIES and pc.sum(pc.equal(column, word)).as_py() == 1:
+                    return word
         return None
 
     def _parse(self, name: str, text: Any) -> Any:
@@ -114,10 +137,9 @@ class Values:
             if np.all(missing | np.asarray(pc.match_substring(column, symbol))):
                 column = pc.utf8_trim_whitespace(pc.replace_substring(column, symbol, ""))
         for row in np.flatnonzero(~missing & ~_matches(column, _grammar(self._mark)))[:1].tolist():
-            raise UatError(
-                f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number"
-                f"{' with a decimal comma' * (self._mark == ',')}. Correct it, empty the cell, or leave the column out."
-            )
+            advice = "Correct it, or empty the cell." if row else "If that line holds units, remove it."
+            kind = " with a decimal comma" * (self._mark == ",")
+            raise UatError(f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number{kind}. {advice}")
         column = pc.replace_substring_regex(column, rf"[^-+\deE{self._mark}]|^\+", "")
         return pc.if_else(missing, None, pc.replace_substring(column, ",", ".")).cast(pa.float64())
 

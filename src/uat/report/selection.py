@@ -1,0 +1,79 @@
+"""Picking out the records that a study's finding or figure is about."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from uat.records.record import Record
+from uat.records.study import Where
+from uat.records.table import SETTING_COLUMNS, cell
+from uat.report.groups import Repeat, best_by_repeat, is_problem, natural, repeat_of, value
+
+_KEYS = {column: key for key, column in SETTING_COLUMNS.items()}
+
+
+def _get(record: Record, key: str) -> Any:
+    """A setting or a result, by its name in results.csv."""
+    return cell(record.settings.get(_KEYS.get(key, key), record.results.get(key)))
+
+
+def matching(records: Sequence[Record], where: Where) -> list[Record]:
+    def matches(record: Record, key: str, wanted: Any) -> bool:
+        found = _get(record, key)
+        return any(
+            found == each or (found is None and each is False)
+            for each in (wanted if isinstance(wanted, list) else [wanted])
+        )
+
+    return [
+        each for each in records if each.status != "skipped" and all(matches(each, *pair) for pair in where.items())
+    ]
+
+
+def split(records: Sequence[Record], keys: Sequence[str]) -> dict[str, list[Record]]:
+    """By a label of their values of the keys."""
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        found = ((key.rpartition(".")[2], _get(record, key)) for key in keys)
+        words = (
+            name if each is True else each if isinstance(each, str) else f"{name} {each:g}"
+            for name, each in found
+            if each not in (None, "none")
+        )
+        groups.setdefault(", ".join(words), []).append(record)
+    return dict(sorted(groups.items(), key=lambda item: natural(item[0])))
+
+
+def by_size(records: Sequence[Record], key: str) -> dict[float, list[Record]]:
+    sizes: dict[float, list[Record]] = {}
+    for record in records:
+        if isinstance(size := _get(record, key), int | float):
+            sizes.setdefault(size, []).append(record)
+    return dict(sorted(sizes.items()))
+
+
+def apart(records: Sequence[Record], named: Sequence[str]) -> list[str]:
+    """The settings of the problem that still differ among records that agree in the named keys."""
+    found = set()
+    for mine in split(records, named).values():
+        for key in {key for record in mine for key in record.settings if is_problem(key)}:
+            if len({cell(record.settings.get(key)) for record in mine}) > 1:
+                found.add(key)
+    return sorted(found)
+
+
+def best(records: Sequence[Record]) -> dict[Repeat, Record]:
+    """Each seed's best record on validation. With several and no validation rows, a seed has none."""
+    tried = collections.Counter(repeat_of(record) for record in records)
+    chosen = best_by_repeat(records, "val_rmse")
+    return {
+        seed: record
+        for seed, record in chosen.items()
+        if tried[seed] == 1 or record.status != "ok" or "val_rmse" in record.results
+    }
+
+
+def values(records: Sequence[Record], column: str) -> np.ndarray:
+    return np.array([value(record, column) for record in best(records).values()] or [np.nan])
