@@ -10,7 +10,7 @@ from bench import commands, exact, gpu, lab, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
-from uat.sweep.executors.local import usable_cores
+from uat.sweep.pools import usable_cores
 
 PARTS = {
     "precision": precision.run,

@@ -1,5 +1,7 @@
 """`uat COMMAND ...`. Only the chosen command is imported."""
 
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -38,10 +40,33 @@ def _dispatch(arguments: Sequence[str]) -> int:
         print(f"uat-lab {version('uat-lab')}")
         return 0
     choose("command", arguments[0], COMMANDS)
+    if arguments[0] == "train" and _likely_a_local_sweep(arguments):
+        from uat.sweep import pools
+
+        pools.start_early()
+        try:
+            return _run(arguments)
+        finally:
+            if unused := pools.take_early():
+                unused.dismiss()
+    return _run(arguments)
+
+
+def _likely_a_local_sweep(arguments: Sequence[str]) -> bool:
+    others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--help"
+    return any(each in ("-m", "--multirun") or each.startswith("study=") for each in arguments) and not any(
+        each.startswith(others) for each in arguments
+    )
+
+
+def _run(arguments: Sequence[str]) -> int:
     return int(importlib.import_module(f"uat.cli.{arguments[0]}").main(list(arguments[1:])))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # Imports and trials make many objects and little garbage. Nor is there any need to collect it on the way out.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(_dispatch(sys.argv[1:] if arguments is None else arguments))
     except (UatError, OSError) as error:

@@ -14,7 +14,7 @@ import google_crc32c
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.plugins.hparams import metadata, plugin_data_pb2
+from tensorboard.plugins.hparams import plugin_data_pb2
 
 EVENTS = "events.out.tfevents.0.uat"
 _MIXED = ("model.width",)
@@ -50,8 +50,13 @@ class EventLog:
         for key, value in hparams.items():
             value = str(value) if key in _MIXED else value
             setattr(start.hparams[key], fields.get(type(value), "number_value"), value)
-        about = metadata.create_summary_metadata(plugin_data_pb2.HParamsPluginData(session_start_info=start))
-        self._add(0, tag=metadata.SESSION_START_INFO_TAG, metadata=about)
+        # As `hparams.metadata` builds it. Importing that takes longer than logging a thousand trials.
+        content = plugin_data_pb2.HParamsPluginData(session_start_info=start).SerializeToString()
+        self._add(
+            0,
+            tag="_hparams_/session_start_info",
+            metadata={"plugin_data": {"plugin_name": "hparams", "content": content}},
+        )
 
     def scalars(self, tags: Sequence[str], points: Iterable[tuple[int, float, Sequence[float]]]) -> None:
         """Log a value for every tag at each (step, wall time, values)."""

@@ -57,8 +57,8 @@ class Backend(ABC):
         """(rows, outputs) of one member with the given weights, on its feed's points."""
 
     @abstractmethod
-    def units(self, member: int, weights: np.ndarray, points: Points) -> list[np.ndarray]:
-        """Likewise the (rows, width) outputs of each hidden layer."""
+    def units(self, member: int, weights: np.ndarray, points: Points, which: np.ndarray) -> np.ndarray:
+        """Likewise the (rows, len(which)) outputs of some hidden units, which are numbered through all layers."""
 
     @abstractmethod
     def jacobian(self, member: int, weights: np.ndarray, points: Points, output: int) -> Any:

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -138,13 +138,17 @@ class Training:
 
     def dead_units(self, member: int, weights: np.ndarray) -> int:
         """How many hidden units put out the same value on all training rows, or on an even sample of them."""
-        low: Any = np.inf
-        high: Any = -np.inf
         mine = self.pack.members[member]
-        for rows in chunks(thinned(mine.dataset.train), max(2**22 // sum(mine.net.widths), 1)):
-            units = np.concatenate(self.backend.units(member, weights, self.backend.stage_for(member, rows)), axis=1)
+        rows, suspects = thinned(mine.dataset.train), np.arange(sum(mine.net.widths))
+        low, high = np.full(len(suspects), np.inf), np.full(len(suspects), -np.inf)
+        for some in (rows[:256], *chunks(rows[256:], max(2**22 // len(suspects), 1))):
+            units = self.backend.units(member, weights, self.backend.stage_for(member, some), suspects)
             low, high = np.minimum(low, units.min(axis=0)), np.maximum(high, units.max(axis=0))
-        return int(np.sum(high - low <= DEAD_RANGE))
+            still = high - low <= DEAD_RANGE
+            suspects, low, high = suspects[still], low[still], high[still]
+            if not len(suspects):
+                break
+        return len(suspects)
 
     def layers_of(self, member: int) -> slice:
         return slice(self._first_layers[member], self._first_layers[member + 1])

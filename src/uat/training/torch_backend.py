@@ -108,14 +108,14 @@ class TorchBackend(Backend):
         stack, fixed, x = self._alone(member, points)
         return self.read(stack.call(self.place(weights), fixed, x)).astype(np.float64)
 
-    def units(self, member: int, weights: np.ndarray, points: Batch) -> list[np.ndarray]:
+    def units(self, member: int, weights: np.ndarray, points: Batch, which: np.ndarray) -> np.ndarray:
         seen: list[np.ndarray] = []
         with contextlib.ExitStack() as hooks:
             for layer in self._group_of(member).stack.module.modules():
                 if isinstance(layer, Hidden):
                     hooks.enter_context(layer.register_forward_hook(lambda _, __, out: seen.append(self.read(out))))
             self.predict(member, weights, points)
-        return [values.astype(np.float64) for values in seen]
+        return np.concatenate(seen, axis=1)[:, which].astype(np.float64)
 
     def jacobian(self, member: int, weights: np.ndarray, points: Batch, output: int) -> Tensor:
         stack, fixed, x = self._alone(member, points)

@@ -16,10 +16,10 @@ from uat.errors import UatError
 from uat.records.store import RECORD, read_record
 from uat.settings import Options
 from uat.sweep.executors import Executor, Lost
-from uat.sweep.executors.worker import ONE_THREAD
 from uat.sweep.memory import WORKER_BYTES
 from uat.sweep.outcomes import Brief, Destination, News
 from uat.sweep.plan import Plan
+from uat.sweep.pools import ENVIRONMENT
 from uat.training.devices import gpu_index
 
 _JOBS = 16
@@ -76,7 +76,7 @@ class SlurmExecutor(Executor):
         engine = submitit.AutoExecutor(
             self._folder / ".slurm", slurm.cluster, slurm_max_num_timeout=1000, local_max_num_timeout=1000
         )
-        setup = [f"export {name}={value}" for name, value in ONE_THREAD.items()]
+        setup = [f"export {name}={value}" for name, value in ENVIRONMENT.items()]
         engine.update_parameters(
             name="uat",
             timeout_min=slurm.minutes,

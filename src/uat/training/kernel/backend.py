@@ -78,11 +78,10 @@ class KernelBackend(Backend):
         first = (2 + net.unit.gated) * sum(net.widths)
         return self._read_rows(member, weights, points, np.arange(first, first + net.outputs))
 
-    def units(self, member: int, weights: np.ndarray, points: Tiles) -> list[np.ndarray]:
+    def units(self, member: int, weights: np.ndarray, points: Tiles, which: np.ndarray) -> np.ndarray:
         net = self._nets[member]
-        before = list(itertools.accumulate(net.widths, initial=0))
-        rows = [(2 + net.unit.gated) * done + np.arange(width) for done, width in zip(before, net.widths, strict=False)]
-        return np.split(self._read_rows(member, weights, points, np.concatenate(rows)), before[1:-1], axis=1)
+        earlier = np.repeat(list(itertools.accumulate(net.widths[:-1], initial=0)), net.widths)[which]
+        return self._read_rows(member, weights, points, which + (1 + net.unit.gated) * earlier)  # past their slopes
 
     def jacobian(self, member: int, weights: np.ndarray, points: Tiles, output: int) -> np.ndarray:
         count = points[1][self.pack.feed_of[member]]

@@ -86,7 +86,8 @@ class Problem:
         """On a sample of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
         sample = thinned(np.arange(len(self.member.dataset.train)))
         rows = self.member.dataset.train[sample]
-        units = self._backend.units(self._index, w, self._backend.stage_for(self._index, rows))
+        points, ends = self._backend.stage_for(self._index, rows), np.cumsum(self.member.net.widths)
+        units = np.split(self._backend.units(self._index, w, points, np.arange(ends[-1])), ends[:-1], axis=1)
         misfit = np.square(self.derivatives(self.predict(w))[0][:, sample]).sum(axis=0)
         return [self.member.scaling.scale_x(self.member.dataset.x[rows]), *units], misfit
 

@@ -1,0 +1,90 @@
+"""Starting worker processes. This is quick to import, so that they can load while the driver does."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import threading
+import time
+from typing import Any
+
+import loky
+
+from uat.sweep.signals import release_signals, signals_held
+
+ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    # glibc would otherwise hand each step's temporary arrays back to the system, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**27),
+}
+_FILES_PER_WORKER = 16
+_MOST_EARLY = 4
+
+line: Any = None
+"""In a worker: the queue for news to the driver, and the event that says to stop."""
+_early: list["Crew"] = []
+
+
+def usable_cores() -> int:
+    """Counts affinity, container limits and the limit on open files."""
+    cores = int(loky.cpu_count())
+    if sys.platform == "win32":
+        return cores
+    import resource
+
+    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return min(cores, max(files // _FILES_PER_WORKER - 2, 1)) if files > 0 else cores
+
+
+class Crew:
+    """Each worker has a pool of its own, so that when one dies we know its pack, and the others go on."""
+
+    def __init__(self) -> None:
+        context = loky.backend.get_context()
+        self.channel, self.stop = context.Queue(), context.Event()
+        self._pools: dict[int, Any] = {}
+
+    def submit(self, slot: int, *call: Any) -> Any:
+        with signals_held():  # a new worker inherits that, and lifts it once it can handle them
+            if slot not in self._pools:
+                arguments = self.channel, self.stop, os.getpid()
+                self._pools[slot] = loky.ProcessPoolExecutor(1, initializer=_join, initargs=arguments, env=ENVIRONMENT)
+            return self._pools[slot].submit(*call)
+
+    def dismiss(self, *slots: int) -> None:
+        """End these workers, or all."""
+        for slot in slots or list(self._pools):
+            self._pools.pop(slot).shutdown(kill_workers=True)
+
+
+def start_early() -> None:
+    """Start some workers now, for the next sweep of this process."""
+    if (cores := usable_cores()) > 1:
+        _early.append(crew := Crew())
+        for slot in range(min(cores, _MOST_EARLY)):
+            crew.submit(slot, int)
+
+
+def take_early() -> Crew | None:
+    return _early.pop() if _early else None
+
+
+def _join(channel: Any, stop: Any, driver: int) -> None:
+    global line
+    line = channel, stop
+    # A terminal or a scheduler signals the whole process group. The driver decides, and tells us through `stop`.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    release_signals()
+    threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
+    gc.set_threshold(50_000)  # loading the libraries makes many objects and no garbage
+    importlib.import_module("uat.sweep.work")
+
+
+def _end_with(driver: int) -> None:
+    """A driver that was killed leaves no worker behind to write into its folder."""
+    while os.getppid() == driver or sys.platform == "win32":  # where a launcher may stand between the two
+        time.sleep(0.2)
+    os._exit(1)
