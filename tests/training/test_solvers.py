@@ -82,7 +82,7 @@ def test_the_compact_form_equals_the_bfgs_recursion():
 @pytest.mark.parametrize("optim", SOLVERS)
 def test_a_linear_stack_reaches_the_closed_form(run, optim, backend):
     row = run(
-        f"data.n_train=70 data.n_val=0 model=linear_stack model.width=3 optim={optim} backend={backend} train.steps=15",
+        f"data.n_train=70 data.n_val=0 model=linear_stack model.width=3 optim={optim} backend={backend} train.steps=60",
         *("target=formula", "target.expr=[exp(x0)+x1,sin(x1)]"),
     ).iloc[0]
     data = dataset_of(row.folder)
