@@ -1,7 +1,8 @@
+import re
 import subprocess
 
 import pytest
-from helpers import SMALL, choices, command
+from helpers import ROOT, SMALL, choices, command
 from installed import install
 
 import uat
@@ -85,3 +86,12 @@ def test_refusals(run, overrides, message):
 
 def test_a_study_under_another_sweeper_is_refused(tmp_path):
     assert "another sweeper" in command("train", "-m", "study=segments", "hydra/sweeper=basic", cwd=tmp_path).stderr
+
+
+def test_the_manual_has_every_study_and_an_example_that_runs(run, tmp_path):
+    page = (ROOT / "docs" / "studies.md").read_text()
+    assert sorted(re.findall(r"### `uat train study=(\w+)`", page)) == sorted(choices("study"))
+    (path := tmp_path / "mine.yaml").write_text(page.split("```yaml")[1].split("```")[0])
+    run(f"study={path} study.size=large {SMALL} train.steps=3 seed=0,1", out=tmp_path / "out")
+    (finding,) = find(study_in(tmp_path / "out").findings, read_records(tmp_path / "out")[0])
+    assert "95% interval" in finding
