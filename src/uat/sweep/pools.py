@@ -18,6 +18,8 @@ ENVIRONMENT = {
     # glibc would otherwise hand each step's temporary arrays back to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    # loky restarts a worker that has grown by 300 MB, which loading torch or a table does.
+    "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",
 }
 _FILES_PER_WORKER = 16
 _MOST_EARLY = 4

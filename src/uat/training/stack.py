@@ -1,5 +1,6 @@
 """Networks of one architecture, evaluated together by `torch.vmap`."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,12 +24,20 @@ class Stack:
         for name in members[0].fixed:
             stacked = torch.tensor(np.stack([member.fixed[name] for member in members]), device=like.device)
             self.fixed[name] = stacked.to(like.dtype) if stacked.is_floating_point() else stacked
-        # A module that branches on values or calls NumPy cannot be mapped over, and is looped over instead.
-        w, x, one = like.new_ones(2, self.net.trained), like.new_ones(2, 3, self.net.inputs), self.fixed_of(0)
-        self._maps = True
-        self._maps = self.net.plain or _works(
-            lambda: self.jacobian(w[0], one, x[0], 0) + self._mapped(w, self.fixed_of([0, 0]), x).sum()
-        )
+        self._probe = like.new_ones(2, self.net.trained), like.new_ones(2, 3, self.net.inputs)
+
+    @functools.cached_property
+    def _maps_members(self) -> bool:
+        """A module that branches on values or calls NumPy cannot be mapped over, and is looped over instead."""
+        w, x = self._probe[0].clone().requires_grad_(), self._probe[1]
+        with torch.enable_grad():
+            return self.net.plain or _works(lambda: self._mapped(w, self.fixed_of([0, 0]), x).sum().backward())
+
+    @functools.cached_property
+    def _maps_rows(self) -> bool:
+        """Asked apart, because `torch.func.grad` takes a second to load."""
+        w, x = self._probe
+        return self.net.plain or _works(lambda: self._mapped_jacobian(w[0], self.fixed_of(0), x[0], 0))
 
     def fixed_of(self, chosen: Any) -> Fixed:
         return {name: tensor[chosen] for name, tensor in self.fixed.items()}
@@ -42,7 +51,7 @@ class Stack:
 
     def call_each(self, weights: Tensor, fixed: Fixed, x: Tensor) -> Tensor:
         """The same, with a first axis for the members on everything."""
-        if self._maps and len(weights) > 1:
+        if len(weights) > 1 and self._maps_members:
             return self._mapped(weights, fixed, x)
         return torch.stack(
             [self.call(w, {name: each[i] for name, each in fixed.items()}, x[i]) for i, w in enumerate(weights)]
@@ -50,9 +59,8 @@ class Stack:
 
     def jacobian(self, weights: Tensor, fixed: Fixed, x: Tensor, output: int) -> Tensor:
         """(trained, rows)"""
-        if self._maps:
-            of_one_row = torch.func.grad(lambda own, row: self.call(own, fixed, row[None])[0, output])
-            return torch.vmap(of_one_row, in_dims=(None, 0))(weights, x).T
+        if self._maps_rows:
+            return self._mapped_jacobian(weights, fixed, x, output)
         own = weights.detach().requires_grad_()
         with torch.enable_grad():
             return torch.stack(
@@ -61,6 +69,10 @@ class Stack:
 
     def _mapped(self, weights: Tensor, fixed: Fixed, x: Tensor) -> Tensor:
         return torch.vmap(self.call)(weights, fixed, x)
+
+    def _mapped_jacobian(self, weights: Tensor, fixed: Fixed, x: Tensor, output: int) -> Tensor:
+        of_one_row = torch.func.grad(lambda own, row: self.call(own, fixed, row[None])[0, output])
+        return torch.vmap(of_one_row, in_dims=(None, 0))(weights, x).T
 
 
 def _works(attempt: Callable[[], object]) -> bool:
