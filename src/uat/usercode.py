@@ -86,7 +86,8 @@ def _beside_installed(module: str, path: Path) -> bool:
 
 def _sources(module: str) -> dict[str, Path]:
     """The module's file, and every file that it imports, directly or not, unless it is installed."""
-    files, todo = dict(_find(module)[-1:]), _find(module)
+    todo = _find(module)
+    files = dict(todo[-1:])
     seen = set()
     while todo:
         name, path = todo.pop()

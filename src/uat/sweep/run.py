@@ -43,15 +43,7 @@ def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study |
             print(note, file=sys.stderr)
         if options.dry_run:
             done = _finished(sweep, destination)
-            todo = [trial for trial in sweep.trials if trial.name not in done and not trial.obstacle]
-            print(
-                describe(
-                    sweep.trials,
-                    len(done),
-                    plan(todo, executor.device, executor.workers, executor.memory),
-                    executor.workers,
-                )
-            )
+            print(describe(sweep.trials, len(done), _remaining(sweep, done, executor)[1], executor.workers))
             return done
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -109,6 +101,12 @@ def _finished(sweep: Sweep, destination: Destination) -> dict[str, Brief]:
     return done
 
 
+def _remaining(sweep: Sweep, done: dict[str, Brief], executor: Executor) -> tuple[list[Trial], list[Plan]]:
+    """The trials still to fit, and their packs."""
+    todo = [trial for trial in sweep.trials if trial.name not in done and not trial.obstacle]
+    return todo, plan(todo, executor.device, executor.workers, executor.memory)
+
+
 def _simulate(trials: list[Trial]) -> None:
     """Fill the cache with the values of the user's functions, so that their errors come before any training."""
     for trial in {(trial.source, trial.settings.data): trial for trial in trials if trial.settings.target.fn}.values():
@@ -124,8 +122,7 @@ def _run(sweep: Sweep, executor: Executor, destination: Destination) -> dict[str
     options, done = sweep.options, _finished(sweep, destination)
     if done and options.progress:
         print(f"{len(done):,} of {len(sweep.trials):,} trials are finished already.", file=sys.stderr)
-    todo = [trial for trial in sweep.trials if trial.name not in done and not trial.obstacle]
-    plans = plan(todo, executor.device, executor.workers, executor.memory)
+    todo, plans = _remaining(sweep, done, executor)
     _simulate(todo)
     done |= {trial.name: destination.skip(trial) for trial in sweep.trials if trial.obstacle}
     if not plans:
