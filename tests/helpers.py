@@ -12,7 +12,7 @@ import safetensors.numpy
 from uat.data.catalogue import open_target
 from uat.data.dataset import Dataset, Request, Scaling
 from uat.records.store import WEIGHTS, read_record
-from uat.settings import Settings, TrainSettings
+from uat.settings import Settings, TargetSettings, TrainSettings
 from uat.training.pack import Member, Pack
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -47,6 +47,13 @@ def settings_of(folder):
 def dataset_of(folder):
     settings = settings_of(folder)
     return open_target(Request.of(settings)).draw(settings.data)
+
+
+def opened(path, content=None, group=None, **target):
+    """A table with the output y, from a file that is first given this content."""
+    if content is not None:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return open_target(Request(TargetSettings("table", path=str(path), **{"y": "y"} | target), group))
 
 
 def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):

@@ -160,11 +160,12 @@ def test_a_simulator_is_evaluated_once_for_each_point_until_it_changes(run):
 
     first = run(sweep)
     assert len(first) == 45 and len(calls()) == len(set(calls())) == 5 * 140
-    assert run(f"{sweep} data.seed=3").trial.isin(first.trial).sum() == 9 and len(calls()) == 5 * 140
+    assert run(f"{sweep} data.seed=3").trial.isin(first.trial).sum() == 9
+    assert len(set(calls())) == 5 * 140 == len(calls()) - 9  # nine were checked again
     edit("constants.py", "2", "7")
     changed = run(f"{sweep} data.seed=0")
     data = dataset_of(changed.folder[0])
-    assert len(calls()) == 6 * 140 and not changed.trial.isin(first.trial).any()
+    assert len(calls()) == 6 * 140 + 9 and not changed.trial.isin(first.trial).any()
     np.testing.assert_allclose(data.y[:, 0], 7 * data.x.sum(axis=1))
     Path("sim.py").unlink()
     assert uat.load(first.folder[0]) and "Pass --trust" in uat.inspect(first.folder[0]).read_text()

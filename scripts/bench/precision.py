@@ -1,6 +1,7 @@
 """How low `optim=precise` goes, against published figures and exact limits. Medians of 5 seeds."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,15 +12,31 @@ from uat.data.catalogue import open_target
 from uat.data.dataset import Request
 from uat.settings import DataSettings, TargetSettings
 
-PUBLISHED_KAN = {
-    "feynman_i_6_2": 2.86e-5,
-    "feynman_i_6_2b": 4.45e-4,
-    "feynman_i_26_2": 7.90e-4,
-    "feynman_iii_17_37": 4.12e-4,
-    "ellipkinc": 7.78e-5,
-    "ellipeinc": 5.91e-5,
-    "exp_sin": 1.24e-5,
-}
+
+class Published(NamedTuple):
+    """The lowest test error of a KAN that we know of. `docs/optimisers.md` gives the sources."""
+
+    target: str
+    error: float
+    params: int = 400
+    """The KAN's size, where its source gives one. Our network gets the same budget."""
+    points: int = 1000
+    depth: int = 3
+
+
+PUBLISHED_KAN = (
+    Published("feynman_i_6_2", 2.86e-5),
+    Published("feynman_i_6_2b", 4.45e-4),
+    Published("feynman_iii_17_37", 4.12e-4),
+    Published("ellipkinc", 7.78e-5),
+    Published("ellipeinc", 5.91e-5),
+    Published("feynman_i_26_2", 2e-4, params=150),
+    Published("formula target.expr=j0(20*x)", 4e-7, params=200),
+    Published("exp_sin", 1.3e-6, params=300),
+    Published("product", 2.5e-8, params=600),
+    Published("compositional", 1e-5, params=260, points=3000, depth=4),
+    Published("compositional", 7e-7, params=650, points=3000, depth=4),
+)
 WIDTHS = (12, 24, 48, 96)
 
 
@@ -30,12 +47,14 @@ def _precise(overrides: str) -> tuple[pd.DataFrame, str]:
 
 
 def _against_kans() -> Iterator[list[str]]:
-    for target, published in PUBLISHED_KAN.items():
-        table, seconds = _precise(
-            f"target={target} model.activation=gelu model.depth=3 model.params=400 data.n_train=1000"
-        )
+    for kan in PUBLISHED_KAN:
+        network = f"model.activation=gelu model.depth={kan.depth} model.params={kan.params}"
+        table, seconds = _precise(f"target={kan.target} {network} data.n_train={kan.points}")
         error = table.test_rmse.median()
-        yield [f"`{target}`", f"{published:.2e}", f"{error:.1e}", f"{published / error:,.0f}x", seconds]
+        ratio = max(error, kan.error) / min(error, kan.error)
+        lower = f"{'uat' if error < kan.error else 'KAN'}, {ratio:,.{0 if ratio >= 10 else 1}f}x"
+        name = kan.target.rpartition("=")[2]
+        yield [f"`{name}`", str(kan.params), f"{kan.error:.1e}", f"{error:.1e}", lower, seconds]
 
 
 def _against_limits() -> Iterator[list[str]]:
@@ -52,7 +71,7 @@ def _against_limits() -> Iterator[list[str]]:
 
 
 def run() -> None:
-    print_table(["Target", "Best published KAN", "uat", "Lower by", "Seconds"], _against_kans())
+    print_table(["Target", "Budget", "Published KAN", "uat", "Lower error", "Seconds"], _against_kans())
     print_table(
         ["Target", "Activation", *(f"Width {width}" for width in WIDTHS), "Slope", "Seconds"], _against_limits()
     )

@@ -1,6 +1,9 @@
 """Running trials from Python."""
 
-from collections.abc import Sequence
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -9,8 +12,11 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.basecontainer import BaseContainer
 
 from uat.config.command import Command
+from uat.config.compose import Composer
 from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
 from uat.config.overrides import protect
@@ -18,29 +24,57 @@ from uat.config.studies import take_study
 from uat.errors import UatError
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, rows, write_results
+from uat.sweep.trials import freeze
+
+_COMPOSING = threading.RLock()
+
+
+@contextlib.contextmanager
+def _hydras_resolvers() -> Iterator[None]:
+    """Lend OmegaConf those of Hydra's resolvers that the caller has not defined. They are global, hence the lock."""
+    with _COMPOSING:
+        resolvers = BaseContainer._resolvers
+        own = dict(resolvers)
+        setup_globals()
+        resolvers.update(own)
+        lent = resolvers.keys() - own.keys()
+        try:
+            yield
+        finally:
+            for name in lent:
+                OmegaConf.clear_resolver(name)
+
+
+def _autograd_on() -> contextlib.AbstractContextManager[None]:
+    """Leave the caller's `torch.inference_mode` or `torch.no_grad`, without loading torch."""
+    torch = sys.modules.get("torch")
+    return torch.inference_mode(False) if torch else contextlib.nullcontext()
 
 
 def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
     """Run a trial or a sweep, as `uat train -m` does, into the folder `out`.
 
     Returns the rows of `results.csv` for the trials that the overrides describe. Bad input raises `UatError`
-    before anything trains. Hydra's global state is left alone, so this works inside another Hydra app.
+    before anything trains. The process is left as it was, so this works inside another Hydra app.
     """
     if isinstance(overrides, str):
         raise UatError(f"Give the overrides as a list, as in {overrides.split()!r}.")
     if foreign := [text for text in overrides if text.lstrip("+~").startswith(("hydra.", "hydra/"))]:
         raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
-    setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
     typed = [text for text in overrides if text not in ("-m", "--multirun")]
     study, size, rest = take_study(typed)
     command, folder = Command(["uat", "train", "-m", *typed], study, size), Path(out).expanduser()
-    with plain_errors():
+    with _hydras_resolvers(), plain_errors():
+        loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
+
+        def compose(job: list[str]) -> DictConfig:
+            return loader.load_configuration(CONFIG_NAME, job, RunMode.RUN)
+
         jobs = command.jobs(list(map(protect, rest)), loader)
-        sweep = command.freeze(
-            jobs, loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN), whole=True
-        )
-    mine = command.run(sweep, folder)
+        composed = list(map(Composer(loader, compose).job, jobs))
+    with _autograd_on():
+        sweep = freeze(composed)
+        mine = command.run(sweep, folder)
     if sweep.options.dry_run:
         return pd.DataFrame(columns=list(COLUMNS))
     records = write_results(folder)

@@ -43,6 +43,8 @@ class TargetSettings:
     path: str | None = None
     y: str | tuple[str, ...] | None = None
     x: str | tuple[str, ...] | None = None
+    text: str | tuple[str, ...] | None = None
+    drop: str | tuple[str, ...] | None = None
     test_path: str | None = None
     sheet: str | None = None
     decimal: Literal["point", "comma"] | None = None

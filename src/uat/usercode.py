@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from uat.errors import UatError, nearest
+from uat.process import launch_folder
 
 _LIBRARIES = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent
 
@@ -65,7 +66,7 @@ def _split(path: str) -> tuple[str, str]:
 
 def _find(module: str) -> list[tuple[str, Path]]:
     """The files that importing a module runs, found without running any. The current folder comes first."""
-    found, places, parts = [], [str(Path.cwd()), *sys.path], module.split(".")
+    found, places, parts = [], [str(launch_folder()), *sys.path], module.split(".")
     for count in range(1, len(parts) + 1):
         name = ".".join(parts[:count])
         # By its last part alone, as a namespace package's own spec would look for its imported parent.
@@ -81,7 +82,7 @@ def _find(module: str) -> list[tuple[str, Path]]:
 def _beside_installed(module: str, path: Path) -> bool:
     """Whether it comes from a folder that `pip install --target` has filled."""
     root = path.parents[module.count(".") + (path.stem == "__init__")]
-    return root != Path.cwd() and any(root.glob("*.dist-info"))
+    return root != launch_folder() and any(root.glob("*.dist-info"))
 
 
 def _sources(module: str) -> dict[str, Path]:
@@ -139,6 +140,15 @@ def fingerprint(path: str) -> str:
     return hashlib.sha256(b"".join(digest for _, (_, digest) in sorted(now.items()))).hexdigest()[:16]
 
 
+def forget(path: str) -> None:
+    """Have the user's modules behind an import path run again, and so read again whatever files they read."""
+    module, _ = _split(path)
+    if module != "__main__":
+        for name, file in _sources(module).items():
+            if not _is_library(file):
+                sys.modules.pop(name, None)
+
+
 def check_unchanged(path: str, expected: str) -> None:
     """Refuse code that was edited after its fingerprint was taken. Nobody edits a notebook's while a cell runs."""
     if not path.startswith("__main__") and fingerprint(path) != expected:
@@ -148,7 +158,7 @@ def check_unchanged(path: str, expected: str) -> None:
 def load(path: str) -> Any:
     """The object at an import path, looked for in the current folder too."""
     module, name = _split(path)
-    folder = str(Path.cwd())
+    folder = str(launch_folder())
     if module not in sys.modules:
         if not _find(module) and not importlib.util.find_spec(module.partition(".")[0]):
             raise UatError(f"Cannot import {path}: there is no module {module!r} in {folder} or among those installed.")

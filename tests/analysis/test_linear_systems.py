@@ -80,3 +80,34 @@ def test_what_is_not_a_linear_equation_is_refused(equation, message):
 def test_plots(capsys, tmp_path, equations):
     solve(capsys, *equations, "--plot", tmp_path / "p.png")
     assert (tmp_path / "p.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "x"),
+    [
+        ("2\t1\t1,000\n1\t-1\t0\n", ["--decimal", "point"], "1000/3"),
+        ("2\t1\t1,000\n1\t-1\t0\n", ["--decimal", "comma"], "1/3"),
+        ("2 1 1,5\n1 \N{MINUS SIGN}1 0\n", [], "1/2"),
+        ('x,y,b\n2,1,"1,500.0"\n1,-1,0 # equal\n', [], "500"),
+        ("[[2, 1, 3.0D+01],\n [1, -1, 0]]", [], "10"),
+        ("2 1 | 9\n1 -1 | 0", [], "3"),
+    ],
+)
+def test_a_file_spells_numbers_as_a_table_does(capsys, tmp_path, content, options, x):
+    (tmp_path / "m.txt").write_text(content)
+    assert f"x = {x}" in solve(capsys, tmp_path / "m.txt", *options).replace(" (", "\n").split("\n  ")[1].splitlines()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("2\t1\t1,000\n1\t-1\t0\n", "line 1.*decimal mark or a thousands separator"),
+        ("x,y,b\n#DIV/0!,1,3\n1,-1,0\n", "line 2: '#DIV/0!' is not a number"),
+        ("1,,3\n1,-1,0\n", "line 1: '' is not a number"),
+        (",1,3\n,-1,0\n1,2,3\n", "line 3 needs 2 numbers"),
+    ],
+)
+def test_a_file_that_is_ambiguous_or_has_a_gap_is_refused(tmp_path, content, message):
+    (tmp_path / "m.txt").write_text(content)
+    with pytest.raises(UatError, match=message):
+        main([str(tmp_path / "m.txt")])

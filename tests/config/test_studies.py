@@ -8,6 +8,7 @@ from installed import install
 import uat
 from uat.records.store import read_records
 from uat.records.study import study_in
+from uat.records.table import COLUMNS, TEXT_RESULTS, numeric_results
 from uat.report.findings import findings as find
 from uat.report.study_figures import draw
 
@@ -95,3 +96,42 @@ def test_the_manual_has_every_study_and_an_example_that_runs(run, tmp_path):
     run(f"study={path} study.size=large {SMALL} train.steps=3 seed=0,1", out=tmp_path / "out")
     (finding,) = find(study_in(tmp_path / "out").findings, read_records(tmp_path / "out")[0])
     assert "95% interval" in finding
+
+
+@pytest.mark.parametrize(
+    ("addition", "message"),
+    [
+        ("findings: [{say: s, of: test_rsme}]", "of: test_rsme is no column.*Did you mean 'test_rmse'"),
+        ("findings: [{say: s, of: ended}]", "of: ended is no measured number"),
+        ("findings: [{say: s, per: [lrr]}]", "per: lrr.*Did you mean 'lr'"),
+        ("findings: [{say: s, ratio: [{depth: 1}, {dept: 2}]}]", "dept is no column"),
+        ("findings: [{say: s, where: {optim: adamm}}]", "no optim 'adamm'"),
+        ("figures: [{say: s, lines: [model.widht]}]", "Did you mean 'model.width'"),
+        ("findings: [{say: s, where: {depth: 1, depth: 2}}]", "duplicate key depth"),
+        ("grids: [model=spline]", "duplicate key grids"),
+        ("shared: seed=1 seed=2", "set seed twice"),
+    ],
+)
+def test_a_mistake_in_a_study_is_refused_before_training(run, tmp_path, addition, message):
+    (path := tmp_path / "mine.yaml").write_text(f"claim: c\ngrids: [model=linear]\n{addition}\n")
+    with pytest.raises(uat.UatError, match=message):
+        run(f"study={path}", out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_number_in_a_selection_may_have_an_exponent(run, tmp_path):
+    grid = f"{SMALL} train.steps=3 optim.lr=1e-2,1e-6"
+    (path := tmp_path / "mine.yaml").write_text(
+        f"claim: c\ngrids:\n- {grid}\nfindings: [{{say: s, where: {{lr: 1e-6}}}}]"
+    )
+    table = run(f"study={path}", out=tmp_path / "out").set_index("lr")
+    (finding,) = find(study_in(tmp_path / "out").findings, read_records(tmp_path / "out")[0])
+    assert finding == f"s: {table.test_rmse[1e-6]:.3g}."
+
+
+def test_a_study_can_name_every_column_of_results(run):
+    sweep = f"{SMALL} train.steps=2 model={','.join(set(choices('model')) - {'custom'})}"
+    functions = "target=formula target.expr=[x,x^2] data.noise=0.1 data.beyond=0.1"
+    for table in (run(f"{sweep} {functions}"), run(f"{sweep} target=step train.loss=logistic")):
+        known = {*COLUMNS, *TEXT_RESULTS, *numeric_results(["y0", "y1"]), "folder"}
+        assert {column for column in table if "." not in column} <= known

@@ -4,14 +4,13 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHARED, command, dataset_of, needs_public_data
+from helpers import SHARED, command, dataset_of, needs_public_data, opened
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uat.data.catalogue import open_target
-from uat.data.dataset import Column, Request, value_names
+from uat.data.dataset import Column, value_names
 from uat.data.tables import splits
-from uat.data.tables.reading import read_inputs
+from uat.data.tables.new_rows import read_inputs
 from uat.errors import UatError
 from uat.settings import DataSettings, TargetSettings
 
@@ -19,12 +18,6 @@ RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame({"größe": RNG.normal(0, 2, 30).round(2), "load (kN)": RNG.uniform(0, 5000, 30).round(1)})
 FRAME["y"] = (3 * FRAME["größe"] - FRAME["load (kN)"] / 100).round(4)
 CLEAN = FRAME.to_csv(index=False)
-
-
-def opened(path, content=None, group=None, **target):
-    if content is not None:
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return open_target(Request(TargetSettings("table", path=str(path), **{"y": "y"} | target), group))
 
 
 def grouped(mark, group, delimiter):
@@ -93,7 +86,6 @@ def test_excel_and_parquet(tmp_path):
         ("1,2\n3,4\n", "'column1', 'column2'"),
         ("a,a,y\n1,2,3\n", "two columns named 'a'"),
         ("a,y\n1,2\n2,3\n3 kg,4\n", "line 4, column 'a': '3 kg' is not a number"),
-        ("a,y\nkg,m\n1,2\n2,3\n", "line 2.*'m' is not a number.*units"),
         ("a,y\n1,2\n2,3\n3,4,5\n", "has 3: '3,4,5'"),
         ("a;y\n1,234;2\n2,500;3\n", "decimal mark or a thousands separator"),
         ("a;y\n1.5;2,5\n2.5;3,5\n", "mixes decimal points and commas"),
@@ -118,11 +110,11 @@ def test_the_decimal_mark_can_be_given(tmp_path):
 
 def test_it_says_what_it_used_left_out_and_dropped(tmp_path):
     frame = FRAME.assign(
-        colour=["red", "Red ", "green", "blue", "NA"] * 6,
+        colour=["red", "Red ", "green", "blue", "?"] * 6,
         wet=["no", "yes"] * 15,
         remark=[f"note {n}" for n in range(30)],
         day=pd.date_range("2024-01-01", periods=30).strftime("%d.%m.%Y"),
-        count=range(1, 31),
+        index=range(1, 31),
         same=7,
     )
     table = opened(tmp_path / "t.csv", frame.to_csv(index=False))
@@ -134,7 +126,7 @@ def test_it_says_what_it_used_left_out_and_dropped(tmp_path):
         "6 in 'colour'",
         "'remark' (text",
         "'day' (text",
-        "'count' (row number)",
+        "'index' (row number)",
         "'same' (const",
     ):
         assert fact in notes
@@ -142,14 +134,14 @@ def test_it_says_what_it_used_left_out_and_dropped(tmp_path):
 
 def test_short_codes_keep_their_case(tmp_path):
     table = opened(tmp_path / "t.csv", "gas,y\n" + "Co,0\nCO,1\nNa,2\nNA,3\n" * 3)
-    assert table.inputs[0].levels == ("CO", "Co", "Na") and len(table.x.array) == 9
+    assert table.inputs[0].levels == ("CO", "Co", "NA", "Na") and len(table.x.array) == 12
 
 
 def test_no_row_goes_unnoticed(tmp_path):
     (path := tmp_path / "t.csv").write_text("a,b\n1,2\n\n,\n3,4\n,\n")
-    np.testing.assert_array_equal(read_inputs(path, [Column("a")], TargetSettings())[:, 0], [1, np.nan, 3])
+    np.testing.assert_array_equal(read_inputs(path, [Column("a")], TargetSettings())[0][:, 0], [1, np.nan, 3])
     path.write_text("1,,,\n" + "2,3,4,5\n" * 3)
-    assert len(read_inputs(path, [Column("column1")], TargetSettings())) == 4
+    assert len(read_inputs(path, [Column("column1")], TargetSettings())[0]) == 4
     table = opened(path, "x,y\n" + "".join(f"{n % 90 * 2},{n}\n" for n in range(100)))
     assert "10 later rows are not used" in table.notes(DataSettings(split="ordered"))[-1]
 

@@ -1,5 +1,7 @@
+import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 
@@ -11,7 +13,7 @@ import pytest
 from helpers import SMALL, wait_for
 
 import uat
-from uat.sweep.executors import local
+from uat.sweep.executors import local, slurm
 from uat.sweep.executors.ray import private_environment
 
 SWEEP = "model.width=24,48 seed=0,1,2 train.steps=20000 train.log_every=1000 checkpoint_seconds=0.2"
@@ -67,7 +69,7 @@ def test_slurm_jobs_are_requeued_from_their_checkpoints(run, tmp_path):
     sweep = start(tmp_path, f"{SWEEP} executor=slurm slurm.cluster=local workers=2 checkpoint_seconds=1000")
     wait_for(lambda: len(list(tmp_path.glob("out/*/events*"))) >= 2 or sweep.poll() is not None)
     for job in psutil.Process(sweep.pid).children(recursive=True):
-        if "submitit.core._submit" in job.cmdline():
+        if is_a_job(job):
             job.send_signal(signal.SIGUSR2)  # Slurm's notice of pre-emption
     output, errors = sweep.communicate(timeout=150)
     assert "6 trials: 6 ok" in output and "lost" not in errors, errors
@@ -115,3 +117,63 @@ def test_hydras_optuna_sweeper_minimises_the_validation_error(tmp_path):
     assert "8 trials: 8 ok" in output, errors
     best = float((tmp_path / "out" / "optimization_results.yaml").read_text().split("best_value:")[1].split()[0])
     assert best == pytest.approx(pd.read_csv(tmp_path / "out" / "results.csv").val_rmse.min())
+
+
+def test_slurm_jobs_that_are_pre_empted_again_and_again_do_not_fail(run, tmp_path):
+    one_trial = "model.width=48 train.steps=60000 train.log_every=1000 checkpoint_seconds=0.1"
+    sweep = start(tmp_path, f"{one_trial} executor=slurm slurm.cluster=local")
+    ended = set()
+
+    def training():
+        jobs = {job for job in psutil.Process(sweep.pid).children(recursive=True) if is_a_job(job)} - ended
+        saved = [path.stat().st_mtime for path in tmp_path.glob("out/*/checkpoint.msgpack")]
+        return [job for job in jobs if saved and saved[0] > job.create_time() + 1]
+
+    for _ in range(4):
+        wait_for(training)
+        ended.add(job := training()[0])
+        job.terminate()
+    output, errors = sweep.communicate(timeout=150)
+    assert "1 trial: 1 ok" in output and errors.count("was pre-empted") == 4, errors
+    run(one_trial, out=tmp_path / "local")
+    assert kill_test.contents(tmp_path / "out") == kill_test.contents(tmp_path / "local")
+
+
+def is_a_job(process):
+    with contextlib.suppress(psutil.Error):
+        return "submitit.core._submit" in process.cmdline()
+
+
+def test_slurms_commands_get_the_cluster_and_a_clean_environment(run, tmp_path, monkeypatch):
+    """Stand-ins for sbatch, squeue and scancel note how they were called. The job never leaves the queue."""
+    (programs := tmp_path / "bin").mkdir()
+    for name, answer in (
+        ("sbatch", "Submitted batch job 12 on cluster far"),
+        ("squeue", "12"),
+        ("scancel", ""),
+        ("srun", ""),
+    ):
+        (programs / name).write_text(
+            f'#!/bin/sh\necho "$* job=$SLURM_JOB_ID conf=$SLURM_CONF" >{tmp_path}/{name}\necho {answer}\n'
+        )
+        (programs / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.setenv("SLURM_CONF", "slurm.conf")
+    monkeypatch.setattr(slurm, "_QUEUE_SECONDS", 0)
+    monkeypatch.setattr(
+        slurm.time, "sleep", lambda _: (tmp_path / "squeue").exists() and signal.raise_signal(signal.SIGINT)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        run(f"{SMALL} executor=slurm slurm.arguments=[clusters=far]")
+    sbatch, squeue, scancel = ((tmp_path / name).read_text().split() for name in ("sbatch", "squeue", "scancel"))
+    assert sbatch[-2:] == ["job=", "conf=slurm.conf"] and os.environ["SLURM_JOB_ID"] == "7"
+    assert {"--all", "--clusters=far"} <= set(squeue) and scancel[:2] == ["--clusters=far", "12"]
+
+
+def test_ray_client_and_a_driver_off_the_cluster_are_refused(run, monkeypatch):
+    with pytest.raises(uat.UatError, match=r"Ray Client.*on a node of the cluster"):
+        run("executor=ray ray.address=ray://127.0.0.1:10001")
+    monkeypatch.setattr(psutil, "process_iter", lambda fields: [])
+    with socket.create_server(("127.0.0.1", 0)) as head, pytest.raises(uat.UatError, match="is no node of"):
+        run(f"executor=ray ray.address=127.0.0.1:{head.getsockname()[1]}")

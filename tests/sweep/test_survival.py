@@ -74,7 +74,9 @@ def test_every_optimiser_resumes_from_its_checkpoint(run, tmp_path, monkeypatch,
     assert kill_test.contents(tmp_path / "cut") == kill_test.contents(tmp_path / "whole")
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1)])
+@pytest.mark.parametrize(
+    ("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 2), (signal.SIGTERM, 1), (signal.SIGHUP, 2)]
+)
 def test_a_signal_checkpoints_at_once_and_prints_how_to_resume(tmp_path, number, workers):
     process = launch(tmp_path, f"model.width=64,65 train.steps=100000000 workers={workers}", start_new_session=True)
     wait_for(lambda: len(list(tmp_path.glob("outputs/*/*/events*"))) == workers)

@@ -1,8 +1,6 @@
 """A launcher that trains its whole batch of jobs together."""
 
-import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from hydra.core.utils import JobReturn, JobStatus, setup_globals
@@ -13,16 +11,13 @@ from omegaconf import DictConfig
 
 class FusedLauncher(Launcher):
     def setup(self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.loader, self.config = hydra_context.config_loader, config
+        self.hydra_context, self.config = hydra_context, config
         self.command: Any = task_function  # a uat.config.command.Command
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         """Hydra's own sweepers and searching ones call this, once for each batch."""
         setup_globals()
-        sweep = self.command.freeze(
-            job_overrides, self.loader, functools.partial(self.loader.load_sweep_config, self.config), whole=False
-        )
-        values = self.command.objectives(sweep, Path(self.config.hydra.sweep.dir))
+        values = self.command.launch(job_overrides, self.hydra_context, self.config, whole=False, first=initial_job_idx)
         return [
             JobReturn(overrides=list(overrides), status=JobStatus.COMPLETED, _return_value=value)
             for overrides, value in zip(job_overrides, values, strict=True)

@@ -1,7 +1,5 @@
 """A grid sweeper that checks the whole sweep first, without composing each job from scratch."""
 
-import functools
-from pathlib import Path
 from typing import Any
 
 from hydra.core.plugins import Plugins
@@ -22,13 +20,13 @@ class FusedSweeper(Sweeper):
     def sweep(self, arguments: list[str]) -> None:
         assert self.hydra_context is not None and self.config is not None
         setup_globals()
-        loader, folder = self.hydra_context.config_loader, Path(self.config.hydra.sweep.dir)
-        jobs = self.command.jobs([*(f"{key}={value}" for key, value in self.params.items()), *arguments], loader)
-        sweep = self.command.freeze(jobs, loader, functools.partial(loader.load_sweep_config, self.config), whole=True)
+        loader = self.hydra_context.config_loader
+        overrides = [*(f"{key}={value}" for key, value in self.params.items()), *arguments]
+        jobs = self.command.jobs(overrides, loader, self.config)
         if self.config.hydra.runtime.choices["hydra/launcher"] == "fused":
-            self.command.run(sweep, folder)
+            self.command.launch(jobs, self.hydra_context, self.config, whole=True)
             return
-        self.command.expect(sweep, folder)
+        jobs = self.command.check_for_launcher(jobs, loader, self.config)
         launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.command, self.config)
-        for result in launcher.launch([trial.job.overrides for trial in sweep.trials], initial_job_idx=0):
+        for result in launcher.launch(jobs, initial_job_idx=0):
             _ = result.return_value  # raises what the job raised

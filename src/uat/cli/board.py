@@ -1,9 +1,8 @@
 """`uat board DIR`"""
 
 import argparse
+import contextlib
 import shutil
-import signal
-import sys
 import tempfile
 from pathlib import Path
 
@@ -48,8 +47,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--port", type=int, help="default: 6006, or the next that is free")
     options = parser.parse_intermixed_args(arguments)
     records = _selected(gather([options.folder])[0], options.conditions)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the temporary folder is removed
-    with tempfile.TemporaryDirectory(prefix="uat-board-") as name:
+    with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="uat-board-") as name:
         logdir = Path(name)
         shown, total = write_board(records, common_tune(records), sorted(options.folder.glob("figures/*.png")), logdir)
         own = records if len(records) <= (MOST_RUNS + 90 - shown if options.conditions else 20) else []
@@ -65,3 +63,4 @@ def main(arguments: list[str]) -> int:
         board = program.TensorBoard()
         board.configure(logdir=name, host="127.0.0.1", port=options.port)
         return int(board.main())
+    return 0

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import errno
 import importlib.util
-import signal
 
 from uat.errors import UatError
 
@@ -22,7 +21,6 @@ def main(arguments: list[str]) -> int:
 
     from uat.lab.server import serve
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that temporary files are removed
     try:
         with contextlib.suppress(KeyboardInterrupt):
             serve(port, _MOST_UPLOAD_BYTES)

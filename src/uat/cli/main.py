@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from uat.errors import UatError, choose
+from uat.sweep.signals import raising_on_signals
 
 COMMANDS = {
     "train": "run one trial, or a sweep with -m",
@@ -47,13 +48,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
         try:
             return _run(arguments)
         finally:
-            if unused := pools.take_early():
-                unused.dismiss()
+            pools.dismiss_early()
     return _run(arguments)
 
 
 def _likely_a_local_sweep(arguments: Sequence[str]) -> bool:
-    others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--help"
+    others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--info", "--help"
     return any(each in ("-m", "--multirun") or each.startswith("study=") for each in arguments) and not any(
         each.startswith(others) for each in arguments
     )
@@ -68,7 +68,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     try:
-        sys.exit(_dispatch(sys.argv[1:] if arguments is None else arguments))
+        with raising_on_signals():
+            sys.exit(_dispatch(sys.argv[1:] if arguments is None else arguments))
     except (UatError, OSError) as error:
         print(f"uat: {error}", file=sys.stderr)
         sys.exit(2)

@@ -1,6 +1,7 @@
 """`uat predict TRIAL FILE`"""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,39 @@ import numpy as np
 
 from uat.cli.arguments import trial_parser
 from uat.data import logs
-from uat.data.dataset import chunks
-from uat.data.tables.reading import read_inputs
+from uat.data.dataset import Column, chunks, value_names
+from uat.data.tables.new_rows import read_inputs
+from uat.data.tables.suspects import Range
+from uat.records import release_0_1
+from uat.records.record import Record
 from uat.records.store import read_record
 from uat.records.table import to_csv
 from uat.settings import TargetSettings
+
+
+def _numbers(text: str) -> tuple[float, ...]:
+    return tuple(float(each) for each in text.strip("[]").split(",") if each.strip())
+
+
+def _training_ranges(record: Record, inputs: Sequence[Column]) -> dict[str, Range]:
+    """Of the inputs that are numbers, in the data's own units."""
+    low, high = logs.from_logs(np.array(record.extent), inputs).tolist()
+    ranges = dict(zip(value_names(inputs), zip(low, high, strict=True), strict=True))
+    return {column.name: ranges[column.name] for column in inputs if not column.levels}
+
+
+def _outside_note(x: np.ndarray, inputs: Sequence[Column], ranges: dict[str, Range]) -> str:
+    beyond = {}
+    for name, values in zip(value_names(inputs), x.T, strict=True):
+        low, high = ranges.get(name, (-np.inf, np.inf))
+        rounding = 1e-12 * max(abs(low), abs(high))
+        if (rows := (values < low - rounding) | (values > high + rounding)).any():
+            beyond[f"{rows.sum():,} in {name!r}, fitted from {low:g} to {high:g}"] = rows
+    if not beyond:
+        return ""
+    count = np.logical_or.reduce(list(beyond.values())).sum()
+    where = "; ".join(list(beyond)[:3]) + ("; and others" if len(beyond) > 3 else "")
+    return f"{count:,} of {len(x):,} rows lie outside the training range ({where})."
 
 
 def main(arguments: list[str]) -> int:
@@ -20,16 +49,25 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("file", type=Path, metavar="FILE", help="a table with the model's input columns, in any order")
     parser.add_argument("--sheet", help="the sheet of a spreadsheet")
     parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, where the file is ambiguous")
+    parser.add_argument(
+        "--missing",
+        type=_numbers,
+        metavar="[N,N]",
+        help="numbers that stand for no value, or [] for none (default: the trial's target.missing)",
+    )
     options = parser.parse_args(arguments)
     record = read_record(options.trial)
 
     from uat.models.fitted import load
 
     model = load(options.trial, options.trust)
-    reading = TargetSettings(
-        sheet=options.sheet, decimal=options.decimal, missing=record.settings.get("target.missing", ())
+    inputs, conventions = (
+        (record.inputs, record.conventions) if record.conventions else release_0_1.table_reading(record)
     )
-    x = read_inputs(options.file, record.inputs, reading)
+    missing = record.settings.get("target.missing") if options.missing is None else options.missing
+    reading = TargetSettings(sheet=options.sheet, decimal=options.decimal, missing=missing)
+    ranges = _training_ranges(record, inputs)
+    x, passed_over = read_inputs(options.file, inputs, reading, conventions, ranges)
     complete = ~np.isnan(x).any(axis=1)
     logs.to_logs(x[complete], record.inputs)  # refuses what has no logarithm
     y = np.concatenate([model(part).numpy() for part in chunks(np.nan_to_num(x))])
@@ -44,6 +82,10 @@ def main(arguments: list[str]) -> int:
     blank = (None,) * len(columns)
     rows = (row if known else blank for row, known in zip(zip(*columns.values(), strict=True), complete, strict=True))
     sys.stdout.buffer.write(to_csv(list(columns), rows))
+    if passed_over:
+        print(f"Passed over in {options.file}: {passed_over}.", file=sys.stderr)
+    if note := _outside_note(x, inputs, ranges):
+        print(note, file=sys.stderr)
     if not complete.all():
         print(f"{np.sum(~complete):,} rows have a missing input; their predictions are empty.", file=sys.stderr)
     return 0

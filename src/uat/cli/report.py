@@ -10,7 +10,21 @@ from uat.records.record import common_tune
 from uat.records.store import gather
 from uat.records.study import study_in
 from uat.records.table import write_results
+from uat.report.files import check_report_folder
 from uat.settings import check_tune
+
+
+def _default_folder(options: argparse.Namespace) -> Path:
+    """Only the plain report of one sweep takes the place of that sweep's own."""
+    words = []
+    if options.metric != "rmse":
+        words.append(f"metric-{options.metric}")
+    if options.tolerance is not None:
+        words.append(f"tolerance-{options.tolerance}")
+    if options.tune is not None:
+        words.append(f"tune-{options.tune.replace(',', '+') or 'nothing'}")
+    folder = options.folders[0] / "comparison" if len(options.folders) > 1 else options.folders[0]
+    return folder / "reports" / "_".join(words) if words else folder
 
 
 def main(arguments: list[str]) -> int:
@@ -22,7 +36,11 @@ def main(arguments: list[str]) -> int:
         "--tune", metavar="KEY,KEY", help="the keys chosen on validation error (default: as in the sweep)"
     )
     parser.add_argument(
-        "-o", "--out", type=Path, metavar="DIR", help="default: DIR, or for several, comparison/ in the first"
+        "-o",
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="default: DIR, or DIR/reports/NAME with options, or DIR/comparison for several",
     )
     options = parser.parse_args(arguments)
     if options.tolerance is not None and not 0 < options.tolerance < math.inf:
@@ -32,14 +50,15 @@ def main(arguments: list[str]) -> int:
     tune = common_tune(records) if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
     if options.metric == "relative" and not any("test_relative_error" in record.results for record in records):
         raise UatError("These trials have no relative error: a true value is 0, or there are no test rows.")
-    if not several and not options.out:
+    out = options.out or _default_folder(options)
+    check_report_folder(out)
+    if out == first and not several:
         write_results(first)  # which names the damaged ones
     else:
         print(*problems, sep="\n", end="\n" * bool(problems), file=sys.stderr)
 
     from uat.report.write import write_report
 
-    out = options.out or (first / "comparison" if several else first)
     written = write_report(
         records, out, tune, None if several else study_in(first), options.metric, options.tolerance, problems
     )

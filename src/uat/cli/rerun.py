@@ -1,5 +1,6 @@
 """`uat rerun TRIAL`"""
 
+import itertools
 import tempfile
 from pathlib import Path
 
@@ -8,12 +9,19 @@ import msgspec
 from uat.cli.arguments import trial_parser
 from uat.errors import UatError
 from uat.models.architecture import is_import_path
+from uat.records.outputs import OutputFolder
 from uat.records.record import CODE, FINGERPRINT
 from uat.records.store import read_record
-from uat.records.table import write_results
+from uat.records.table import RESULTS, write_results
 from uat.settings import ARGUMENT_KEYS, defaults, flatten, nest
 from uat.sweep.run import run_sweep
 from uat.sweep.trials import Job, freeze
+
+
+def _folder_without(trial: str, out: Path) -> Path:
+    """`out`, or a folder within it if it holds the trial already. That result is neither reused nor replaced."""
+    folders = itertools.chain([out], (out / "reruns" / str(number) for number in itertools.count(1)))
+    return next(folder for folder in folders if not (folder / trial).exists())
 
 
 def main(arguments: list[str]) -> int:
@@ -30,10 +38,14 @@ def main(arguments: list[str]) -> int:
     if any(sweep.trials[0].applicable.get(key) != old.settings.get(key) for key in (FINGERPRINT, CODE)):
         raise UatError("The data or code that the trial names has changed since, so this would be another trial.")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = options.out or Path(scratch)
-        (name,) = run_sweep(sweep, folder, ["uat", "rerun", *arguments])
+        name = sweep.trials[0].name
+        folder = _folder_without(name, options.out) if options.out else Path(scratch)
+        OutputFolder(folder).check([RESULTS])
+        run_sweep(sweep, folder, ["uat", "rerun", *arguments])
         write_results(folder)
         new = read_record(folder / name)
+    if options.out:
+        print(f"The new result is {folder / name}.")
     same = new.weights_crc32c == old.weights_crc32c and new.status == old.status
     print(
         f"Test RMSE {new.results.get('test_rmse')}; it was {old.results.get('test_rmse')}. "

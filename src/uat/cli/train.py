@@ -11,28 +11,42 @@ import hydra
 from uat.config.command import Command
 from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
-from uat.config.overrides import protect
+from uat.config.overrides import first_value, protect
 from uat.config.studies import take_study
 from uat.records.study import study_in
 from uat.records.table import RESULTS, write_results
 from uat.report.summary import summary
 
+_INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+
+
+def _for_hydra(arguments: list[str], is_study: bool) -> list[str]:
+    """The arguments as Hydra's parser needs them: the flags first, and then the overrides in one run."""
+    flags, overrides = [], []
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        if argument in ("-i", "--info") and following not in _INFO_TOPICS:
+            flags.append("--info=all")  # or it would take the next override for its topic
+        elif ("=" in argument or argument.startswith("~")) and not argument.startswith("-"):
+            overrides.append(protect(argument))
+        else:
+            flags.append(argument)
+    folders = [each.partition("=") for each in overrides if each.startswith(("hydra.run.dir=", "hydra.sweep.dir="))]
+    if len(folders) == 1:  # either key names the folder, with -m or without
+        ((key, _, folder),) = folders
+        overrides.append(f"{'hydra.sweep.dir' if key == 'hydra.run.dir' else 'hydra.run.dir'}={folder}")
+    sweeps = is_study or any(flag in ("-m", "--multirun") for flag in flags)
+    flags = [flag for flag in flags if flag not in ("-m", "--multirun")]
+    if sweeps and any(flag.partition("=")[0] in ("-c", "--cfg", "-i", "--info") for flag in flags):
+        return [*flags, *map(first_value, overrides)]  # these describe one job
+    return ["-m", *flags, *overrides] if sweeps else [*flags, *overrides]
+
 
 def main(arguments: list[str]) -> int:
     study, size, rest = take_study(arguments)
     command = Command(["uat", "train", *arguments], study, size)
-    folders = [each for each in rest if each.startswith(("hydra.run.dir=", "hydra.sweep.dir="))]
-    if len(folders) == 1:  # either key names the folder, with -m or without
-        rest.append(f"hydra.{'sweep' if '.run.' in folders[0][:11] else 'run'}.dir={folders[0].partition('=')[2]}")
-    implied = ["-m"] * bool(study and not {"-m", "--multirun", "-c", "--cfg", "-i", "--info"} & set(rest))
-    # Hydra takes its overrides in one run, so the flags go before them.
-    sys.argv = [
-        "uat train",
-        *implied,
-        *map(protect, sorted(rest, key=lambda each: ("=" in each or each[:1] == "~") and each[0] != "-")),
-    ]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and Hydra does not print them
     with plain_errors():
+        sys.argv = ["uat train", *_for_hydra(rest, is_study=bool(study))]
         hydra.main(config_path=str(config_dir()), config_name=CONFIG_NAME, version_base="1.3")(command)()
     if command.refusal:
         raise command.refusal
@@ -60,4 +74,5 @@ def main(arguments: list[str]) -> int:
     for name, path in places.items():
         print(f"{name + ':':<13}{path}")
     print(f"TensorBoard: uat board {shlex.quote(str(folder))}")
-    return 1 if any(record.status == "failed" for record in mine) else 0
+    statuses = {record.status for record in mine}
+    return 1 if "failed" in statuses or "ok" not in statuses else 0

@@ -1,13 +1,14 @@
 """Composing thousands of jobs in the time that Hydra takes for a few."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from uat.config.overrides import parse_override
+from uat.config.jobs import as_current
+from uat.config.overrides import is_dictionary, parse_override
 from uat.settings import KEY_TYPES
 from uat.sweep.trials import Job
 
@@ -24,8 +25,16 @@ def plain(config: DictConfig, resolve: bool) -> dict[str, Any]:
     }
 
 
+@functools.lru_cache(maxsize=65536)
+def _keys_set_by(text: str) -> tuple[str, ...]:
+    """`target={path:a.csv}` sets `target.path`."""
+    override = parse_override(text)
+    key, value = override.key_or_group, override.value()
+    return tuple(f"{key}.{name}" for name in value) if isinstance(value, dict) and key not in KEY_TYPES else (key,)
+
+
 def make_job(config: dict[str, Any], overrides: Sequence[str]) -> Job:
-    typed = frozenset(parse_override(text).key_or_group for text in overrides)
+    typed = frozenset(key for text in overrides for key in _keys_set_by(text))
     return Job(config, tuple(overrides), _TYPED.setdefault(typed, typed))
 
 
@@ -44,7 +53,7 @@ class Composer:
         self._bases: dict[tuple[str, ...], dict[str, Any] | None] = {}
 
     def job(self, overrides: Sequence[str]) -> Job:
-        choices = tuple(text for text in overrides if parse_override(text).key_or_group in self._groups)
+        choices = tuple(text for text in overrides if self._is_choice(text))
         values = [text for text in overrides if text not in choices]
         base = self._base(choices) if all(map(_sets_a_plain_value, values)) else None
         if base is None:
@@ -58,6 +67,10 @@ class Composer:
                 config[name] = override.value()
         return make_job(config, overrides)
 
+    def _is_choice(self, text: str) -> bool:
+        override = parse_override(text)
+        return override.key_or_group in self._groups and not is_dictionary(override)
+
     def _base(self, choices: tuple[str, ...]) -> dict[str, Any] | None:
         if choices not in self._bases:
             base = plain(self._compose(list(choices)), resolve=False)
@@ -65,13 +78,9 @@ class Composer:
         return self._bases[choices]
 
     def _whole(self, overrides: Sequence[str]) -> dict[str, Any]:
-        config, shared = self._compose(list(overrides)), HydraConfig.instance()
-        before = shared.cfg
-        shared.set_config(config)  # for ${hydra:...}
-        try:
+        config = self._compose(list(overrides))
+        with as_current(config):
             return plain(config, resolve=True)
-        finally:
-            shared.cfg = before
 
 
 def _is_plain(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Overrides as users type them, and the jobs that a sweep's overrides stand for."""
 
 import functools
+import itertools
 import math
 import os
 import re
@@ -21,6 +22,8 @@ _PATHS = ("target.path", "target.test_path")
 _NAMES = (
     "target.x",
     "target.y",
+    "target.text",
+    "target.drop",
     "target.sheet",
     "data.group",
     "data.log",
@@ -98,10 +101,32 @@ def _count(override: Override) -> int:
     return sum(1 for _ in override.sweep_iterator())
 
 
+def is_dictionary(override: Override) -> bool:
+    values = override.sweep_iterator() if override.is_choice_sweep() else [override.value()]
+    return any(isinstance(value, dict) for value in values)
+
+
+def identity(override: Override) -> str:
+    """An override replaces an earlier one with the same identity. A dictionary replaces nothing: it is merged in."""
+    return str(override.input_line) if is_dictionary(override) else override.get_key_element()
+
+
 def expand(overrides: Sequence[str], loader: ConfigLoader) -> list[list[str]]:
-    """Each job's own overrides, exactly as Hydra's basic sweeper lists them."""
+    """Each job's own overrides, in the order of Hydra's basic sweeper."""
     parsed = OverridesParser.create(config_loader=loader).parse_overrides(list(overrides))
-    count = math.prod(map(_count, {override.get_key_element(): override for override in parsed}.values()))
+    kept = {identity(override): override for override in parsed}.values()
+    count = math.prod(map(_count, kept))
     if count > MAX_TRIALS:
         raise UatError(f"The sweep has {count:,} combinations; the limit is {MAX_TRIALS:,}. Split it up.")
-    return BasicSweeper.split_arguments(parsed, max_batch_size=None)[0] if count else []
+    if not count:
+        return []
+    values = ([job[0] for job in BasicSweeper.split_arguments([each], max_batch_size=None)[0]] for each in kept)
+    return list(map(list, itertools.product(*values)))
+
+
+def first_value(text: str) -> str:
+    """An override that may be a sweep, as it is in the first job."""
+    override = parse_override(text)
+    if not (override.is_choice_sweep() or override.is_range_sweep()):
+        return text
+    return f"{override.get_key_element()}={next(override.sweep_string_iterator(), '')}"

@@ -19,6 +19,10 @@ from uat.settings import TargetSettings
 _SAMPLING = ("data.n_train", "data.n_val", "data.n_test", "data.noise", "data.sampling", "data.seed", "data.log")
 _FREE = (*_SAMPLING, "target.domain", "data.beyond", "data.nudge")
 """For functions that cost nothing to evaluate."""
+_READING = (
+    *("target.path", "target.x", "target.y", "target.text", "target.drop"),
+    *("target.test_path", "target.sheet", "target.decimal", "target.missing"),
+)
 _SPLITTING = ("data.val_fraction", "data.test_fraction", "data.split", "data.seed")
 _CENTRED, _UNIT, _TURN = (-1.0, 1.0), (0.0, 1.0), (0.0, 2 * math.pi)
 
@@ -84,8 +88,8 @@ def _simulated(request: Request) -> FunctionTarget:
         raise UatError(
             "target=python needs target.fn and target.domain, as in target.fn=sim.f target.domain=[[0,1],[1,5]]."
         )
-    simulator = Simulator.open(target.fn)
-    return FunctionTarget(target.fn, simulator, parse_domain(target.domain), request, simulator.fingerprint)
+    simulator = Simulator(target.fn)
+    return FunctionTarget(target.fn, simulator, parse_domain(target.domain), request)
 
 
 def _sawtooth(target: TargetSettings, x: np.ndarray) -> np.ndarray:
@@ -123,21 +127,7 @@ def _teacher(target: TargetSettings, x: np.ndarray) -> np.ndarray:
 TARGETS = {
     "formula": Target((*_FREE, "target.expr"), _typed),
     "python": Target((*_SAMPLING, "target.domain", "target.fn"), _simulated),
-    "table": Target(
-        (
-            *(
-                "target.path",
-                "target.x",
-                "target.y",
-                "target.test_path",
-                "target.sheet",
-                "target.decimal",
-                "target.missing",
-            ),
-            *(*_SPLITTING, "data.group", "data.log"),
-        ),
-        open_table,
-    ),
+    "table": Target((*_READING, *_SPLITTING, "data.group", "data.log"), open_table),
     "diabetes": Target(_SPLITTING, open_bundled),
     "breast_cancer": Target(_SPLITTING, open_bundled),
     "line": _fixed("2*x + 1", _CENTRED),

@@ -1,7 +1,7 @@
 """The points that a trial is fitted and scored on."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -53,6 +53,19 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
         return tuple(f"{self.name}={level}" for level in self.levels) if len(self.levels) > 2 else (self.name,)
 
 
+class Conventions(msgspec.Struct, frozen=True):
+    """How a table wrote its numbers. A model reads new rows in the same way."""
+
+    delimiter: str | None = None
+    """Empty for a file that is not text, and None if it is not known."""
+    decimal: str | None = None
+    """The decimal mark, if the table showed one."""
+    percent: tuple[str, ...] = ()
+    """The columns that had a per cent sign."""
+    percent_as_fraction: bool = True
+    """Whether 12% is 0.12."""
+
+
 def value_names(columns: Sequence[Column]) -> list[str]:
     return [name for column in columns for name in column.value_names]
 
@@ -65,8 +78,6 @@ class Request:
     group: str | tuple[str, ...] | None = None
     classes: bool = False
     log: tuple[str, ...] = ()
-    sample: DataSettings = field(default=DataSettings(seed=0), compare=False)
-    """A sample that will be drawn. A simulator is first tried on some of its points, so that none is wasted."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Request":
@@ -75,7 +86,6 @@ class Request:
             settings.data.group,
             settings.train.loss == "logistic",
             listed(settings.data.log),
-            settings.data,
         )
 
 
@@ -90,7 +100,14 @@ class Source(Hashable, Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the user's files that it depends on, if there are any."""
+        """A hash of whatever its values depend on besides the settings, such as the user's files."""
+
+    @property
+    def conventions(self) -> Conventions: ...
+
+    @property
+    def ids(self) -> tuple[str, ...]:
+        """A table's ID columns whose values repeat. By default, rows that share one are in the same split."""
 
     def notes(self, data: DataSettings) -> tuple[str, ...]:
         """What the user should know of how it was read and split."""

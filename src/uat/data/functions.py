@@ -8,8 +8,9 @@ from typing import cast
 import numpy as np
 
 from uat.data import logs
-from uat.data.dataset import Column, Dataset, Request
+from uat.data.dataset import Column, Conventions, Dataset, Request
 from uat.data.formula import constant
+from uat.data.simulator import FIRST_BATCH, Simulator
 from uat.errors import InfeasibleError, UatError
 from uat.settings import Bound, DataSettings
 
@@ -52,13 +53,22 @@ def _unit_grid(side: int, inputs: int) -> np.ndarray:
 
 
 class FunctionTarget:
-    def __init__(self, label: str, function: Function, domain: Box, request: Request, fingerprint: str = "") -> None:
-        """`label` names it in messages. With a `fingerprint` it is the user's code, and dear to evaluate."""
-        self.label, self.function, self.fingerprint = label, function, fingerprint
+    conventions = Conventions()
+    ids: tuple[str, ...] = ()
+
+    def __init__(self, label: str, function: Function, domain: Box, request: Request) -> None:
+        """`label` names it in messages."""
+        self.label, self.function, self.fingerprint = label, function, ""
         names = _numbered("x", len(domain))
         self.inputs = logs.marked(names, (), [each.name for each in names if each.name in request.log])[0]
         self.box: Box = tuple(map(tuple, logs.to_logs(np.array(domain).T, self.inputs).T.tolist()))
-        probe = self._raw(self._points(request.sample)[0][:17] if fingerprint else self._landmarks())
+        if isinstance(function, Simulator):
+            # It is dear to evaluate, so it is tried on a few points that the default sample needs anyway.
+            points = self._points(DataSettings(n_train=1, n_val=0, n_test=FIRST_BATCH, seed=0))[0][1:]
+            self.fingerprint = function.open(logs.from_logs(points, self.inputs))
+        else:
+            points = self._landmarks()
+        probe = self._raw(points)
         self.inputs, self.outputs = logs.marked(names, _numbered("y", probe.shape[1]), request.log)
         self.binary = bool(np.isin(logs.to_logs(probe, self.outputs), (0, 1)).all())
 

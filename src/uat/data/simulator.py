@@ -1,72 +1,135 @@
-"""`target=python`: the user's function, with every value that it has given kept on disk."""
+"""`target=python`: the user's function, whose values are cached for as long as it goes on giving them.
 
-import contextlib
-import sqlite3
+The same code gives other values when a file or a variable that it reads has changed. So each set of values has its
+own cache and its own fingerprint, and a cache is used only after some of its points have been computed again.
+"""
+
+import hashlib
 import time
-from dataclasses import dataclass
-from pathlib import Path
 
-import filelock
 import numpy as np
 
 from uat import usercode
+from uat.data.value_cache import CACHE, ValueCache, as_keys, as_rows
 from uat.errors import UatError
 
-CACHE = Path(".uat-cache")
+FIRST_BATCH = 17
+"""An odd size, so that a transposed result is unlikely to pass for the right one."""
+_CHECKED = 9
+"""How many cached points are computed again."""
+_ROUNDING = 1e-12
+_SCATTER = 5.0
+"""A random function has changed if it is so many times further from its cached values than from a repeat."""
 _SECONDS_A_CALL = 5.0
 """Batches grow until one takes about this long, which is all that an interruption loses."""
-_LOOKUP = 900  # SQLite's smallest limit on a statement's values is 999
 
 
-@dataclass(frozen=True)
 class Simulator:
-    path: str
-    fingerprint: str
-    cache: Path
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._code_hash = usercode.fingerprint(path)
+        self._outputs: int | None = None
+        self._computed = self._reused = self._checked = 0
+        self._remark = ""
+        self._counted: set[bytes] = set()
+        """The probes, which `open` has counted as computed or as reused."""
 
-    @classmethod
-    def open(cls, path: str) -> "Simulator":
-        fingerprint = usercode.fingerprint(path)
-        return cls(path, fingerprint, CACHE / f"{path.replace(':', '.')}-{fingerprint}.sqlite")
+    def open(self, probes: np.ndarray) -> str:
+        """Find the cache that holds for the function as it is now, or begin one, and return its fingerprint.
+
+        `probes` are a few points that depend on the domain alone. A new cache is named by the values there.
+        """
+        usercode.forget(self.path)
+        prefix, points = f"{self.path.replace(':', '.')}-", as_keys(probes)
+        self._counted = set(points)
+        stale: list[str] = []
+        tried: dict[bytes, np.ndarray] = {}
+        for cache in ValueCache.starting_with(prefix + self._code_hash):
+            fingerprint = cache.name.removeprefix(prefix).removesuffix(".sqlite")
+            # Release 0.1 named a cache by the code alone, and used it for every domain.
+            if not (fingerprint == self._code_hash or cache.look_up(points)):
+                continue
+            sample = cache.sample(_CHECKED)
+            if sample and self._still_gives(sample, tried):
+                self.cache, self._reused = cache, len(cache.look_up(points))
+                self._outputs = as_rows(list(sample.values())).shape[1]
+                return fingerprint
+            self._remark = " Its values have changed, so the earlier ones are not used."
+            stale.append(fingerprint)
+
+        values = self._evaluate(probes)
+        self._computed, self._checked = len(points), 0
+        self._outputs = values.shape[1]
+        self._refuse_failures(probes, values)
+        # Rounded, since another processor may give other last digits.
+        content = probes.tobytes() + " ".join(f"{value:.9e}" for value in values.ravel()).encode()
+        fingerprint = self._fingerprint(content)
+        while fingerprint in stale:  # it has changed, but not at the probes
+            fingerprint = self._fingerprint(fingerprint.encode())
+        self.cache = ValueCache(f"{prefix}{fingerprint}.sqlite")
+        self.cache.add(dict(zip(points, as_keys(values), strict=True)))
+        return fingerprint
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         """(rows, inputs) -> (rows, outputs)"""
-        keys = [row.tobytes() for row in np.ascontiguousarray(x, np.float64)]
-        self.cache.parent.mkdir(exist_ok=True)
-        try:
-            with filelock.FileLock(f"{self.cache}.lock"), contextlib.closing(sqlite3.connect(self.cache)) as store:
-                known = self._look_up(store, keys)
-                self._compute(store, [key for key in dict.fromkeys(keys) if key not in known], known)
-        except sqlite3.Error as error:
-            raise UatError(f"The cache of simulator values, {self.cache}, cannot be used: {error}.") from None
-        return np.frombuffer(b"".join(map(known.__getitem__, keys))).reshape(len(keys), -1).copy()
+        points = as_keys(x)
+        with self.cache.lock():
+            known = self.cache.look_up(points)
+            self._reused += len(known.keys() - self._counted)
+            self._compute([point for point in dict.fromkeys(points) if point not in known], known)
+        return as_rows([known[point] for point in points])
 
-    def _look_up(self, store: sqlite3.Connection, keys: list[bytes]) -> dict[bytes, bytes]:
-        store.execute("create table if not exists points (x blob primary key, y blob) without rowid")
-        known = dict(store.execute("select x, y from points limit 1"))  # which fixes the number of outputs
-        for start in range(0, len(keys), _LOOKUP):
-            some = keys[start : start + _LOOKUP]
-            known.update(store.execute(f"select x, y from points where x in ({','.join('?' * len(some))})", some))
-        return known
+    def account(self) -> str:
+        """What the user should know of where the values came from."""
+        reused = self._reused
+        checked = f", {self._checked} of them checked again" if reused and self._checked else ""
+        counts = f"{self._computed:,} values computed; {reused:,} reused from {CACHE}{checked}"
+        return f"{self.path}: {counts}.{self._remark}"
 
-    def _compute(self, store: sqlite3.Connection, todo: list[bytes], known: dict[bytes, bytes]) -> None:
+    def _fingerprint(self, content: bytes) -> str:
+        return f"{self._code_hash}-{hashlib.sha256(content).hexdigest()[:12]}"
+
+    def _still_gives(self, sample: dict[bytes, bytes], tried: dict[bytes, np.ndarray]) -> bool:
+        """`tried` keeps the new values by their points, since a function's caches mostly hold the same ones."""
+        x, cached = as_rows(list(sample)), as_rows(list(sample.values()))
+
+        def evaluate(points: np.ndarray) -> np.ndarray:
+            if (key := points.tobytes()) not in tried:
+                tried[key] = self._evaluate(points)
+                self._refuse_failures(points, tried[key])
+            return tried[key]
+
+        now = evaluate(x)
+        if now.shape != cached.shape:
+            return False
+        self._checked, self._remark = len(x), ""
+        change = np.linalg.norm(now - cached, axis=0)
+        if np.all(change <= _ROUNDING * np.linalg.norm(cached, axis=0)):
+            return True
+        # In another order, which also shows noise that is drawn from a fixed seed at each call.
+        scatter = np.linalg.norm(now - evaluate(x[::-1])[::-1], axis=0)
+        self._remark = " It is random, so a change that is smaller than its scatter would go unnoticed."
+        return bool(np.all(change <= _SCATTER * scatter))
+
+    def _compute(self, todo: list[bytes], known: dict[bytes, bytes]) -> None:
         if todo:
-            usercode.check_unchanged(self.path, self.fingerprint)
-        done, size = 0, 17  # an odd size, so that a transposed result is unlikely to pass for the right one
+            usercode.check_unchanged(self.path, self._code_hash)
+        done, size = 0, FIRST_BATCH
         while some := todo[done : done + size]:
-            x, started = np.frombuffer(b"".join(some)).reshape(len(some), -1).copy(), time.monotonic()
-            y = self._evaluate(x, len(next(iter(known.values()))) // 8 if known else None)
-            values = dict(zip(some, (row.tobytes() for row in y), strict=True))
-            with store:
-                store.executemany("insert into points values (?, ?)", values.items())
+            x, started = as_rows(some), time.monotonic()
+            y = self._evaluate(x)
+            values = dict(zip(some, as_keys(y), strict=True))
+            self.cache.add(values)
+            self._refuse_failures(x, y)
             known |= values
             done += len(some)
             size = max(1, int(size * min(16, _SECONDS_A_CALL / (time.monotonic() - started + 1e-9))))
+        self._computed += done
 
-    def _evaluate(self, x: np.ndarray, outputs: int | None) -> np.ndarray:
-        function, rows = usercode.load(self.path), len(x)
+    def _evaluate(self, x: np.ndarray) -> np.ndarray:
+        function, rows, outputs = usercode.load(self.path), len(x), self._outputs
         with usercode.blamed_on_user(f"{self.path}, called with one array of shape (rows, inputs) = {x.shape},"):
-            result = function(x)
+            result = function(x.copy())
         try:
             y = np.asarray(result).astype(np.float64, casting="same_kind")
         except (TypeError, ValueError):
@@ -77,3 +140,11 @@ class Simulator:
                 f"{self.path} was given shape {x.shape}. Expected shape {expected} back, received {y.shape}."
             )
         return np.ascontiguousarray(y.reshape(rows, -1))
+
+    def _refuse_failures(self, x: np.ndarray, y: np.ndarray) -> None:
+        for row, output in np.argwhere(~np.isfinite(y))[:1]:
+            place = ", ".join(f"{value:g}" for value in x[row, :20])
+            raise UatError(
+                f"{self.path} is not finite on its domain: it is {y[row, output]} at ({place}). "
+                "Mend the function or set target.domain; that value is not cached."
+            )

@@ -8,13 +8,13 @@ from uat.errors import UatError, choose
 from uat.exporting.formula import formula
 from uat.exporting.graphs import onnx_model, torch_program
 from uat.models.fitted import FittedModel, load
-from uat.records.store import trial_folder, write_atomically
+from uat.records.outputs import OutputFolder
+from uat.records.store import trial_folder
 
-_MARK = b"# Written by uat export.\n"
 _FORMATS: dict[str, tuple[str, Callable[[FittedModel], bytes]]] = {
     "torch": (".pt2", torch_program),
     "onnx": (".onnx", onnx_model),
-    "formula": (".py", lambda model: _MARK + formula(model).encode()),
+    "formula": (".py", lambda model: formula(model).encode()),
 }
 
 
@@ -31,9 +31,7 @@ def export(
     path = path / f"model{ending}" if path.is_dir() else path
     if ending == ".pt2" and path.suffix != ending:
         raise UatError(f"Torch loads such a model only from a file that ends in .pt2, not from {path.name}.")
-    if ending == ".py" and path.exists() and not path.read_bytes().startswith(_MARK):
-        raise UatError(f"{path} exists, and uat did not write it. Choose another name.")
-    content = write(load(trial, trust))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content)
+    folder = OutputFolder(path.parent)
+    folder.check([path.name])
+    folder.write({path.name: write(load(trial, trust))})
     return path

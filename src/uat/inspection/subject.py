@@ -36,7 +36,9 @@ class Subject:
         try:
             source = open_target(Request.of(settings))
             if source.fingerprint != model.record.settings.get(FINGERPRINT, ""):
-                return cls(model, None, None, "The target's file has changed since the fit, so no data are shown.")
+                return cls(
+                    model, None, None, "The target gives other data now than it did for the fit, so none are shown."
+                )
             return cls(model, source, source.draw(settings.data), "")
         except (UatError, OSError):
             return cls(model, None, None, "The target's file cannot be read from here, so no data are shown.")

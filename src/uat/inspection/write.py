@@ -15,7 +15,8 @@ from uat.errors import UatError
 from uat.exporting.formula import formula, network_layers
 from uat.inspection import fit_figures, network_figures
 from uat.inspection.subject import Subject
-from uat.records.store import trial_folder, write_atomically
+from uat.records.outputs import OutputFolder
+from uat.records.store import trial_folder
 from uat.records.table import cell
 from uat.report.page import Page, number
 from uat.report.style import render
@@ -28,14 +29,13 @@ _SMALL = 80
 
 
 class _Writer:
-    def __init__(self, subject: Subject, figures: Path) -> None:
-        self.subject, self._figures = subject, figures
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
         self.page = Page(subject.record.trial)
+        self.figures: dict[str, bytes] = {}
 
     def show(self, name: str, figure: Figure, caption: str) -> None:
-        png = render(figure)
-        self._figures.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._figures / f"{name}.png", png)
+        png = self.figures[name] = render(figure)
         self.page.figure(png, caption)
 
     def fit(self) -> None:
@@ -150,9 +150,12 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
 
     The figures also go into a folder of the page's name.
     """
-    subject, path = Subject.open(Path(trial), trust), Path(out or trial_folder(trial) / "inspect.html")
+    path = Path(out or trial_folder(trial) / "inspect.html")
     path = path if path.suffix else path / "inspect.html"
-    writer, record = _Writer(subject, path.with_suffix("")), subject.record
+    folder = OutputFolder(path.parent)
+    folder.check([path.name])
+    subject = Subject.open(Path(trial), trust)
+    writer, record = _Writer(subject), subject.record
     shown = {key: record.results[key] for key in _HEADLINE if key in record.results}
     writer.page.table([key.replace("_", " ") for key in shown], [list(shown.values())])
     writer.fit()
@@ -170,5 +173,6 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
         ["Setting or result", "Value"],
         [(key, str(cell(value))) for key, value in (record.settings | record.results).items()],
     )
-    write_atomically(path, writer.page.html())
+    figures = {f"{path.stem}/{name}.png": png for name, png in writer.figures.items()}
+    folder.write(figures | {path.name: writer.page.html()})
     return path

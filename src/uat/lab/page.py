@@ -15,8 +15,8 @@ from bokeh.document import Document
 from bokeh.layouts import column, row
 from bokeh.models import Div
 
-from uat.data.tables.cells import read_cells
-from uat.data.tables.columns import usable_inputs
+from uat.data.tables.formats import read_cells
+from uat.data.tables.inputs import usable_inputs
 from uat.data.tables.values import Values
 from uat.errors import UatError
 from uat.lab.controls import Controls

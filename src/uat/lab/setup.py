@@ -35,7 +35,7 @@ STRIDES = {"adam": 20, "lbfgs": 3, "lm": 1}
 NO_DECAY = -9.0
 HAND_UNITS = 3
 TEST_POINTS = 400
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".parquet")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".parquet", ".npz")
 
 Points = tuple[tuple[float, float], ...]
 Keys = dict[str, Any]

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import msgspec
 import numpy as np
 import yaml
 
 from uat.data.dataset import Source
+from uat.data.text import read_text
 from uat.errors import InfeasibleError, UatError, choose
 from uat.models import constructions
 from uat.models.architecture import Architecture
@@ -18,6 +18,7 @@ from uat.models.classical.grids import PiecewiseLinear, fit_grid
 from uat.models.init import initial_weights
 from uat.models.layers import Layers, architecture_of, as_layers, flat, in_data_units, paired, standardised
 from uat.models.network import Network
+from uat.process import as_typed
 from uat.settings import ModelSettings, Settings
 
 
@@ -69,7 +70,7 @@ def construction_keys(settings: Settings) -> dict[str, object]:
 def _canonical(text: str) -> str:
     """Typed weights, or those in the file that the text names, as JSON. So they are part of a trial's identity."""
     try:
-        typed = yaml.safe_load(text if text.lstrip().startswith("[") else Path(text).expanduser().read_bytes())
+        typed = yaml.safe_load(text if text.lstrip().startswith("[") else read_text(as_typed(text)))
     except (OSError, yaml.YAMLError) as error:
         raise UatError(f"model.weights is neither a list of [weight, bias] pairs nor a file of them: {error}") from None
     return msgspec.json.encode([(weight.tolist(), bias.tolist()) for weight, bias in as_layers(typed)]).decode()

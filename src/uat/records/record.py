@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from uat.data.dataset import Column
+from uat.data.dataset import Column, Conventions
 from uat.settings import Settings, nest
 
 FORMAT = 1
@@ -64,6 +64,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     outputs: tuple[Column, ...] = ()
     notes: tuple[str, ...] = ()
     """How its table was read."""
+    conventions: Conventions | None = None
+    """How to read new rows. Release 0.1 kept none."""
     rows: tuple[int, int, int] | None = None
     """How many rows were for training, validation and test."""
     extent: list[list[float]] = []

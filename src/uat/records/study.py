@@ -7,7 +7,7 @@ import msgspec
 import yaml
 
 from uat.errors import UatError
-from uat.records.store import write_atomically
+from uat.records.outputs import OutputFolder
 
 STUDY = "study.yaml"
 
@@ -49,20 +49,17 @@ class Study(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """In a sweep's copy, the trials of the study's latest run. The folder may hold others."""
 
 
-def read_study(path: Path) -> Study:
-    try:
-        study = msgspec.convert(yaml.safe_load(path.read_bytes()), Study)
-    except (msgspec.ValidationError, yaml.YAMLError) as error:
-        raise UatError(f"{path} is not a valid study: {error}") from None
-    return msgspec.structs.replace(study, name=study.name or path.stem)
-
-
 def write_study(folder: Path, study: Study, trials: list[str]) -> None:
-    study = msgspec.structs.replace(study, trials=trials)
-    write_atomically(
-        folder / STUDY, yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(study)), sort_keys=False).encode()
-    )
+    fields = msgspec.json.decode(msgspec.json.encode(msgspec.structs.replace(study, trials=trials)))
+    OutputFolder(folder).write({STUDY: yaml.safe_dump(fields, sort_keys=False).encode()})
 
 
 def study_in(folder: Path) -> Study | None:
-    return read_study(folder / STUDY) if (folder / STUDY).is_file() else None
+    """The sweep's copy of its study. A file of that name that is the user's own is none."""
+    path, outputs = folder / STUDY, OutputFolder(folder)
+    if not (path.is_file() and (STUDY in outputs.names() or outputs.is_ours(STUDY))):
+        return None
+    try:
+        return msgspec.convert(yaml.safe_load(path.read_bytes()), Study)
+    except (msgspec.ValidationError, yaml.YAMLError) as error:
+        raise UatError(f"{path} is not a valid study: {error}") from None

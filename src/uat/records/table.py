@@ -12,8 +12,9 @@ from typing import Any
 import filelock
 import msgspec
 
+from uat.records.outputs import OutputFolder
 from uat.records.record import Record
-from uat.records.store import read_records, write_atomically
+from uat.records.store import read_records
 
 RESULTS = "results.csv"
 COLUMNS = (
@@ -28,7 +29,22 @@ SETTING_COLUMNS = {
     "seed": "seed",
 }
 
+TEXT_RESULTS = ("activation", "ended", "reason")
+_ERRORS = ("rmse", "max_error", "relative_error", "max_relative_error")
+_CLASS_SCORES = ("accuracy", "balanced_accuracy", "log_loss")
+_OTHER_NUMBERS = (
+    *("params", "trained_params", "depth", "width", "degree", "knots", "trees", "leaves", "condition_number"),
+    *("test_clean_rmse", "test_beyond_rmse", "steps", "seconds", "flop", "gradient_fade", "dead_units"),
+    *("pieces", "max_pieces", "limit_rmse"),
+)
+
 Row = dict[str, Any]
+
+
+def numeric_results(outputs: Iterable[str]) -> list[str]:
+    """Every column of numbers that a trial with these outputs may have."""
+    scores = [*_ERRORS, *_CLASS_SCORES, *(f"{error}_{output}" for output in outputs for error in _ERRORS)]
+    return [*(f"{split}_{score}" for split in ("test", "val", "train") for score in scores), *_OTHER_NUMBERS]
 
 
 def cell(value: Any) -> Any:
@@ -95,5 +111,6 @@ def write_results(folder: Path) -> list[Record]:
         for message in damaged:
             print(f"{message} It is left out of {RESULTS}.", file=sys.stderr)
         table = rows(records)
-        write_atomically(folder / RESULTS, to_csv(list(table[0]) if table else COLUMNS, map(dict.values, table)))
+        header = list(table[0]) if table else COLUMNS
+        OutputFolder(folder).write({RESULTS: to_csv(header, map(dict.values, table))})
     return records

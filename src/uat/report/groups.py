@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ Repeat = tuple[int, int]
 def value(record: Record, column: str) -> float:
     """A trial without that result, such as one that diverged, counts as infinitely bad."""
     found = record.results.get(column)
-    return math.inf if found is None else float(found)
+    return float(found) if isinstance(found, int | float) else math.inf
 
 
 def repeat_of(record: Record) -> Repeat:
@@ -179,20 +180,32 @@ def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse")
             keys = (key for key in record.settings if is_problem(key) and not key.endswith("path"))
             groups.setdefault(_key(record.settings, sorted(keys)), []).append(record)
     names = [mine[0].settings.get("target.expr") or target_label(mine[0].settings) for mine in groups.values()]
+    differences = _differences(list(groups), names)
+    versions = list(zip(names, map(_paths, groups.values()), groups.values(), strict=True))
     found = []
-    for name, more, mine in zip(names, _differences(list(groups), names), groups.values(), strict=True):
-        # Where the target's file has been edited, say which version is which, and put the latest first.
-        ended = {
-            each[0].settings.get(FINGERPRINT): max(record.time for record in each)
-            for other, each in zip(names, groups.values(), strict=True)
-            if other == name
-        }
+    for (name, paths, mine), more in zip(versions, differences, strict=True):
+        words = [word for word in more if not word.startswith("file=")]
+        other_paths = [theirs for other, theirs, _ in versions if other == name]
+        for key, path in paths.items():
+            if any(theirs.get(key) != path for theirs in other_paths):
+                words.append(f"{'tested on ' if key == 'target.test_path' else ''}{path}")
+        # Where the same files or code have given other data, say which version is which, and put the latest first.
+        ended: dict[str | None, float] = {}
+        for other, theirs, its_records in versions:
+            if (other, theirs) == (name, paths):
+                fingerprint = its_records[0].settings.get(FINGERPRINT)
+                ended[fingerprint] = max(ended.get(fingerprint, 0.0), *(record.time for record in its_records))
         age = sum(time > ended[mine[0].settings.get(FINGERPRINT)] for time in ended.values())
-        more = [word for word in more if not word.startswith("file=")] + [
-            f"earlier file {age}" if age else "latest file"
-        ] * (len(ended) > 1)
-        found.append((age, _panel(", ".join([name, *more]), mine, tune, _COLUMNS[metric])))
+        if len(ended) > 1:
+            what = "file" if paths else "values"
+            words.append(f"earlier {what} {age}" if age else f"latest {what}")
+        found.append((age, _panel(", ".join([name, *words]), mine, tune, _COLUMNS[metric])))
     return [panel for _, panel in sorted(found, key=lambda pair: (pair[0], natural(pair[1].title)))]
+
+
+def _paths(records: Sequence[Record]) -> dict[str, str]:
+    settings = records[0].settings
+    return {key: str(PurePath(settings[key])) for key in ("target.path", "target.test_path") if key in settings}
 
 
 def natural(text: str) -> list[Any]:

@@ -61,7 +61,8 @@ class Page:
 
     def html(self) -> bytes:
         head = (
-            '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+            '<meta charset="utf-8"><meta name="generator" content="uat">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
             f'<link rel="icon" href="data:,"><title>{self._title}</title><style>{_STYLE}</style>'
         )
         body = "\n".join(self._parts)

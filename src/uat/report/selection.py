@@ -1,6 +1,7 @@
 """Picking out the records that a study's finding or figure is about."""
 
 import collections
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,16 +17,22 @@ _KEYS = {column: key for key, column in SETTING_COLUMNS.items()}
 
 def _get(record: Record, key: str) -> Any:
     """A setting or a result, by its name in results.csv."""
+    if key in ("trial", "status", "reason"):
+        return getattr(record, key)
     return cell(record.settings.get(_KEYS.get(key, key), record.results.get(key)))
+
+
+def _same(found: Any, wanted: Any) -> bool:
+    if isinstance(found, int | float) and isinstance(wanted, str):  # as YAML 1.1 reads 1e-3
+        with contextlib.suppress(ValueError):
+            return found == float(wanted)
+    return found == wanted or (found is None and wanted is False)
 
 
 def matching(records: Sequence[Record], where: Where) -> list[Record]:
     def matches(record: Record, key: str, wanted: Any) -> bool:
         found = _get(record, key)
-        return any(
-            found == each or (found is None and each is False)
-            for each in (wanted if isinstance(wanted, list) else [wanted])
-        )
+        return any(_same(found, each) for each in (wanted if isinstance(wanted, list) else [wanted]))
 
     return [
         each for each in records if each.status != "skipped" and all(matches(each, *pair) for pair in where.items())

@@ -10,12 +10,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from uat.records.outputs import OutputFolder
 from uat.records.record import Record
-from uat.records.store import write_atomically
 from uat.records.study import Study
 from uat.records.table import to_csv
 from uat.report import figures
 from uat.report.answers import answer, at_equal_size, exponent, one_layer, shared_sizes
+from uat.report.files import REPORT, is_report_file, report_files
 from uat.report.findings import findings
 from uat.report.flags import flags
 from uat.report.groups import Panel, panels
@@ -24,7 +25,6 @@ from uat.report.study_figures import draw
 from uat.report.style import render
 from uat.report.summary import tally
 
-REPORT = "report.html"
 _PANELS_IN_FULL = 6
 """With more problems than this, each gets only its main figure."""
 _MOST_ROWS = 300
@@ -41,39 +41,32 @@ class Written:
 class _Writer:
     def __init__(self, folder: Path, title: str) -> None:
         self.folder, self.page, self.written = folder, Page(title), Written(folder / REPORT)
-        self._files: set[Path] = set()
-
-    def _save(self, path: Path, content: bytes) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, content)
-        self._files.add(path)
+        self._files: dict[str, bytes] = {}
 
     def show(self, name: str, figure: Figure | None, caption: str) -> None:
         if figure:
-            png, path = render(figure), self.folder / "figures" / f"{name}.png"
-            self._save(path, png)
-            self._save(path.with_suffix(".pdf"), render(figure, "pdf"))
+            png = self._files[f"figures/{name}.png"] = render(figure)
+            self._files[f"figures/{name}.pdf"] = render(figure, "pdf")
             self.page.figure(png, caption)
-            self.written.figures.append(path)
+            self.written.figures.append(self.folder / "figures" / f"{name}.png")
 
     def table(self, name: str, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            self._save(self.folder / "tables" / f"{name}.csv", to_csv(header, rows))
+            self._files[f"tables/{name}.csv"] = to_csv(header, rows)
             self.page.heading(
                 title + f" (the first {_MOST_ROWS}; tables/{name}.csv has all)" * (len(rows) > _MOST_ROWS), 3
             )
             self.page.table(header, rows[:_MOST_ROWS])
 
     def close(self) -> Written:
-        """Files of an earlier report that this one does not have are removed, and no others."""
-        listing = self.folder / ".report-files"
-        for name in listing.read_text(errors="replace").split() if listing.exists() else ():
-            if re.fullmatch(r"(figures|tables)/[\w-]+\.(png|pdf|csv)", name) and self.folder / name not in self._files:
-                (self.folder / name).unlink(missing_ok=True)
-        self._save(
-            listing, "\n".join(path.relative_to(self.folder).as_posix() for path in sorted(self._files)).encode()
-        )
-        self._save(self.written.page, self.page.html())
+        """Write the files, and remove those of an earlier report that this one does not have."""
+        self._files[REPORT] = self.page.html()
+        assert all(map(is_report_file, self._files))
+        folder = OutputFolder(self.folder)
+        folder.write(self._files)
+        for name in report_files(self.folder):
+            if name not in self._files:
+                folder.remove(name)
         return self.written
 
 

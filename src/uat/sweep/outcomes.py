@@ -78,6 +78,8 @@ class Destination:
     tune: list[str]
     command: str
     checkpoint_seconds: float
+    variables: dict[str, str]
+    """Environment variables for workers that do not inherit this process's."""
 
     def finished(self, trial: str, strict: bool = False) -> Brief | None:
         """None if the trial has yet to run, or failed. Also if it is damaged, unless `strict` raises that."""
@@ -151,6 +153,7 @@ class Destination:
             inputs=source.inputs if source else (),
             outputs=source.outputs if source else (),
             notes=source.notes(trial.settings.data) if source else (),
+            conventions=source.conventions if source else None,
             rows=(len(data.train), len(data.val), len(data.test)) if data else None,
             extent=outcome.task.extent.tolist() if outcome else [],
             design={"kind": design.kind, **dataclasses.asdict(design)} if design else {},

@@ -11,7 +11,7 @@ from typing import Any
 
 import loky
 
-from uat.sweep.signals import release_signals, signals_held
+from uat.sweep.signals import SIGNALS, release_signals, signals_held
 
 ENVIRONMENT = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
@@ -45,11 +45,12 @@ class Crew:
 
     def __init__(self) -> None:
         context = loky.backend.get_context()
-        self.channel, self.stop = context.Queue(), context.Event()
+        with signals_held():  # these start the process that removes their semaphores, which SIGHUP would end
+            self.channel, self.stop = context.Queue(), context.Event()
         self._pools: dict[int, Any] = {}
 
     def submit(self, slot: int, *call: Any) -> Any:
-        with signals_held():  # a new worker inherits that, and lifts it once it can handle them
+        with signals_held():
             if slot not in self._pools:
                 arguments = self.channel, self.stop, os.getpid()
                 self._pools[slot] = loky.ProcessPoolExecutor(1, initializer=_join, initargs=arguments, env=ENVIRONMENT)
@@ -73,11 +74,16 @@ def take_early() -> Crew | None:
     return _early.pop() if _early else None
 
 
+def dismiss_early() -> None:
+    if crew := take_early():
+        crew.dismiss()
+
+
 def _join(channel: Any, stop: Any, driver: int) -> None:
     global line
     line = channel, stop
     # A terminal or a scheduler signals the whole process group. The driver decides, and tells us through `stop`.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     release_signals()
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()

@@ -5,11 +5,13 @@ import contextlib
 import errno
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import filelock
 
+from uat.data.functions import FunctionTarget
+from uat.data.simulator import Simulator
 from uat.errors import UatError
 from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
@@ -25,8 +27,17 @@ _DEATHS = 3
 """A trial fails once it has been in so many packs of one that were lost."""
 
 
-def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study | None = None) -> dict[str, Brief]:
-    """Fit the trials that `folder` does not hold yet. `command` is what the user typed."""
+def run_sweep(
+    sweep: Sweep,
+    folder: Path,
+    command: Sequence[str],
+    study: Study | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> dict[str, Brief]:
+    """Fit the trials that `folder` does not hold yet.
+
+    `command` is what the user typed. `variables` are those of the environment that workers need on any machine.
+    """
     options = sweep.options
     with contextlib.closing(open_executor(options)) as executor:
         destination = Destination(
@@ -36,6 +47,7 @@ def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study |
             list(options.tune),
             shlex.join(command),
             options.checkpoint_seconds,
+            dict(variables or {}),
         )
         for note in dict.fromkeys(
             note for trial in sweep.trials if trial.source for note in trial.source.notes(trial.settings.data)
@@ -54,7 +66,9 @@ def run_sweep(sweep: Sweep, folder: Path, command: Sequence[str], study: Study |
         except KeyboardInterrupt:
             executor.close()
             write_results(folder)
-            print(f"\nInterrupted. What was done is saved. To go on:\n  {_resuming(command, folder)}", file=sys.stderr)
+            with contextlib.suppress(OSError):  # after SIGHUP there is no terminal
+                advice = f"What was done is saved. To go on:\n  {_resuming(command, folder)}"
+                print(f"\nInterrupted. {advice}", file=sys.stderr)
             raise
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -109,13 +123,18 @@ def _remaining(sweep: Sweep, done: dict[str, Brief], executor: Executor) -> tupl
 
 def _simulate(trials: list[Trial]) -> None:
     """Fill the cache with the values of the user's functions, so that their errors come before any training."""
-    for trial in {(trial.source, trial.settings.data): trial for trial in trials if trial.settings.target.fn}.values():
-        assert trial.source
+    samples = {(trial.source, trial.settings.data): trial for trial in trials if trial.settings.target.fn}
+    simulators: dict[Simulator, None] = {}
+    for trial in samples.values():
+        assert isinstance(trial.source, FunctionTarget) and isinstance(trial.source.function, Simulator)
+        simulators[trial.source.function] = None
         y = trial.source.draw(trial.settings.data).y
         if trial.settings.train.loss == "logistic" and (other := y[(y != 0) & (y != 1)]).size:
             raise UatError(
                 f"train.loss=logistic needs zeros and ones, but {trial.settings.target.fn} gave {other[0]:g}."
             )
+    for simulator in simulators:
+        print(simulator.account(), file=sys.stderr)
 
 
 def _run(sweep: Sweep, executor: Executor, destination: Destination) -> dict[str, Brief]:

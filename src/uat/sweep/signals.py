@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM."""
+"""The signals that end a command: Ctrl-C, SIGTERM, and SIGHUP from a terminal that was closed."""
 
 import contextlib
 import signal
@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM
+SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 GRACE = 4.0
 """Seconds that running packs get to save their state."""
 
@@ -15,6 +15,27 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, number: int = signal.SIGINT) -> None:
         super().__init__()
         self.number = number
+
+
+@contextlib.contextmanager
+def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    """SIGHUP is left alone if it is ignored, as under `nohup`."""
+    heeded = [each for each in SIGNALS if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN]
+    before = {number: signal.signal(number, handler) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def raising_on_signals() -> contextlib.AbstractContextManager[None]:
+    """Make each of the signals raise `Interrupted`, so that temporary files and workers are cleaned up."""
+
+    def handle(number: int, _: Any) -> None:
+        raise Interrupted(number)
+
+    return _handled_by(handle)
 
 
 @contextlib.contextmanager
@@ -34,25 +55,26 @@ def catching_signals(on_first: Callable[[], None]) -> Iterator[list[int]]:
         on_first()
         timer.start()
 
-    before = [signal.signal(number, handle) for number in _SIGNALS]
     try:
-        yield caught
+        with _handled_by(handle):
+            yield caught
     finally:
         timer.cancel()
-        for number, handler in zip(_SIGNALS, before, strict=True):
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager
 def signals_held() -> Iterator[None]:
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    """A process that is started meanwhile inherits the hold, until it calls `release_signals`."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
     try:
         yield
     finally:
-        release_signals()
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def release_signals() -> None:
     if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)

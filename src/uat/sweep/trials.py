@@ -119,13 +119,15 @@ class _Freezer:
         self._code = functools.cache(_code_hash)
         self.trials: dict[str, Trial] = {}
 
-    def add(self, job: Job, applicable: dict[str, Any]) -> Trial:
-        """Returns the earlier trial if the job is the same as one."""
+    def add(self, job: Job, applicable: dict[str, Any], split: str) -> Trial:
+        """Returns the earlier trial if the job is the same as one. `split` is `data.split` as it was asked for."""
         parsed = msgspec.convert(nest(applicable), Settings)
         settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
         source, design, obstacle, code = None, None, "", self._code(settings.model)
         try:
             source = self._open(Request.of(settings))
+            if split == "auto" and source.ids:
+                settings = dataclasses.replace(settings, data=dataclasses.replace(settings.data, split="group"))
             design = self._size(settings.model, source)
             _check(settings, source, design)
         except InfeasibleError as error:
@@ -158,7 +160,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True) -> Sweep:
             honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
             if honoured or flat[key] is False or flat[key] in (None, "auto", "none"):
                 used.add(key)
-        names.append(freezer.add(job, applicable).name)
+        names.append(freezer.add(job, applicable, settings.data.split).name)
 
     trials = freezer.trials
     if not trials:

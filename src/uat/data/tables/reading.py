@@ -1,103 +1,145 @@
 """From the user's files to arrays, with an account of what was used."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from uat.data import logs
-from uat.data.dataset import Column, Request, thinned
-from uat.data.tables.cells import read_cells
-from uat.data.tables.columns import Read, encode, named_inputs, read_as, read_output, usable_inputs
-from uat.data.tables.source import Table
-from uat.data.tables.values import Values
+from uat.data.dataset import Column, Request
+from uat.data.tables import release_0_1, splits
+from uat.data.tables.columns import Read, encode, keys_of, read_named_input, read_output
+from uat.data.tables.inputs import counts_the_rows, repeating_ids, usable_inputs
+from uat.data.tables.new_rows import open_values, read_like, refuse_codes
+from uat.data.tables.suspects import outlier
+from uat.data.tables.table import Table
+from uat.data.tables.values import NOT_APPLICABLE_LEVELS, Values
 from uat.errors import UatError
-from uat.settings import TargetSettings, listed
+from uat.settings import listed
+
+_MOST_DESCRIBED = 60
 
 
-def _open(path: Path, wanted: Sequence[str], target: TargetSettings, empty_lines: bool = True) -> Values:
-    values = Values(read_cells(path, wanted, target.sheet, empty_lines), target.decimal, target.missing)
-    if values.blank_rows.all():
-        raise UatError(f"{path} has a header but no rows.")
-    return values
+def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
+    target = request.target
+    values = open_values(path, [*listed(target.x), *listed(target.y)], target)
+    if not target.y:
+        names = ", ".join(map(repr, values.names[:_MOST_DESCRIBED]))
+        raise UatError(f"Set target.y to the output column. {path} has {names}.")
+    x, y, group, log = (
+        [values.find(name) for name in listed(each)] for each in (target.x, target.y, request.group, request.log)
+    )
+    dropped = [values.find(name, needed=False) for name in listed(target.drop)]
+    text = [values.find(name) for name in listed(target.text)]
+    for name in (named := x + y + dropped):
+        if named.count(name) > 1:
+            raise UatError(f"The column {name!r} is named twice in target.x, target.y and target.drop.")
+    values.as_text = {*text, *dropped}  # so that these say nothing of the decimal mark
+    _refuse_summary_row(values)
+
+    outputs = [read_output(values, name, request.classes) for name in y]
+    group_label = group if len(group) == 1 else []  # one column names the group; several describe it, and may be inputs
+    others = [name for name in values.names if name not in x + y + group_label + dropped]
+    if x:
+        inputs, left_out = [read_named_input(values, name) for name in x], dict.fromkeys(others, "not in target.x")
+    else:
+        inputs, left_out = usable_inputs(values, others, y)
+    left_out |= {name: "the group" for name in group_label if name not in x}
+    left_out |= values.cells.unreadable | dict.fromkeys(dropped, "in target.drop")
+    reasons = ", ".join(f"{name!r} ({why})" for name, why in left_out.items())
+    left_out_note = [f"Left out: {reasons}. target.x chooses the inputs."] if reasons else []
+    if not inputs:
+        raise UatError(" ".join([f"{path} has no column to use as an input.", *left_out_note]))
+    if target.missing is None:
+        for read in (*inputs, *outputs):
+            refuse_codes(values, read)
+
+    labels = [(Column(name), values.categories(name, NOT_APPLICABLE_LEVELS)[0]) for name in group]
+    rows, notes = _complete_rows(values, [*inputs, *outputs], labels)
+    used = {column.name for column, _ in (*inputs, *outputs)}
+    conventions = values.conventions()
+    values.as_text -= set(dropped)
+    ids = {} if group else repeating_ids(values, [name for name in values.names if name not in used], rows)
+    as_in_0_1 = release_0_1.same_values(values, [*inputs, *outputs])
+    as_in_0_1 &= bool(x) or release_0_1.same_inputs(values, others, y, inputs)
+    del values  # the text takes more memory than the numbers
+
+    input_columns, output_columns = ([column for column, _ in side] for side in (inputs, outputs))
+    all_x, all_y = encode(inputs, rows), encode(outputs, rows)
+    if test_path:
+        ranges = {each.name: (seen[rows].min(), seen[rows].max()) for each, seen in inputs + outputs if not each.levels}
+        test = open_values(test_path, [column.name for column in input_columns + output_columns], target, conventions)
+        test.as_text = {test.find(column.name) for column in input_columns if column.levels}
+        _refuse_summary_row(test)
+        reads = read_like(test, input_columns + output_columns, conventions, ranges, target.missing is None)
+        test_rows, test_notes = _complete_rows(test, reads, [])
+        all_x = np.concatenate([all_x, encode(reads[: len(inputs)], test_rows)])
+        all_y = np.concatenate([all_y, encode(reads[len(inputs) :], test_rows)])
+        notes += test_notes
+        as_in_0_1 &= release_0_1.same_values(test, reads) and not test.borrowed_a_comma
+
+    notes += [f"Inputs: {_describe(input_columns, conventions.percent)}."]
+    notes += [f"Outputs: {_describe(output_columns, conventions.percent)}.", *left_out_note]
+    for column, numbers in inputs if not x and len(inputs) > 1 else ():
+        if not column.levels and counts_the_rows(numbers[rows]):
+            notes.append(f"{column.name!r} counts the rows. If it only numbers them, leave it out with target.drop.")
+    groups = None
+    if group:
+        groups = splits.twins(encode(labels, rows))
+    elif ids:
+        groups = functools.reduce(splits.joined, ids.values())
+    fitted_inputs, fitted_outputs = logs.marked(input_columns, output_columns, log)
+    return Table(
+        inputs=fitted_inputs,
+        outputs=fitted_outputs,
+        x=logs.to_logs(all_x, fitted_inputs),
+        y=logs.to_logs(all_y, fitted_outputs),
+        own_rows=len(rows),
+        groups=groups,
+        ids=tuple(ids),
+        notes=notes,
+        conventions=conventions,
+        known_by_its_file=as_in_0_1,
+    )
 
 
-def _complete_rows(values: Values, reads: Sequence[Read], notes: list[str]) -> np.ndarray:
+def _refuse_summary_row(values: Values) -> None:
+    if found := values.summary_row():
+        name, row = found
+        label = values.cells.columns[name][row].as_py()
+        place = values.cells.place(name, row)
+        raise UatError(f"{place}: this row at the end is labelled {label!r}, so it is no measurement. Remove it.")
+
+
+def _complete_rows(values: Values, reads: Sequence[Read], labels: Sequence[Read]) -> tuple[np.ndarray, list[str]]:
+    """The rows with no missing value, and the account of the file's lines."""
     path, filled = values.cells.path, ~values.blank_rows
-    if label := values.last_row_label():
-        raise UatError(f"A row at the end of {path} is labelled {label!r}, so it is no measurement. Remove it.")
-    gaps = {column.name: gap for column, numbers in reads if (gap := np.isnan(numbers) & filled).any()}
+    gaps = {column.name: gap for column, numbers in (*reads, *labels) if (gap := np.isnan(numbers) & filled).any()}
     rows = np.flatnonzero(filled & ~np.logical_or.reduce(list(gaps.values()), initial=False))
-    dropped = f"{np.sum(filled) - len(rows):,} dropped for a missing or infinite value"
-    dropped += f" ({', '.join(f'{np.sum(gap):,} in {name!r}' for name, gap in gaps.items())})"
+    where = ", ".join(f"{np.sum(gap):,} in {name!r}" for name, gap in gaps.items())
+    dropped = f"{np.sum(filled) - len(rows):,} dropped for a missing or infinite value ({where})"
     if not len(rows):
         raise UatError(f"{path} has no complete rows: {dropped}.")
-    notes.append(f"{path}: {len(rows):,} rows used; {dropped if gaps else 'none dropped'}.")
+    notes = [f"{path}: {len(rows):,} rows used; {dropped if gaps else 'none dropped'}."]
+    if values.cells.passed_over:
+        notes.append(f"Passed over in {path}: {values.cells.passed_over}.")
     for column, numbers in reads:
-        low, high = np.quantile(numbers[thinned(rows)], (0.02, 0.98))
-        worst = int(rows[np.argmax(np.abs(numbers[rows] - (low + high) / 2))])
-        if abs(numbers[worst] - (low + high) / 2) > 30 * (high - low) > 0:
-            place, usual = values.cells.place(column.name, worst), f"{low:g} to {high:g}"
-            notes.append(f"Check {place}: {numbers[worst]:g} is used, though nearly all others are {usual}.")
-    return rows
+        if not column.levels and (found := outlier(numbers, rows)):
+            row, (low, high) = found
+            place = values.cells.place(column.name, row)
+            notes.append(f"Check {place}: {numbers[row]:g} is used, though nearly all others are {low:g} to {high:g}.")
+    return rows, notes
 
 
-def _describe(columns: Sequence[Column]) -> str:
-    def levels(column: Column) -> str:
+def _describe(columns: Sequence[Column], percent: Sequence[str]) -> str:
+    def remark(column: Column) -> str:
         if len(column.levels) == 2:
             return f" (1 for {column.levels[1]!r}, 0 for {column.levels[0]!r})"
-        return f" (one-hot, {len(column.levels)} values)" if column.levels else ""
+        if column.levels:
+            among_them = ", NA among them" if NOT_APPLICABLE_LEVELS.intersection(keys_of(column.levels)) else ""
+            return f" (one-hot, {len(column.levels)} values{among_them})"
+        return " (12% is 0.12)" if column.name in percent else ""
 
-    more = f" and {len(columns) - 60} more" if len(columns) > 60 else ""
-    return ", ".join(f"{column.name!r}{levels(column)}" for column in columns[:60]) + more
-
-
-def read_table(paths: Sequence[Path], request: Request) -> Table:
-    target = request.target
-    x, y, group = (list(listed(names)) for names in (target.x, target.y, request.group))
-    values = _open(paths[0], [*x, *y], target)
-    if not y:
-        raise UatError(f"Set target.y to the output column. {paths[0]} has {', '.join(map(repr, values.names[:60]))}.")
-    x, y, group, log = ([values.find(name) for name in names] for names in (x, y, group, request.log))
-    label = group if len(group) == 1 else []  # one column names the group; several describe it, and may be inputs
-    if twice := [name for name in x + y if (x + y).count(name) > 1]:
-        raise UatError(f"The column {twice[0]!r} is named twice in target.x and target.y.")
-    outputs = [read_output(values, name, request.classes) for name in y]
-    others = [name for name in values.names if name not in x + y + label]
-    inputs, left_out = (
-        (named_inputs(values, x), dict.fromkeys(others, "not in target.x")) if x else usable_inputs(values, others, y)
-    )
-    left_out |= {name: "the group" for name in label if name not in x}
-    reasons = ", ".join(f"{name!r} ({why})" for name, why in left_out.items())
-    if not inputs:
-        raise UatError(f"{paths[0]} has no column to use as an input." + f" Left out: {reasons}." * bool(reasons))
-    labels = [(Column(name), values.categories(name)[0]) for name in group]
-
-    notes: list[str] = []
-    rows = _complete_rows(values, [*inputs, *outputs, *labels], notes)
-    del values  # the text takes more memory than the numbers
-    parts = [(encode(inputs, rows), encode(outputs, rows))]
-    columns = tuple(column for column, _ in inputs), tuple(column for column, _ in outputs)
-    for path in paths[1:]:
-        values = _open(path, y, target)
-        inputs, outputs = ([read_as(values, column) for column in side] for side in columns)
-        test_rows = _complete_rows(values, [*inputs, *outputs], notes)
-        parts.append((encode(inputs, test_rows), encode(outputs, test_rows)))
-    notes += [f"Inputs: {_describe(columns[0])}.", f"Outputs: {_describe(columns[1])}."]
-    notes += [f"Left out: {reasons}. target.x chooses the inputs."] * bool(reasons)
-    all_x, all_y = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    groups = encode(labels, rows)
-    fitted_in, fitted_out = logs.marked(*columns, log)
-    return Table(
-        fitted_in, fitted_out, logs.to_logs(all_x, fitted_in), logs.to_logs(all_y, fitted_out), len(rows), groups, notes
-    )
-
-
-def read_inputs(path: Path, columns: Sequence[Column], options: TargetSettings) -> np.ndarray:
-    """A fitted model's inputs for every row of a file, in order. A row with a missing value is all NaN."""
-    values = _open(path, [column.name for column in columns], options, empty_lines=False)
-    reads, filled = [read_as(values, column) for column in columns], np.flatnonzero(~values.blank_rows)
-    rows = np.arange(filled[-1] + 1)  # a row of empty cells keeps its place
-    x = encode(reads, rows)
-    x[np.logical_or.reduce([np.isnan(numbers[rows]) for _, numbers in reads])] = np.nan
-    return x
+    more = f" and {len(columns) - _MOST_DESCRIBED} more" if len(columns) > _MOST_DESCRIBED else ""
+    return ", ".join(f"{column.name!r}{remark(column)}" for column in columns[:_MOST_DESCRIBED]) + more

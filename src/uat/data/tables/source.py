@@ -4,28 +4,16 @@ import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from uat.data.dataset import Column, Dataset, Request
+from uat.data.dataset import Column, Conventions, Dataset, Request
 from uat.data.shared import SharedArray
 from uat.data.tables import splits
+from uat.data.tables.table import Table
 from uat.errors import InfeasibleError, UatError
+from uat.process import as_typed
 from uat.settings import MAX_ROWS, DataSettings
-
-
-@dataclass(frozen=True)
-class Table:
-    inputs: tuple[Column, ...]
-    outputs: tuple[Column, ...]
-    x: np.ndarray
-    y: np.ndarray
-    own_rows: int
-    """How many rows come from the first file; the rest are from the test file."""
-    groups: np.ndarray
-    """(own_rows, columns of `data.group`)"""
-    notes: list[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +23,7 @@ class TableTarget:
     x: SharedArray
     y: SharedArray
     labels: SharedArray
-    """(2, rows to split): equal for equal inputs, and equal for those or for one `data.group`.
+    """(2, rows to split): equal for equal inputs, and equal for those or for one group.
 
     The rows of the user's own test file follow the rows to split in `x` and `y`.
     """
@@ -44,50 +32,49 @@ class TableTarget:
     fingerprint: str
     account: tuple[str, ...]
     """How the file was read."""
+    conventions: Conventions
+    ids: tuple[str, ...]
     box: None = None
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
-        if data.split == "group" and not data.group:
+        if data.split == "group" and not (data.group or self.ids):
             raise UatError("data.split=group needs data.group, the column or columns that say what belongs together.")
-        rows, groups = self.labels.array.shape[1], self.label_counts[data.split != "random"]
+        rows, groups = self.labels.array.shape[1], self.label_counts[_keeps_groups(data)]
         own_test = len(self.x.array) - rows
         val, test = data.val_fraction, 0.0 if own_test else data.test_fraction
         if val + test >= 1:
             raise InfeasibleError(f"data.val_fraction={val} and data.test_fraction={test} leave no rows to train on.")
         if groups < (needed := 2 + (val > 0) + (test > 0)) or rows * (1 - val - test) < 2:
-            kind = "groups" if data.group else "different rows of inputs"
-            raise InfeasibleError(
-                f"The table has too few rows: {rows} usable, in {groups} {kind}. This split needs {needed} or more."
-            )
+            kind = "groups" if _keeps_groups(data) else "different rows of inputs"
+            problem = f"The table has too few rows: {rows} usable, in {groups} {kind}. This split needs {needed}."
+            raise InfeasibleError(" ".join([problem, *self._id_notes(data)]))
         sizes = int(rows * (1 - val - test)), int(np.ceil(rows * val)), own_test or int(np.ceil(rows * test))
         if data.split == "ordered":
-            for name, mine, wanted in zip(
-                ("training", "validation", "test"), self._ordered(val, data.test_fraction), sizes, strict=True
-            ):
-                if wanted and not len(mine):
+            for name, split, wanted in zip(("training", "validation", "test"), self._ordered(data), sizes, strict=True):
+                if wanted and not len(split):
                     raise InfeasibleError(
                         f"data.split=ordered leaves no {name} rows: they all repeat earlier inputs or groups."
                     )
         return sizes
 
     def notes(self, data: DataSettings) -> tuple[str, ...]:
-        if data.split == "random" and data.group:
-            return (*self.account, "data.split=random does not keep the groups whole; data.split=group does.")
-        if data.split == "ordered" and (
-            unused := len(self.x.array) - sum(map(len, self._ordered(data.val_fraction, data.test_fraction)))
-        ):
-            return (
-                *self.account,
-                f"{unused:,} later rows are not used: they repeat the inputs or group of an earlier split.",
-            )
-        return self.account
+        notes = [*self.account, *self._id_notes(data)]
+        if data.split == "random" and (data.group or self.ids):
+            notes.append("data.split=random does not keep the groups whole; data.split=group does.")
+        if data.split == "ordered" and (unused := len(self.x.array) - sum(map(len, self._ordered(data)))):
+            notes.append(f"{unused:,} later rows are not used: they repeat the inputs or group of an earlier split.")
+        return tuple(notes)
+
+    def _id_notes(self, data: DataSettings) -> list[str]:
+        if not (self.ids and data.split == "group"):
+            return []
+        shared = " or ".join(map(repr, self.ids))
+        return [f"Rows with the same {shared} stay in one split. data.group or data.split=random changes that."]
 
     @functools.cached_property
-    def _ordered(self) -> Callable[[float, float], splits.Split]:
-        """The ordered split, which every trial asks for and no seed changes."""
-        return functools.cache(
-            lambda val, test: self._split(DataSettings(val_fraction=val, test_fraction=test, split="ordered"))
-        )
+    def _ordered(self) -> Callable[[DataSettings], splits.Split]:
+        """The ordered split, which every trial asks for."""
+        return functools.cache(self._split)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_ordered"}
@@ -96,7 +83,7 @@ class TableTarget:
         return Dataset(self.x.array, self.y.array, *self._split(data))
 
     def _split(self, data: DataSettings) -> splits.Split:
-        groups = self.labels.array[int(data.split != "random")]
+        groups = self.labels.array[int(_keeps_groups(data))]
         own_test = np.arange(len(groups), len(self.x.array))
         fractions = data.val_fraction, 0.0 if len(own_test) else data.test_fraction
         if data.split == "ordered":
@@ -109,21 +96,30 @@ class TableTarget:
         return train, val, own_test if len(own_test) else test
 
 
+def _keeps_groups(data: DataSettings) -> bool:
+    """In a time series every ID may recur to the end, so an ordered split heeds only a group that the user names."""
+    return data.split == "group" or (data.split == "ordered" and bool(data.group))
+
+
 def open_table(request: Request) -> TableTarget:
     # Arrow is loaded only here: workers receive the arrays.
     import pyarrow
 
     from uat.data.tables.reading import read_table
 
-    target, digest = request.target, hashlib.sha256()
+    target = request.target
     if not target.path:
         raise UatError("target=table needs target.path, the file, and target.y, its output column.")
-    paths = [Path(path).expanduser() for path in (target.path, target.test_path) if path]
-    table = read_table(paths, request)
+    path = as_typed(target.path)
+    test_path = as_typed(target.test_path) if target.test_path else None
+    table = read_table(path, test_path, request)
     pyarrow.default_memory_pool().release_unused()
-    for path in paths:
-        with path.open("rb") as file:
+    digest = hashlib.sha256()
+    for each in filter(None, (path, test_path)):
+        with each.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
+    if not table.known_by_its_file:
+        digest.update(_digest(table).encode())
     return _as_target(table, request, digest.hexdigest()[:16])
 
 
@@ -131,23 +127,44 @@ def open_bundled(request: Request) -> TableTarget:
     """A real table that comes with scikit-learn, so that studies need no download."""
     import sklearn.datasets
 
-    found = getattr(sklearn.datasets, f"load_{request.target.name}")()
-    inputs, y = tuple(Column(str(name)) for name in found.feature_names), found.target[:, None].astype(float)
-    return _as_target(Table(inputs, (Column("y"),), found.data, y, len(y), y[:, :0], []), request, "")
+    name = request.target.name
+    rescaled_by_default = name == "diabetes"
+    found = getattr(sklearn.datasets, f"load_{name}")(**({"scaled": False} if rescaled_by_default else {}))
+    inputs = tuple(Column(str(column)) for column in found.feature_names)
+    table = Table(inputs, (Column("y"),), found.data, found.target[:, None].astype(float), len(found.data))
+    return _as_target(table, request, _digest(table) if rescaled_by_default else "")
+
+
+def _digest(table: Table) -> str:
+    digest = hashlib.sha256(np.ascontiguousarray(table.x).data)
+    digest.update(np.ascontiguousarray(table.y).data)
+    return digest.hexdigest()[:16]
 
 
 def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
     if len(table.x) > MAX_ROWS:
         raise UatError(f"The table has {len(table.x):,} rows; the limit is {MAX_ROWS:,}.")
-    notes, everywhere = list(table.notes), splits.twins(table.x)
-    groups = everywhere[: table.own_rows]
-    if repeats := len(groups) - (groups.max() + 1):
+    notes = list(table.notes)
+    everywhere = splits.twins(table.x)
+    twins = everywhere[: table.own_rows]
+    if repeats := len(twins) - (twins.max() + 1):
         notes.append(f"{repeats:,} rows repeat the inputs of another; equal inputs never straddle a split.")
-    if seen := np.sum(everywhere[table.own_rows :] <= groups.max()):
+    if seen := np.sum(everywhere[table.own_rows :] <= twins.max()):
         notes.append(f"{seen:,} rows of the test file have the same inputs as a row of target.path.")
-    labels = np.array([groups, splits.joined(groups, splits.twins(table.groups)) if request.group else groups])
+    labels = np.array([twins, twins if table.groups is None else splits.joined(twins, table.groups)])
     binary = bool(np.all((table.y == 0) | (table.y == 1)) and np.ptp(table.y, axis=0).all())
     if binary and not request.classes:
         notes.append("The output has two classes: train.loss=logistic fits their probability and reports accuracy.")
-    arrays, counts = (SharedArray(table.x), SharedArray(table.y), SharedArray(labels)), labels.max(axis=1) + 1
-    return TableTarget(table.inputs, table.outputs, *arrays, tuple(counts.tolist()), binary, fingerprint, tuple(notes))
+    return TableTarget(
+        inputs=table.inputs,
+        outputs=table.outputs,
+        x=SharedArray(table.x),
+        y=SharedArray(table.y),
+        labels=SharedArray(labels),
+        label_counts=tuple((labels.max(axis=1) + 1).tolist()),
+        binary=binary,
+        fingerprint=fingerprint,
+        account=tuple(notes),
+        conventions=table.conventions,
+        ids=table.ids,
+    )

@@ -16,6 +16,8 @@ from typing import Any
 from uat import usercode
 from uat.data.shared import pickled_whole
 from uat.data.simulator import Simulator
+from uat.data.value_cache import CACHE
+from uat.process import LAUNCH_FOLDER
 from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.records.store import RECORD, write_atomically
@@ -37,7 +39,8 @@ def belongings(plan: Plan) -> tuple[bytes, Files]:
     for code in {trial.code for trial in plan.trials if trial.code}:
         files |= usercode.own_files(code)
     if isinstance(simulator := getattr(source, "function", None), Simulator):
-        files |= usercode.own_files(simulator.path) | {simulator.cache.as_posix(): simulator.cache.read_bytes()}
+        files |= usercode.own_files(simulator.path)
+        files[f"{CACHE}/{simulator.cache.name}"] = simulator.cache.path.read_bytes()
     return pickled_whole(source), files
 
 
@@ -79,6 +82,7 @@ def run_parcel(
         _unpacked[key] = pickle.loads(belonging[0]), home
     source, home = _unpacked[key]
     os.chdir(home)
+    os.environ[LAUNCH_FOLDER] = str(home)
     plan = dataclasses.replace(plan, trials=[dataclasses.replace(trial, source=source) for trial in plan.trials])
     stopping, work, finished, sent, last = threading.Event(), 0.0, list[Brief](), dict[Path, int](), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="uat-") as name:

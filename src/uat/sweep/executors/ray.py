@@ -12,9 +12,11 @@ import uuid
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
-from unittest import mock
+
+import psutil
 
 from uat.errors import UatError
+from uat.process import environment_variables
 from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.settings import Options
@@ -39,9 +41,17 @@ def private_environment(folder: Path) -> dict[str, str]:
     return kept | {"HOME": str(folder), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
-def _check_reachable(address: str) -> None:
-    """Ray itself would go on trying for minutes."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
+_FROM_A_NODE = (
+    "Run uat on a node of the cluster, such as its head, with ray.address=auto. This machine can join as a node that "
+    "does no work, with `ray start --address=HOST:6379 --num-cpus=0`."
+)
+
+
+def _check_address(address: str) -> None:
+    """Refuse at once what Ray itself would go on trying for minutes."""
+    if "://" in address:
+        raise UatError(f"ray.address={address} is for Ray Client, which cannot stream results back. {_FROM_A_NODE}")
+    host, _, port = address.rpartition(":")
     if address != "auto":
         try:
             socket.create_connection((host.strip("[]"), int(port)), timeout=3).close()
@@ -49,6 +59,19 @@ def _check_reachable(address: str) -> None:
             raise UatError(
                 f"No Ray cluster answers at ray.address={address}, which should be host:port ({error})."
             ) from None
+    if not any(process.info["name"] in ("raylet", "raylet.exe") for process in psutil.process_iter(["name"])):
+        raise UatError(f"This machine is no node of the Ray cluster at ray.address={address}. {_FROM_A_NODE}")
+
+
+@contextlib.contextmanager
+def _on_loopback(ray: Any) -> Iterator[None]:
+    """Ray reads this switch from the environment when it is imported, which the caller may have done already."""
+    constants = ray._private.ray_constants
+    before, constants.ENABLE_RAY_CLUSTER = constants.ENABLE_RAY_CLUSTER, False
+    try:
+        yield
+    finally:
+        constants.ENABLE_RAY_CLUSTER = before
 
 
 class _Flag:
@@ -72,7 +95,7 @@ class RayExecutor(Executor):
             raise UatError(f"The Ray cluster has no {'GPU' if on_gpus else 'CPU'} to run on.")
         self.workers = options.workers or slots
         self.memory = max(resources.get("memory", 0) / slots - WORKER_BYTES, WORKER_BYTES)
-        self._task = ray.remote(parcels.run_parcel).options(num_cpus=1, num_gpus=int(on_gpus), max_retries=0)
+        self._needs = {"num_cpus": 1, "num_gpus": int(on_gpus), "max_retries": 0}
         self._in_flight = options.workers or 2 * slots  # so that a worker's next pack is already there
         self._queue: collections.deque[Plan] = collections.deque()
         self._running: dict[Any, Plan] = {}
@@ -83,27 +106,33 @@ class RayExecutor(Executor):
         address, quiet = options.ray.address, {"logging_level": logging.ERROR, "log_to_driver": False}
         environment = {"RAY_USAGE_STATS_ENABLED": "0"}
         if address:
-            _check_reachable(address)
+            _check_address(address)
         else:
             environment = private_environment(Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())))
-        with mock.patch.dict(os.environ, environment):
+        with environment_variables(environment):
             import ray
 
             if ray.is_initialized():  # the user's own connection
+                if ray.util.client.ray.is_connected():
+                    raise UatError(f"This process uses Ray Client, which cannot stream results back. {_FROM_A_NODE}")
                 return
             try:
                 if address:
                     ray.init(address, **quiet)
                 else:
-                    with mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
+                    with _on_loopback(ray):
                         ray.init("local", num_cpus=options.workers, include_dashboard=False, **quiet)
             except ConnectionError as error:
-                raise UatError(f"Cannot connect to Ray: {error}") from None
+                raise UatError(f"Cannot connect to Ray: {error}. {_FROM_A_NODE}") from None
         self._cleanup.callback(ray.shutdown)
 
     def start(self, plans: Sequence[Plan], destination: Destination) -> None:
+        import ray
+
         self._queue += plans
         self._destination = destination
+        runtime_env = {"env_vars": destination.variables} if destination.variables else None
+        self._task = ray.remote(parcels.run_parcel).options(**self._needs, runtime_env=runtime_env)
 
     def stop(self) -> None:
         self._stopping = True

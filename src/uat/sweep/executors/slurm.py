@@ -1,18 +1,22 @@
 """Running packs as a Slurm job array, through submitit, in a folder that all nodes share."""
 
+import contextlib
 import os
 import pickle
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import submitit
 
 from uat.data.shared import pickled_whole
 from uat.errors import UatError
+from uat.process import environment_variables
 from uat.records.store import RECORD, read_record
 from uat.settings import Options
 from uat.sweep.executors import Executor, Lost
@@ -32,19 +36,57 @@ class Bundle(submitit.helpers.Checkpointable):
     """One job of the array. Run again, it passes over finished trials and goes on from the others' checkpoints."""
 
     def __call__(self, parcel: bytes) -> None:
+        caught: list[int] = []
+        job = submitit.JobEnvironment()
+        notice = job._usr_sig()
+        _preemption_mark(job.paths).unlink(missing_ok=True)
+
+        def terminated(number: int, _: Any) -> None:
+            _preemption_mark(job.paths).touch()  # first, as SIGKILL may follow before the state is saved
+            caught.append(number)
+
+        requeue = signal.signal(notice, lambda number, _: caught.append(number))
+        signal.signal(signal.SIGTERM, terminated)
+
         from uat.sweep.work import run_pack
 
         plans, destination = pickle.loads(parcel)
-        caught: list[int] = []
-        notice = submitit.JobEnvironment()._usr_sig()
-        requeue = signal.signal(notice, lambda number, _: caught.append(number))
-        signal.signal(signal.SIGTERM, lambda number, _: caught.append(number))
         for plan in plans:
             for _ in () if caught else run_pack(plan, destination, lambda: bool(caught)):
                 pass
         signal.signal(notice, requeue)
         if notice in caught:
             os.kill(os.getpid(), notice)  # now that the state is saved, submitit may requeue
+        elif caught:
+            sys.exit(128 + signal.SIGTERM)  # with no result, which would say that the job is over: Slurm may requeue it
+
+
+def _preemption_mark(paths: Any) -> Path:
+    """The file that says that a job got SIGTERM, which is how Slurm pre-empts by default."""
+    return paths.result_pickle.with_suffix(".preempted")
+
+
+def _sbatch_options(arguments: Sequence[str]) -> dict[str, str | bool]:
+    """By their long names. `clusters` is among them wherever the user has named one."""
+    options: dict[str, str | bool] = {}
+    if cluster := os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS"):
+        options["clusters"] = cluster
+    for argument in arguments:
+        name, _, value = argument.lstrip("-").partition("=")
+        options["clusters" if name in ("M", "cluster") else name] = value or True
+    cluster = str(options.get("clusters", ""))
+    if "," in cluster or cluster == "all":
+        raise UatError(f"Name one Slurm cluster, not {cluster}: a job's number means something only within its own.")
+    return options
+
+
+@contextlib.contextmanager
+def _clean_environment() -> Iterator[None]:
+    """Without the variables of a job that this process may be in, or those that narrow what `squeue` lists."""
+    configuration = {name: value for name, value in os.environ.items() if name.startswith("SLURM_CONF")}
+    filters = [name for name in os.environ if name.startswith(("SQUEUE_", "SCANCEL_"))]
+    with submitit.helpers.clean_env(extra_names=filters), environment_variables(configuration):
+        yield
 
 
 class SlurmExecutor(Executor):
@@ -55,6 +97,7 @@ class SlurmExecutor(Executor):
         self._slurm = options.slurm
         if self._slurm.cluster == "slurm" and not shutil.which("sbatch"):
             raise UatError("executor=slurm needs Slurm's sbatch, which is not on the PATH. Run uat on a login node.")
+        self._sbatch_options = _sbatch_options(self._slurm.arguments)
         self.device = "cuda:0" if options.device.startswith("cuda") else "cpu"
         self.workers, self.memory = options.workers or _JOBS, max(self._slurm.memory_gb * 1e9 - WORKER_BYTES, 1e8)
         self._jobs: list[tuple[Any, list[Plan]]] = []
@@ -62,7 +105,7 @@ class SlurmExecutor(Executor):
         self._stopping, self._asked = False, time.monotonic()
 
     def start(self, plans: Sequence[Plan], destination: Destination) -> None:
-        self._folder, slurm = destination.folder, self._slurm
+        self._destination, self._folder = destination, destination.folder
         bundles: list[list[Plan]] = [[] for _ in range(min(self.workers, len(plans)))]
         loads = [0.0] * len(bundles)
         for plan in plans:
@@ -73,6 +116,10 @@ class SlurmExecutor(Executor):
                 if not destination.finished(trial.name):
                     (self._folder / trial.name / RECORD).unlink(missing_ok=True)  # of an attempt that failed
                 self._waiting[trial.name] = work
+        self._submit(bundles)
+
+    def _submit(self, bundles: list[list[Plan]]) -> None:
+        slurm, destination = self._slurm, self._destination
         engine = submitit.AutoExecutor(
             self._folder / ".slurm", slurm.cluster, slurm_max_num_timeout=1000, local_max_num_timeout=1000
         )
@@ -87,13 +134,12 @@ class SlurmExecutor(Executor):
             slurm_account=slurm.account,
             slurm_signal_delay_s=_NOTICE_SECONDS,
             slurm_array_parallelism=self.workers,
-            slurm_additional_parameters={
-                name.lstrip("-"): value or True for name, _, value in (each.partition("=") for each in slurm.arguments)
-            },
+            slurm_additional_parameters=self._sbatch_options,
             slurm_setup=setup,
         )
         try:
-            jobs = engine.map_array(Bundle(), [pickled_whole((bundle, destination)) for bundle in bundles])
+            with _clean_environment():
+                jobs = engine.map_array(Bundle(), [pickled_whole((bundle, destination)) for bundle in bundles])
         except submitit.core.utils.FailedJobError as error:
             raise UatError(f"Slurm refused the jobs: {str(error).strip()}") from None
         self._jobs += zip(jobs, bundles, strict=True)
@@ -102,9 +148,19 @@ class SlurmExecutor(Executor):
         self._stopping = True
 
     def close(self) -> None:
-        for job, _ in self._jobs:
-            job.cancel(check=False)  # SIGTERM, on which a job saves its state
-        self._jobs = []
+        """Cancelling sends SIGTERM, on which a job saves its state."""
+        jobs, self._jobs = [job for job, _ in self._jobs], []
+        if self._slurm.cluster == "local":
+            for job in jobs:
+                job.cancel(check=False)
+        elif jobs:
+            self._ask("scancel", *(job.job_id for job in jobs))
+
+    def _ask(self, command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+        """Run one of Slurm's commands on the jobs' cluster."""
+        cluster = [f"--clusters={name}"] if (name := self._sbatch_options.get("clusters")) else []
+        with _clean_environment():
+            return subprocess.run([command, *cluster, *arguments], capture_output=True, text=True)
 
     def _ended(self) -> list[tuple[Any, list[Plan]]]:
         """submitit asks `sacct`, which many small clusters lack, and would wait forever for a job that was killed."""
@@ -112,9 +168,8 @@ class SlurmExecutor(Executor):
             return [pair for pair in self._jobs if pair[0].done()]
         queued = None
         if time.monotonic() - self._asked > _QUEUE_SECONDS:
-            answer = subprocess.run(
-                ["squeue", "--me", "--noheader", "--array", "--format=%i"], capture_output=True, text=True
-            )
+            # Without --all, jobs in hidden partitions are not listed.
+            answer = self._ask("squeue", "--me", "--all", "--noheader", "--array", "--format=%i")
             queued, self._asked = None if answer.returncode else answer.stdout.split(), time.monotonic()
         return [
             (job, bundle)
@@ -132,9 +187,16 @@ class SlurmExecutor(Executor):
             yield News(sum(self._waiting.pop(each.trial) for each in arrived), tuple(map(Brief.of, arrived)), failures)
             for job, bundle in ended:
                 self._jobs.remove((job, bundle))
-                for plan in bundle:
-                    if (left := plan.without({trial.name for trial in plan.trials} - self._waiting.keys())).trials:
-                        yield Lost(left, f"Slurm job {job.job_id} ended before its trials did; see {job.paths.stderr}.")
+                left = [plan.without({trial.name for trial in plan.trials} - self._waiting.keys()) for plan in bundle]
+                left = [plan for plan in left if plan.trials]
+                if left and _preemption_mark(job.paths).exists():
+                    self._submit([left])
+                    yield News(
+                        message=f"Slurm job {job.job_id} was pre-empted. A new one goes on from its checkpoints."
+                    )
+                    continue
+                for plan in left:
+                    yield Lost(plan, f"Slurm job {job.job_id} ended before its trials did; see {job.paths.stderr}.")
             time.sleep(min(max(_POLL_SECONDS, 5 * (time.monotonic() - started)), 3.0))
 
 

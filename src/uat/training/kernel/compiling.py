@@ -1,10 +1,12 @@
 """How the kernel's functions are compiled and cached."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numba
 
 from uat.training import rules
@@ -28,4 +30,21 @@ def entry(function: Callable[..., Any], suffix: str = "") -> Any:
     under which it is cached carries a hash of them all.
     """
     function.__qualname__ = f"{function.__name__}{suffix}_{_VERSION}"
-    return numba.njit(cache=True, nogil=True, **_FLAGS)(function)
+    dispatcher = numba.njit(cache=True, nogil=True, **_FLAGS)(function)
+    _lock_cache(dispatcher._cache._cache_file, Path(dispatcher.stats.cache_path) / "uat.lock")
+    return dispatcher
+
+
+def _lock_cache(cache: Any, lock: Path) -> None:
+    """Make processes take turns at the files of a function's cache.
+
+    Numba saves by reading an index, choosing a free file name and writing both. Two workers that do so at once
+    choose the same name, and the float32 entry can then lead to the float64 code.
+    """
+
+    def locked(method: Callable[..., Any], *arguments: Any) -> Any:
+        with filelock.FileLock(lock):
+            return method(*arguments)
+
+    cache.load = functools.partial(locked, cache.load)
+    cache.save = functools.partial(locked, cache.save)

@@ -1,0 +1,25 @@
+"""A table as numbers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from uat.data.dataset import Column, Conventions
+
+
+@dataclass(frozen=True)
+class Table:
+    inputs: tuple[Column, ...]
+    outputs: tuple[Column, ...]
+    x: np.ndarray
+    y: np.ndarray
+    own_rows: int
+    """How many rows come from the first file; the rest are from the test file."""
+    groups: np.ndarray | None = None
+    """(own_rows,): equal for rows that belong together, by `data.group` or else by the `ids`."""
+    ids: tuple[str, ...] = ()
+    """The ID columns whose values repeat."""
+    notes: list[str] = field(default_factory=list)
+    conventions: Conventions = field(default_factory=Conventions)
+    known_by_its_file: bool = False
+    """Whether its file's bytes are enough to identify these numbers. See `release_0_1`."""

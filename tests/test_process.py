@@ -1,0 +1,63 @@
+"""`uat.run` leaves the caller's process as it found it."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import threadpoolctl
+import torch
+from helpers import SMALL
+from omegaconf import OmegaConf
+
+import uat.sweep.work  # noqa: F401 (it loads SciPy's BLAS)
+
+# Each process adds 30 entries to the cache of one function, and then reads them back.
+CACHE_WRITER = """
+import sys
+from cached import function
+
+cache, name = function._cache._cache_file, sys.argv[1]
+print(flush=True), sys.stdin.read()
+for number in range(30):
+    cache.save((name, number), (name, number))
+assert all(cache.load((name, number)) == (name, number) for number in range(30))
+"""
+
+
+def test_blas_threads_survive_runs_in_several_threads(run, tmp_path):
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda seed: run(f"train.steps=300 workers=1 seed={seed}", out=tmp_path / str(seed)), range(8)))
+        assert {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"} == {2}
+
+
+def test_resolvers_are_neither_replaced_nor_added(run):
+    OmegaConf.clear_resolver("python_version")
+    OmegaConf.register_new_resolver("now", lambda pattern: "mine", replace=True)
+    try:
+        run(f"{SMALL} model=linear")
+        assert OmegaConf.create({"a": "${now:%Y}"}).a == "mine" and not OmegaConf.has_resolver("python_version")
+    finally:
+        OmegaConf.clear_resolver("now")
+
+
+@pytest.mark.parametrize("mode", [torch.inference_mode, torch.no_grad])
+def test_it_trains_where_the_caller_has_turned_autograd_off(run, mode):
+    sweep = f"{SMALL} model.residual=true model.width=4 optim=adam,lm train.steps=5"
+    with mode():
+        errors = run(sweep).test_rmse.tolist()
+        assert not torch.is_grad_enabled()
+    assert errors == run(sweep).test_rmse.tolist()
+
+
+def test_processes_that_write_numbas_cache_at_once_keep_their_entries_apart(tmp_path):
+    (tmp_path / "cached.py").write_text(
+        "from uat.training.kernel.compiling import entry\n@entry\ndef function(x):\n    return x\n"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
+    writers = [subprocess.Popen([sys.executable, "-c", CACHE_WRITER, name], **pipes) for name in "abc"]
+    for writer in writers:
+        writer.stdout.readline()
+    for writer in writers:
+        writer.stdin.close()
+    assert [writer.wait() for writer in writers] == [0, 0, 0]
