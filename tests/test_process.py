@@ -1,16 +1,26 @@
 """`uat.run` leaves the caller's process as it found it."""
 
+import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import threadpoolctl
 import torch
 from helpers import SMALL
 from omegaconf import OmegaConf
 
-import uat.sweep.work  # noqa: F401 (it loads SciPy's BLAS)
+THREADS = """
+import scipy.linalg, threadpoolctl, uat
+from concurrent.futures import ThreadPoolExecutor
+
+def threads():
+    return [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+
+before, quiet = threads(), ["train.steps=300", "progress=false", "report=false", "workers=1", "device=cpu"]
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(lambda number: uat.run(quiet, str(number)), range(12)))
+assert threads() == before
+"""
 
 # Each process adds 30 entries to the cache of one function, and then reads them back.
 CACHE_WRITER = """
@@ -25,10 +35,9 @@ assert all(cache.load((name, number)) == (name, number) for number in range(30))
 """
 
 
-def test_blas_threads_survive_runs_in_several_threads(run, tmp_path):
-    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda seed: run(f"train.steps=300 workers=1 seed={seed}", out=tmp_path / str(seed)), range(8)))
-        assert {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"} == {2}
+def test_blas_threads_survive_runs_in_several_threads(tmp_path):
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", THREADS], cwd=tmp_path, env=environment, check=True)
 
 
 def test_resolvers_are_neither_replaced_nor_added(run):

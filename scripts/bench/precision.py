@@ -49,12 +49,12 @@ def _precise(overrides: str) -> tuple[pd.DataFrame, str]:
 def _against_kans() -> Iterator[list[str]]:
     for kan in PUBLISHED_KAN:
         network = f"model.activation=gelu model.depth={kan.depth} model.params={kan.params}"
-        table, seconds = _precise(f"target={kan.target} {network} data.n_train={kan.points}")
+        table, _ = _precise(f"target={kan.target} {network} data.n_train={kan.points}")
         error = table.test_rmse.median()
         ratio = max(error, kan.error) / min(error, kan.error)
         lower = f"{'uat' if error < kan.error else 'KAN'}, {ratio:,.{0 if ratio >= 10 else 1}f}x"
         name = kan.target.rpartition("=")[2]
-        yield [f"`{name}`", str(kan.params), f"{kan.error:.1e}", f"{error:.1e}", lower, seconds]
+        yield [f"`{name}`", str(kan.params), f"{kan.error:.1e}", f"{error:.1e}", lower]
 
 
 def _against_limits() -> Iterator[list[str]]:
@@ -71,7 +71,7 @@ def _against_limits() -> Iterator[list[str]]:
 
 
 def run() -> None:
-    print_table(["Target", "Budget", "Published KAN", "uat", "Lower error", "Seconds"], _against_kans())
+    print_table(["Target", "Budget", "Published KAN", "uat", "Lower error"], _against_kans())
     print_table(
         ["Target", "Activation", *(f"Width {width}" for width in WIDTHS), "Slope", "Seconds"], _against_limits()
     )

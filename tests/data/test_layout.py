@@ -33,6 +33,7 @@ AROUND = {
     "rule": (f"Wing test\n\n  x    y\n  --- ---\n{body('   ')}", r"line 1 \('Wing test'\), line 4 .*1 empty line"),
     "units": (f"x,y\nkN,mm\n{body()}", r"line 2 \('kN,mm'\)"),
     "one unit": (f"x,y\n-,mm\n{body()}", "line 2"),
+    "no units": (f"x,y\n-,-\n{body()}", "line 2"),
     "notes": (f"x,y\n{body()}\nx: load in kN\nmeasured twice, by hand\n", "lines 11 to 12"),
     "padded notes": (f"x,y\n{body()},\nSource: the lab,\n", "line 11"),
     "comments": (f"# bench run\n# Rig: left\n#\n# Data: x y\n{body(' ')}", "lines 1 to 3"),

@@ -72,6 +72,10 @@ def test_excel_and_parquet(tmp_path):
     with pd.ExcelWriter(tmp_path / "two.xlsx") as book:
         FRAME.to_excel(book, sheet_name="all")
         FRAME[:9].to_excel(book, sheet_name="few")
+    with pd.ExcelWriter(tmp_path / "notes.xlsx") as book:
+        pd.DataFrame({"Read me": ["Loads are static."]}).to_excel(book, sheet_name="about")
+        FRAME.to_excel(book, sheet_name="all")
+    assert "the sheet 'about'" in opened(tmp_path / "notes.xlsx").account[1]
     with pytest.raises(UatError, match="several sheets: all, few"):
         opened(tmp_path / "two.xlsx")
     assert len(opened(tmp_path / "two.xlsx", sheet="few").x.array) == 9

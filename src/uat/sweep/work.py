@@ -1,6 +1,5 @@
 """Running one pack, from its data to its records. This is all that a worker does, wherever it is."""
 
-import threading
 import traceback
 from collections.abc import Callable, Iterator
 
@@ -13,32 +12,7 @@ from uat.sweep.outcomes import Destination, News
 from uat.sweep.plan import Plan
 from uat.usercode import own_traceback
 
-
-class _OneBlasThread:
-    """With one BLAS thread a trial rounds the same wherever it runs.
-
-    The limit holds for the whole process, so of several threads the first in sets it and the last out lifts it.
-    """
-
-    def __init__(self) -> None:
-        self._libraries = threadpoolctl.ThreadpoolController().select(user_api="blas")
-        self._lock = threading.Lock()
-        self._users = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit = self._libraries.limit(limits=1)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.restore_original_limits()
-
-
-_ONE_BLAS_THREAD = _OneBlasThread()
+_LIBRARIES = threadpoolctl.ThreadpoolController()
 
 
 def run_pack(plan: Plan, destination: Destination, stopping: Callable[[], bool]) -> Iterator[News]:
@@ -53,7 +27,8 @@ def run_pack(plan: Plan, destination: Destination, stopping: Callable[[], bool])
     steps = fit_pack(plan, destination, stopping) if left else iter(())
     try:
         while True:
-            with np.errstate(all="ignore"), _ONE_BLAS_THREAD:
+            # With one BLAS thread a trial rounds the same wherever it runs.
+            with np.errstate(all="ignore"), _LIBRARIES.limit(limits=1, user_api="blas"):
                 news = next(steps, None)
             if news is None:
                 return

@@ -87,7 +87,9 @@ def _typed_cells(path: Path, rows: int, columns: Sequence[tuple[str, Any]], unre
 def _parquet(path: Path) -> Cells:
     import pyarrow.parquet
 
-    table = pyarrow.parquet.ParquetFile(pa.BufferReader(_content(path))).read()
+    source = pa.BufferOutputStream()  # a buffer of Arrow's own, which its threads may free at any time
+    source.write(_content(path))
+    table = pyarrow.parquet.ParquetFile(pa.BufferReader(source.getvalue())).read()
     names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
     return _typed_cells(path, len(table), list(zip(names, table.columns, strict=True)), {})
 
@@ -132,11 +134,22 @@ def _spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
     sheets = {name: found for name, found in sheets.items() if found.end}
     if not sheets:
         raise UatError(f"{path} is empty.")
-    if len(sheets) > 1 and not sheet:
+
+    def find_in(name: str) -> tuple[Lines, Layout | None]:
+        rows = choose("sheet", name, sheets).to_python(skip_empty_area=False)
+        lines = Lines(pa.array(["\t".join(map(_as_text, row)) for row in rows], pa.large_string()), "\t")
+        return lines, find_table(lines, wanted)
+
+    tables = {name: find_in(name) for name in ([sheet] if sheet else sheets)}
+    if len(tables) > 1:
+        tables = {name: found for name, found in tables.items() if found[1] and found[1].named and not found[1].problem}
+    if len(tables) != 1:
         raise UatError(f"{path} has several sheets: {', '.join(sheets)}. Name the one to read (target.sheet).")
-    rows = choose("sheet", sheet or next(iter(sheets)), sheets).to_python(skip_empty_area=False)
-    lines = Lines(pa.array(["\t".join(map(_as_text, row)) for row in rows], pa.large_string()), "\t")
-    return _from_lines(path, lines, find_table(lines, wanted), delimiter="")
+    ((name, (lines, layout)),) = tables.items()
+    cells = _from_lines(path, lines, layout, delimiter="")
+    other_sheets = [f"the sheet {other!r}" for other in sheets if other != name and not sheet]
+    cells.passed_over = ", ".join(filter(None, [cells.passed_over, *other_sheets]))
+    return cells
 
 
 def _as_text(cell: object) -> str:

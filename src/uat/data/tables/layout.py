@@ -75,7 +75,7 @@ class _Shape:
         """In doubt a line is a row, since a bad row is an error and anything else is passed over."""
         numbers, words, texts = self.count(cells)
         if not (numbers or words or texts):
-            return not any(map(_is_rule, cells))
+            return not any(map(_is_rule, cells)) and not set(cells) <= {"", "-"}  # a dash also stands for no unit
         if self.is_full(cells):
             return numbers > 0 or texts >= words
         return numbers > words or (not self.has_numbers and len(cells) == self.width)

@@ -63,10 +63,12 @@ class Lines:
             pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
+        line_end, newline = pa.array([""], self._text.type), pa.scalar("\n", self._text.type)
         chunks: list[list[Any]] = [[] for _ in keys]
         for start in range(0, len(rows), _LINES_AT_A_TIME):
-            some = self._text.take(rows[start : start + _LINES_AT_A_TIME]).cast(pa.large_binary())
-            content = b"\n".join([*some.to_pylist(), b""])
+            some = pa.concat_arrays([self._text.take(rows[start : start + _LINES_AT_A_TIME]), line_end])
+            # Arrow owns this buffer. Its threads would abort the process if they freed one of Python's during exit.
+            content = pc.binary_join(pa.LargeListArray.from_arrays([0, len(some)], some), newline)[0].as_buffer()
             table = pyarrow.csv.read_csv(pa.BufferReader(content), *options)
             for so_far, column in zip(chunks, table.columns, strict=True):
                 so_far += pc.utf8_trim_whitespace(column).chunks

@@ -18,6 +18,10 @@ def open_values(path: Path, wanted: Sequence[str], target: TargetSettings, usual
     values = Values(read_cells(path, wanted, target.sheet), target.decimal, target.missing or (), usual)
     if values.blank_rows.all():
         raise UatError(f"{path} has a header but no rows.")
+    if found := values.summary_row():
+        name, row = found
+        label, place = values.cells.columns[name][row].as_py(), values.cells.place(name, row)
+        raise UatError(f"{place}: this row at the end is labelled {label!r}, so it is no measurement. Remove it.")
     return values
 
 

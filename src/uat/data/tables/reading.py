@@ -36,7 +36,6 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
         if named.count(name) > 1:
             raise UatError(f"The column {name!r} is named twice in target.x, target.y and target.drop.")
     values.as_text = {*text, *dropped}  # so that these say nothing of the decimal mark
-    _refuse_summary_row(values)
 
     outputs = [read_output(values, name, request.classes) for name in y]
     group_label = group if len(group) == 1 else []  # one column names the group; several describe it, and may be inputs
@@ -71,7 +70,6 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
         ranges = {each.name: (seen[rows].min(), seen[rows].max()) for each, seen in inputs + outputs if not each.levels}
         test = open_values(test_path, [column.name for column in input_columns + output_columns], target, conventions)
         test.as_text = {test.find(column.name) for column in input_columns if column.levels}
-        _refuse_summary_row(test)
         reads = read_like(test, input_columns + output_columns, conventions, ranges, target.missing is None)
         test_rows, test_notes = _complete_rows(test, reads, [])
         all_x = np.concatenate([all_x, encode(reads[: len(inputs)], test_rows)])
@@ -102,14 +100,6 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
         conventions=conventions,
         known_by_its_file=as_in_0_1,
     )
-
-
-def _refuse_summary_row(values: Values) -> None:
-    if found := values.summary_row():
-        name, row = found
-        label = values.cells.columns[name][row].as_py()
-        place = values.cells.place(name, row)
-        raise UatError(f"{place}: this row at the end is labelled {label!r}, so it is no measurement. Remove it.")
 
 
 def _complete_rows(values: Values, reads: Sequence[Read], labels: Sequence[Read]) -> tuple[np.ndarray, list[str]]:

@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import dataclasses
 import queue
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,6 +21,8 @@ from uat.training.devices import free_memory, resolve_devices
 
 _WORTH_A_POOL = 1.0
 """Estimated seconds. Starting the workers takes about half of this."""
+_FITTING_HERE = threading.RLock()
+"""Threads take turns, since fitting sets BLAS's threads and torch's seed for the whole process."""
 
 
 class LocalExecutor(Executor):
@@ -65,7 +68,9 @@ class LocalExecutor(Executor):
 
     def _in_this_process(self) -> Iterator[News]:
         while self._queue:
-            yield from worker.announced(self._queue.popleft(), self._destination, lambda: self._stopping)
+            plan = self._queue.popleft()
+            with _FITTING_HERE:
+                yield from worker.announced(plan, self._destination, lambda: self._stopping)
 
     def _in_workers(self, crew: Crew) -> Iterator[News | Lost]:
         running: dict[Any, tuple[int, Plan]] = {}
