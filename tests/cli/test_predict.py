@@ -89,3 +89,13 @@ def test_diabetes_is_in_its_own_units(run):
     x, y = sklearn.datasets.load_diabetes(return_X_y=True, scaled=False)
     with_constant = np.c_[np.ones(len(x)), x]
     np.testing.assert_allclose(uat.load(row.folder)(x)[:, 0], with_constant @ np.linalg.lstsq(with_constant, y)[0])
+
+
+def test_predictions_stay_beside_their_rows(fitted, predict):
+    trial = fitted("x,y\nmm,kg\n" + "".join(f"{a},{2 * a}\n" for a in range(9)))
+    assert predict(trial, "who,x\nfirst,\nnext,1\nlast,\n") == [np.nan, 2, np.nan]
+    assert predict(trial, 'x\n""\n1\n-\n""\n') == [np.nan, 2, np.nan, np.nan]
+    assert predict(trial, "x\nmm\n1\n") == [2]
+    for doubtful in ("ND", "-"):
+        with pytest.raises(uat.UatError, match="may be a unit or a missing value"):
+            predict(trial, f"x\n{doubtful}\n1\n2\n")

@@ -21,6 +21,9 @@ def with_columns(tmp_path, columns, **target):
     [
         ("day", range(40), True),
         ("Reynolds number", RNG.permutation(9000)[:40], True),
+        ("Reynolds No", RNG.permutation(9000)[:40], True),
+        ("ID (mm)", [25, 50] * 20, True),
+        ("...1", range(40), False),
         ("acid", range(40), True),
         ("pipe_id", RNG.uniform(1, 2, 40), True),
         ("index", RNG.uniform(1, 2, 40), True),

@@ -46,7 +46,7 @@ def test_a_random_simulator_resumes_until_its_mean_moves(run, seed):
     Path("k.txt").write_text("1")
     first = run(SWEEP).trial[0]
     assert run(SWEEP).trial[0] == first
-    Path("k.txt").write_text("2")
+    Path("k.txt").write_text("1.001" if seed else "2")
     assert run(SWEEP).trial[0] != first
 
 

@@ -62,6 +62,8 @@ class Conventions(msgspec.Struct, frozen=True):
     """The decimal mark, if the table showed one."""
     percent: tuple[str, ...] = ()
     """The columns that had a per cent sign."""
+    units: tuple[str, ...] = ()
+    """What stood between its header and its rows."""
     percent_as_fraction: bool = True
     """Whether 12% is 0.12."""
 

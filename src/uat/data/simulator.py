@@ -10,7 +10,7 @@ import time
 import numpy as np
 
 from uat import usercode
-from uat.data.value_cache import CACHE, ValueCache, as_keys, as_rows
+from uat.data.value_cache import CACHE, ValueCache, Values, as_keys, as_rows
 from uat.errors import UatError
 
 FIRST_BATCH = 17
@@ -18,7 +18,7 @@ FIRST_BATCH = 17
 _CHECKED = 9
 """How many cached points are computed again."""
 _ROUNDING = 1e-12
-_SCATTER = 5.0
+_SCATTER = 3.0
 """A random function has changed if it is so many times further from its cached values than from a repeat."""
 _SECONDS_A_CALL = 5.0
 """Batches grow until one takes about this long, which is all that an interruption loses."""
@@ -50,7 +50,7 @@ class Simulator:
             if not (fingerprint == self._code_hash or cache.look_up(points)):
                 continue
             sample = cache.sample(_CHECKED)
-            if sample and self._still_gives(sample, tried):
+            if sample and self._still_gives(sample, cache.look_up(points), probes, tried):
                 self.cache, self._reused = cache, len(cache.look_up(points))
                 self._outputs = as_rows(list(sample.values())).shape[1]
                 return fingerprint
@@ -89,7 +89,9 @@ class Simulator:
     def _fingerprint(self, content: bytes) -> str:
         return f"{self._code_hash}-{hashlib.sha256(content).hexdigest()[:12]}"
 
-    def _still_gives(self, sample: dict[bytes, bytes], tried: dict[bytes, np.ndarray]) -> bool:
+    def _still_gives(
+        self, sample: Values, at_probes: Values, probes: np.ndarray, tried: dict[bytes, np.ndarray]
+    ) -> bool:
         """`tried` keeps the new values by their points, since a function's caches mostly hold the same ones."""
         x, cached = as_rows(list(sample)), as_rows(list(sample.values()))
 
@@ -106,9 +108,13 @@ class Simulator:
         change = np.linalg.norm(now - cached, axis=0)
         if np.all(change <= _ROUNDING * np.linalg.norm(cached, axis=0)):
             return True
-        # In another order, which also shows noise that is drawn from a fixed seed at each call.
+        if len(at_probes) == len(probes) and np.array_equal(now, self._evaluate(x)):
+            # Noise from a fixed seed depends on a point's place in its batch, and only the probes keep theirs.
+            depends_on_order = not np.allclose(now, evaluate(x[::-1])[::-1], rtol=_ROUNDING, atol=0)
+            before = as_rows([at_probes[point] for point in as_keys(probes)])
+            return depends_on_order and np.allclose(evaluate(probes), before, rtol=_ROUNDING, atol=0)
         scatter = np.linalg.norm(now - evaluate(x[::-1])[::-1], axis=0)
-        self._remark = " It is random, so a change that is smaller than its scatter would go unnoticed."
+        self._remark = " It is random, so a change of a few times its scatter would go unnoticed."
         return bool(np.all(change <= _SCATTER * scatter))
 
     def _compute(self, todo: list[bytes], known: dict[bytes, bytes]) -> None:

@@ -19,7 +19,13 @@ def predates_the_ledger(root: Path, name: str) -> bool:
     """Whether the first release, which kept no ledger of its files, wrote this one."""
     path = root / name
     if name == "results.csv":
-        return _starts_with(path, _RESULTS_HEADER) and any(root.glob("*/.hydra"))
+        with path.open("rb") as file:
+            header = file.readline()
+        return (
+            header.startswith(_RESULTS_HEADER)
+            and header.endswith((b",reason\n", b",seconds\n"))
+            and any(root.glob("*/.hydra"))
+        )
     if name == "study.yaml":
         return _is_a_sweeps_copy(path.read_bytes())
     if path.suffix == ".html":

@@ -28,6 +28,8 @@ class Cells:
     """What else the file holds, for the user."""
     passed_over_rows: bool = False
     """Whether that includes a line below the header that is as wide as a row."""
+    units: dict[str, list[str]] = field(default_factory=dict)
+    """For each named column, its cells in the lines between the header and the first row, apart from rules."""
     columns: dict[str, Any] = field(default_factory=dict)
     """Arrow arrays by name, of trimmed text or of numbers."""
     unnamed: set[str] = field(default_factory=set)

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from uat.data.tables.cells import Cells, normal
-from uat.data.tables.layout import Layout, find_table
+from uat.data.tables.layout import Layout, find_table, is_rule
 from uat.data.tables.lines import Lines, is_number
 from uat.data.text import decode
 from uat.errors import UatError, choose
@@ -34,8 +34,11 @@ _DELIMITER_LINES = 1000
 _MOST_LISTED = 8
 
 
-def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None) -> Cells:
-    """`wanted` are names that the header should have. They tell it from a title, and one table from another."""
+def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None, keep_gaps: bool = False) -> Cells:
+    """`wanted` are names that the header should have. They tell it from a title, and one table from another.
+
+    `keep_gaps` is as for `find_table`.
+    """
     if not path.is_file():
         raise UatError(f"{path} is {'a folder, not a file' if path.is_dir() else 'not there'}.")
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -47,9 +50,9 @@ def read_cells(path: Path, wanted: Sequence[str], sheet: str | None = None) -> C
         elif ending == ".npz":
             cells = _arrays(path, wanted)
         elif ending in SPREADSHEETS:
-            cells = _spreadsheet(path, wanted, sheet)
+            cells = _spreadsheet(path, wanted, sheet, keep_gaps)
         else:
-            cells = _text(path, wanted, ending)
+            cells = _text(path, wanted, ending, keep_gaps)
     except (pa.ArrowException, csv.Error, gzip.BadGzipFile, zlib.error, EOFError, zipfile.BadZipFile) as error:
         raise UatError(f"{path} cannot be read as a table: {error}") from None
     if not cells.columns:
@@ -123,7 +126,7 @@ def _arrays(path: Path, wanted: Sequence[str]) -> Cells:
     return _typed_cells(path, rows, columns, unreadable)
 
 
-def _spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
+def _spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None, keep_gaps: bool) -> Cells:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -138,7 +141,7 @@ def _spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
     def find_in(name: str) -> tuple[Lines, Layout | None]:
         rows = choose("sheet", name, sheets).to_python(skip_empty_area=False)
         lines = Lines(pa.array(["\t".join(map(_as_text, row)) for row in rows], pa.large_string()), "\t")
-        return lines, find_table(lines, wanted)
+        return lines, find_table(lines, wanted, keep_gaps)
 
     tables = {name: find_in(name) for name in ([sheet] if sheet else sheets)}
     if len(tables) > 1:
@@ -160,7 +163,7 @@ def _as_text(cell: object) -> str:
     return f"{text}0" if text[-4:-3] == "." else text  # 1.125 could be taken for 1125; 1.1250 cannot
 
 
-def _text(path: Path, wanted: Sequence[str], ending: str) -> Cells:
+def _text(path: Path, wanted: Sequence[str], ending: str, keep_gaps: bool) -> Cells:
     text = decode(_content(path)).rstrip("\x1a").encode()  # DOS ends a file with that character
     if b"\0" in text:
         raise UatError(f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. {FORMATS}")
@@ -169,7 +172,7 @@ def _text(path: Path, wanted: Sequence[str], ending: str) -> Cells:
     all_lines = pa.array(pieces, pa.large_string())
     del pieces
     lines = Lines(all_lines, _delimiter(all_lines, wanted))
-    layout = find_table(lines, wanted)
+    layout = find_table(lines, wanted, keep_gaps)
     if layout and ending not in (*TEXT, ""):
         names = [name or f"column{number}" for number, name in enumerate(layout.names, 1)]
         if layout.problem or not set(map(normal, wanted)) <= set(map(normal, names)):
@@ -224,6 +227,11 @@ def _from_lines(path: Path, lines: Lines, layout: Layout | None, delimiter: str)
         passed_over=_passed_over(lines, np.flatnonzero(others), unit),
         passed_over_rows=bool(np.any(others & below_header & (lines.width == width))),
     )
+    above_rows = np.arange(len(lines)) < rows[~lines.blank[rows]][:1].sum()
+    for line in np.flatnonzero(others & below_header & above_rows & ~lines.comment & (lines.width == width)).tolist():
+        for name, cell in zip(layout.names, lines.cells(line), strict=True):
+            if name and cell and not is_rule(cell):
+                cells.units.setdefault(" ".join(name.split()), []).append(cell)
     cells.add_columns(layout.names, lines.columns(rows, width))
     return cells
 

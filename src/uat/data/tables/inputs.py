@@ -13,8 +13,9 @@ MAX_LEVELS = 32
 """A text column with more distinct values is left out, unless it is asked for by name."""
 
 _ID = re.compile(r"(.* )?(id|uuid|guid)( (no|nr|number))?|id .*|(user|patient|subject|customer|sample|record)id")
-_ROW_NUMBER = re.compile(r"|index|idx|row(id)?|unnamed \d+|(.* )?(no|nr)|(row|sample|serial|record|case|obs) number")
-"""These are also names of real inputs, so the values must number the rows too. "#" has no words."""
+_INDEX = re.compile(r"|index|idx|row(id|names?)?|obs|level \d|unnamed [\d ]+")
+_SERIAL = re.compile(r"(.* )?(no|nr)|(row|sample|serial|record|case|obs) number")
+"""These two are also names of real inputs, so the values must number the rows too. "#" has no words."""
 _OUTPUT = re.compile(r"(y|out|output|target)_? ?\d+", re.IGNORECASE)
 
 
@@ -30,8 +31,8 @@ def _whole_numbers(values: Values, name: str) -> np.ndarray | None:
 
 
 def is_id(values: Values, name: str) -> bool:
-    """By its name. With fractions it is a measurement, such as a pipe's inner diameter."""
-    if not _ID.fullmatch(_words(name)):
+    """By its name. With fractions or a unit in brackets it is a measurement, such as a pipe's inner diameter."""
+    if not _ID.fullmatch(_words(name)) or name.endswith((")", "]")):
         return False
     try:
         return not values.is_numeric(name) or _whole_numbers(values, name) is not None
@@ -44,11 +45,16 @@ def _rises_by_one(numbers: np.ndarray) -> bool:
 
 
 def _is_row_number(values: Values, name: str) -> bool:
-    nameless = name in values.cells.unnamed and values.cells.has_header
-    if not (nameless or _ROW_NUMBER.fullmatch(_words(name))) or not values.is_numeric(name):
+    nameless = (name in values.cells.unnamed and values.cells.has_header) or name.startswith("...")  # the last is R's
+    is_index = nameless or _INDEX.fullmatch(_words(name))
+    if not (is_index or _SERIAL.fullmatch(_words(name))) or not values.is_numeric(name):
         return False
     numbers = _whole_numbers(values, name)
-    return numbers is not None and (_rises_by_one(numbers) or len(np.unique(numbers)) >= 0.9 * len(numbers))
+    if numbers is None or not len(numbers):
+        return False
+    is_distinct = len(np.unique(numbers)) >= 0.9 * len(numbers)
+    is_dense = np.ptp(numbers) <= 2 * len(numbers)  # which "Reynolds No" is not
+    return _rises_by_one(numbers) or bool(is_distinct and (is_index or is_dense))
 
 
 def counts_the_rows(numbers: np.ndarray) -> bool:

@@ -6,6 +6,8 @@ row; all others are passed over. A *row* is a line with numbers where the table'
 """
 
 import collections
+import contextlib
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +24,7 @@ _TOP = 300
 """The header is looked for in so many lines, and further down wherever words give way to numbers."""
 _HEADER_LINES = 5
 """Names, units and rules."""
-_is_rule = re.compile(r"[-=_+:*~ ]{3,}").fullmatch
+is_rule = re.compile(r"[-=_+:*~ ]{3,}").fullmatch
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,12 @@ class _Shape:
 
     sample: list[list[str]]
     numeric: list[bool]
+    keeps_gaps: bool
 
     @classmethod
-    def of(cls, sample: list[list[str]]) -> "_Shape":
+    def of(cls, sample: list[list[str]], keeps_gaps: bool) -> "_Shape":
         columns = ([cell for cell in column if _is_value(cell)] for column in zip(*sample, strict=False))
-        return cls(sample, [2 * sum(map(is_number, column)) >= len(column) for column in columns])
+        return cls(sample, [2 * sum(map(is_number, column)) >= len(column) for column in columns], keeps_gaps)
 
     @property
     def width(self) -> int:
@@ -75,7 +78,9 @@ class _Shape:
         """In doubt a line is a row, since a bad row is an error and anything else is passed over."""
         numbers, words, texts = self.count(cells)
         if not (numbers or words or texts):
-            return not any(map(_is_rule, cells)) and not set(cells) <= {"", "-"}  # a dash also stands for no unit
+            return not any(map(is_rule, cells))
+        if self.has_numbers and not any(cell for cell, numeric in zip(cells, self.numeric, strict=False) if numeric):
+            return self.keeps_gaps and len(cells) == self.width  # a note, or a row whose numbers are all missing
         if self.is_full(cells):
             return numbers > 0 or texts >= words
         return numbers > words or (not self.has_numbers and len(cells) == self.width)
@@ -86,16 +91,19 @@ class _Shape:
 
 
 def _is_value(cell: str) -> bool:
-    return cell.lower() not in NO_NUMBER and not _is_rule(cell)
+    return cell.lower() not in NO_NUMBER and not is_rule(cell)
 
 
 def _reach(cells: Sequence[str]) -> int:
     return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
 
 
-def find_table(lines: Lines, wanted: Sequence[str]) -> Layout | None:
-    """None if there are only empty lines and comments. If no line has the `wanted` names, this is the longest table."""
-    finder = _Finder(lines)
+def find_table(lines: Lines, wanted: Sequence[str], keep_gaps: bool = False) -> Layout | None:
+    """None if there are only empty lines and comments. If no line has the `wanted` names, this is the longest table.
+
+    With `keep_gaps` a first or last row without any number keeps its place, as predictions need.
+    """
+    finder = _Finder(lines, keep_gaps)
     if not len(finder.content):
         return None
     named = finder.by_names({normal(name) for name in wanted}) if wanted else None
@@ -103,8 +111,8 @@ def find_table(lines: Lines, wanted: Sequence[str]) -> Layout | None:
 
 
 class _Finder:
-    def __init__(self, lines: Lines) -> None:
-        self.lines = lines
+    def __init__(self, lines: Lines, keeps_gaps: bool) -> None:
+        self.lines, self._keeps_gaps = lines, keeps_gaps
         self.content = np.flatnonzero(~lines.blank & ~lines.comment)
 
     def by_names(self, wanted: set[str]) -> Layout | None:
@@ -174,7 +182,7 @@ class _Finder:
             count = sum(map(_is_value, names or ()))
             if count >= max(most, filled_columns / 2):  # of names and units, the upper line
                 header, most = line, count
-            elif not (names or self.lines.comment[line] or _is_rule(self.lines.text(line))):
+            elif not (names or self.lines.comment[line] or is_rule(self.lines.text(line))):
                 break
         return header
 
@@ -211,7 +219,7 @@ class _Finder:
         sample, width = sample[:_SAMPLE], self.lines.width
         counts = collections.Counter(width[sample[::-1]].tolist())
         commonest = max(counts, key=lambda each: (counts[each], each == likely_width))
-        return _Shape.of([self.lines.cells(line) for line in sample if width[line] == commonest])
+        return _Shape.of([self.lines.cells(line) for line in sample if width[line] == commonest], self._keeps_gaps)
 
     def _shape_below(self, line: int) -> _Shape | None:
         """That of the lines below, up to where their numbers first give way to words."""
@@ -231,9 +239,11 @@ class _Finder:
             return None if any(cells[shape.width :]) else cells[: shape.width]
         if extra == -1 and not any(row[-1] for row in shape.sample):  # each row ends with a delimiter
             return [*cells, ""]
-        # R leaves out the name of its row names. Over "1,5" or "50 %", though, one name is for one column.
+        # R leaves out the name of its row names. An extra cell may also be half of "1,5" or "50 %", though.
         labels = {row[0] for row in shape.sample if not re.search(r"\d[.,]\d", row[0])}
-        as_from_r = len(labels) == len(shape.sample) and (len(cells) > 1 or self.lines.text(line).startswith('"'))
+        quoted = self.lines.text(line).startswith('"')
+        decimal_commas = self.lines.delimiter == "," and not any("." in cell for row in shape.sample for cell in row)
+        as_from_r = len(labels) == len(shape.sample) and (quoted or (len(cells) > 1 and not decimal_commas))
         if extra == -1 and asked_for and as_from_r:
             return ["", *cells]
         return None
@@ -252,27 +262,33 @@ class _Finder:
 
     def _rows(self, header: int, shape: _Shape) -> np.ndarray:
         lines, below = self.lines, self._below(header)
-        first = next(self._rows_among(below, shape), None)
+        only_dashes = {"", "-"}  # they stand for no unit, too
+        first = next((line for line in self._rows_among(below, shape) if set(lines.cells(line)) - only_dashes), None)
         if first is None:
             return below[:0]
+        names = {normal(cell) for cell in lines.cells(header) if cell} if header >= 0 else set()
         later = (line for line in self._above_numbers().tolist() if line > first and shape.has_numbers)
-        end = next((line for line in later if self._begins_a_table(line, shape)), len(lines))
+        end = next((line for line in later if self._begins_a_table(line, shape, names)), len(lines))
         last = next(self._rows_among(below[below < end][::-1], shape))
+        while self._keeps_gaps and last + 1 < end and lines.text(last + 1) == '""':  # as pandas writes a lone NaN
+            last += 1
 
         span = np.arange(header + 1, last + 1)
         fits = lines.width[span] == shape.width
-        kept = np.where(lines.blank[span], fits, (span >= first) & ~lines.comment[span])
-        for place in np.flatnonzero(kept & ~fits & ~lines.has_number[span]).tolist():
-            kept[place] = not lines.text(span[place]).startswith("#")
+        label_with_a_hash = fits & lines.has_number[span] & (not shape.numeric[0])
+        kept = np.where(lines.blank[span], fits, (span >= first) & (label_with_a_hash | ~lines.comment[span]))
+        for place in np.flatnonzero(kept & ~lines.has_number[span]).tolist():
+            if lines.text(span[place]).startswith("#"):
+                kept[place] = shape.is_row(lines.cells(span[place]))
         return span[kept]
 
     def _rows_among(self, candidates: np.ndarray, shape: _Shape) -> Iterator[int]:
         return (int(line) for line in candidates if shape.is_row(self.lines.cells(line)))
 
-    def _begins_a_table(self, line: int, shape: _Shape) -> bool:
-        """Whether it is the header of other columns, and set off by their number, an empty line or a title.
+    def _begins_a_table(self, line: int, shape: _Shape, header: set[str]) -> bool:
+        """Whether it is the header of another table. Any other line of words among the rows is an error.
 
-        Any other line of words among the rows may be a bad row, and is an error.
+        Another number of columns shows that. Else it must be set off, and be more than a note between like rows.
         """
         lines = self.lines
         if not lines.comment[line] and shape.is_row(lines.cells(line)):
@@ -287,7 +303,23 @@ class _Finder:
         if other.width != shape.width:
             return True
         earlier = self._rows_among(self.content[: np.searchsorted(self.content, line)][::-1], shape)
-        last_row = next(earlier)
-        spacing = last_row - next(earlier, last_row - 1)  # some files have an empty line after every row
-        gap = sum(not shape.is_full(lines.cells(each)) for each in range(last_row + 1, line) if not lines.comment[each])
-        return gap >= min(spacing, 2) and not lines.comment[line]
+        rows = list(itertools.islice(earlier, _SAMPLE))
+        spacing = rows[0] - rows[1] if len(rows) > 1 else 1  # some files have an empty line after every row
+        between = [each for each in range(rows[0] + 1, line) if not lines.comment[each]]
+        gap = [each for each in between if not shape.is_full(lines.cells(each))]
+        if lines.comment[line] or len(gap) < min(spacing, 2):
+            return False
+        has_title = not lines.blank[gap].all()
+        shares_a_name = not header.isdisjoint(map(normal, names))
+        goes_on = other.numeric == shape.numeric and _continues([lines.cells(row) for row in rows], other.sample[0])
+        return has_title or shares_a_name or not goes_on
+
+
+def _continues(rows: list[list[str]], following: list[str]) -> bool:
+    """Whether each number of the following row is near the range of its column."""
+    for column, cell in zip(zip(*rows, strict=False), following, strict=False):
+        with contextlib.suppress(ValueError):
+            value, *above = (float(each.replace(",", ".")) for each in (cell, *filter(is_number, column)))
+            if not 2 * min(above) - max(above) <= value <= 2 * max(above) - min(above):
+                return False
+    return True

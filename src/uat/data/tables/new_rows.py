@@ -14,8 +14,10 @@ from uat.errors import UatError
 from uat.settings import TargetSettings
 
 
-def open_values(path: Path, wanted: Sequence[str], target: TargetSettings, usual: Conventions | None = None) -> Values:
-    values = Values(read_cells(path, wanted, target.sheet), target.decimal, target.missing or (), usual)
+def open_values(
+    path: Path, wanted: Sequence[str], target: TargetSettings, usual: Conventions | None = None, keep_gaps: bool = False
+) -> Values:
+    values = Values(read_cells(path, wanted, target.sheet, keep_gaps), target.decimal, target.missing or (), usual)
     if values.blank_rows.all():
         raise UatError(f"{path} has a header but no rows.")
     if found := values.summary_row():
@@ -52,6 +54,17 @@ def _refuse_other_scale(values: Values, read: Read, had_sign: bool, trained_on: 
         )
 
 
+def _refuse_doubtful_units(values: Values, columns: Sequence[Column], usual: Conventions) -> None:
+    """Passing over a first row such as `ND,ND` would put every prediction beside the wrong row."""
+    numeric = (values.find(column.name) for column in columns if not column.levels)
+    words = {word for name in numeric for word in values.cells.units.get(name, ())}
+    if not words <= set(usual.units) and len(words - {"-"}) < 2:
+        raise UatError(
+            f"{values.cells.path} has {max(words)!r} right below its header, which may be a unit or a missing value. "
+            "Remove that line, or empty its cells to keep it as a row."
+        )
+
+
 def read_like(
     values: Values, columns: Sequence[Column], usual: Conventions, ranges: Mapping[str, Range], check_codes: bool
 ) -> list[Read]:
@@ -77,7 +90,8 @@ def read_inputs(
 
     A row with a missing value is all NaN, and so is a row of empty cells, which keeps its place.
     """
-    values = open_values(path, [column.name for column in columns], options, usual)
+    values = open_values(path, [column.name for column in columns], options, usual, keep_gaps=True)
+    _refuse_doubtful_units(values, columns, usual)
     values.as_text = {values.find(column.name) for column in columns if column.levels}
     reads = read_like(values, columns, usual, ranges or {}, check_codes=options.missing is None)
     x = encode(reads, np.arange(len(values.blank_rows)))

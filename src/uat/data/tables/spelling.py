@@ -16,7 +16,7 @@ ABSENT = ("", "?", "nan", "null", "<na>", "#n/a", "missing")
 NO_NUMBER = (
     *ABSENT,
     *NOT_APPLICABLE,
-    *("none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!"),
+    *("none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"),
     *("inf", "-inf", "+inf", "infinity", "-infinity"),
 )
 """Missing in a column of numbers."""

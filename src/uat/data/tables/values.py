@@ -15,7 +15,10 @@ from uat.data.tables.cells import Cells, normal
 from uat.data.tables.spelling import among, matches
 from uat.errors import UatError, nearest
 
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average", "median", "std", "stdev", "std dev")
+_SUMMARIES = (
+    *("total", "totals", "grand total", "sum", "mean", "average", "median", "std", "stdev", "std dev"),
+    *("min", "minimum", "maximum"),  # Max may be a person
+)
 _SAMPLE = 1000
 _FEW = 8
 """A column with more different numbers than this measures something."""
@@ -116,12 +119,16 @@ class Values:
         for row in np.flatnonzero(~self.blank_rows)[-4:].tolist():
             for name, column in self._text.items():
                 word = column[row].as_py()
-                if normal(word).rstrip(":") in _SUMMARIES and pc.sum(pc.equal(column, word)).as_py() == 1:
+                if (
+                    normal(word.partition("(")[0]).rstrip(":") in _SUMMARIES
+                    and pc.sum(pc.equal(column, word)).as_py() == 1
+                ):
                     return name, row
         return None
 
     def conventions(self) -> Conventions:
-        return Conventions(self.cells.delimiter, self.mark, tuple(sorted(self.percent)))
+        units = {unit for column in self.cells.units.values() for unit in column}
+        return Conventions(self.cells.delimiter, self.mark, tuple(sorted(self.percent)), tuple(sorted(units)))
 
     @functools.cached_property
     def mark(self) -> str | None:
@@ -162,8 +169,9 @@ class Values:
         for row in np.flatnonzero(~missing & ~matches(column, spelling.grammar(mark)))[:1].tolist():
             kind = " with a decimal comma" if mark == "," else ""
             raise UatError(
-                f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number{kind}. Correct it, or empty the "
-                "cell. target.text reads a column as categories, and target.drop leaves one out."
+                f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number{kind}. Correct it or empty the "
+                "cell, or remove the line if it holds units or a note. target.text reads a column as categories, and "
+                "target.drop leaves one out."
             )
         column = pc.if_else(missing, None, spelling.in_plain_digits(column, mark))
         if name not in self.percent or not self._usual.percent_as_fraction:
