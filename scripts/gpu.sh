@@ -5,5 +5,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 python=${PYTHON:-.venv/bin/python}
 "$python" -c 'import sys, torch; print(torch.cuda.get_device_name()) if torch.cuda.is_available() else sys.exit("Torch finds no CUDA GPU.")'
-"$python" -m pytest -q --numprocesses 4 tests/training/test_gpu.py
+"$python" -m pytest -q --numprocesses 4 tests/engines/test_gpu.py
 "$python" scripts/benchmark.py gpu

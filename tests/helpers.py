@@ -10,10 +10,13 @@ import pytest
 import safetensors.numpy
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Dataset, Request, Scaling
+from uat.data.dataset import Dataset, Request
+from uat.data.sample import Sample, Scaling
+from uat.engines.pack import Pack
+from uat.losses import find_loss
 from uat.records.store import WEIGHTS, read_record
 from uat.settings import Settings, TargetSettings, TrainSettings
-from uat.training.pack import Member, Pack
+from uat.trial import Job, Trial
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -61,10 +64,26 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     rng, net = np.random.default_rng(seed), nets[0]
     x, y = spread * rng.standard_normal((rows, net.inputs)), rng.standard_normal((rows, net.outputs))
     none, columns = np.arange(0), net.inputs + net.outputs
-    dataset = Dataset(x, (y > 0).astype(float) if loss == "logistic" else y, np.arange(rows), none, none)
-    scaling = Scaling(np.zeros(columns), np.ones(columns), net.inputs)
+    targets = {"identity": y, "sigmoid": y > 0, "softmax": y == y.max(axis=1, keepdims=True)}[find_loss(loss).link]
+    dataset = Dataset(x, targets.astype(float), np.arange(rows), none, none)
+    sample = Sample(None, dataset, Scaling(np.zeros(columns), np.ones(columns), net.inputs), find_loss(loss))
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
-    return Pack([Member(settings, net, dataset, scaling, np.zeros(net.params)) for net in nets])
+    trials = [Trial("", Job({}), settings, {}, None, net) for net in nets]
+    return Pack(trials, [sample] * len(nets), [net.unpack(np.zeros(net.params)) for net in nets])
+
+
+def torch_loss(name):
+    """Torch's own mean loss. A loss that is new to this table is held to its own definition."""
+    from torch import nn
+
+    known = {
+        "mse": nn.MSELoss(),
+        "l1": nn.L1Loss(),
+        "huber": nn.HuberLoss(),
+        "logistic": nn.BCEWithLogitsLoss(),
+        "cross_entropy": nn.CrossEntropyLoss(),
+    }
+    return known.get(name) or (lambda raw, targets: find_loss(name).terms(raw, targets).mean())
 
 
 def wait_for(condition, seconds=90):

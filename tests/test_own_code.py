@@ -32,6 +32,13 @@ class Branching(nn.Module):
         return z if z.abs().max().item() < 1e9 else 0 * z
 def branching(i, o, w, d):
     return mlp(i, o, w, Branching())
+class Unregistered(nn.Linear):
+    def forward(self, x):
+        return super().forward(torch.cos(x @ self.directions + self.phases[0]))
+def unregistered(i, o, w, d):
+    net = Unregistered(w, o)
+    net.directions, net.phases = torch.randn(i, w), [float(np.random.rand())]
+    return net
 def too_wide(i, o, w, d):
     return mlp(i, o + 1, w)
 def broken(i, o, w, d):
@@ -267,3 +274,14 @@ def test_a_trial_that_raises_fails_alone(tmp_path):
     assert result.returncode == 1 and sorted(table.status) == ["failed", "failed", "ok", "ok"]
     assert 'raise ValueError("seventy rows")' in result.stderr and result.stdout.count("failed: ") == 2
     assert "in late" in Path("out", table.trial[table.status == "failed"].iloc[0], "error.txt").read_text()
+
+
+def test_random_values_that_are_no_parameters_follow_the_seed(run):
+    sweep = f"{SMALL} model=custom model.factory=mine.unregistered model.width=5 train.steps=5 dtype=float64"
+    table = run(f"{sweep} seed=0,1")
+    first, second = (uat.load(folder, trust=True) for folder in table.folder)
+    assert not torch.equal(first.core.directions, second.core.directions) and first.core.phases != second.core.phases
+    data = dataset_of(table.folder[1])
+    errors = second(data.x[data.test]).numpy() - data.y[data.test]
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(table.test_rmse[1])
+    assert run(f"{sweep} seed=1").test_rmse[0] == table.test_rmse[1]

@@ -61,7 +61,7 @@ def test_it_trains_where_the_caller_has_turned_autograd_off(run, mode):
 
 def test_processes_that_write_numbas_cache_at_once_keep_their_entries_apart(tmp_path):
     (tmp_path / "cached.py").write_text(
-        "from uat.training.kernel.compiling import entry\n@entry\ndef function(x):\n    return x\n"
+        "from uat.engines.numba.compiling import entry\n@entry\ndef function(x):\n    return x\n"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
     writers = [subprocess.Popen([sys.executable, "-c", CACHE_WRITER, name], **pipes) for name in "abc"]

@@ -6,17 +6,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.basecontainer import BaseContainer
 
 from uat.config.command import Command
 from uat.config.compose import Composer
+from uat.config.frames import as_table
 from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
 from uat.config.overrides import protect
@@ -24,7 +26,7 @@ from uat.config.studies import take_study
 from uat.errors import UatError
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, rows, write_results
-from uat.sweep.trials import freeze
+from uat.sweep.trials.freeze import freeze
 
 _COMPOSING = threading.RLock()
 
@@ -51,9 +53,10 @@ def _autograd_on() -> contextlib.AbstractContextManager[None]:
     return torch.inference_mode(False) if torch else contextlib.nullcontext()
 
 
-def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
+def run(overrides: Sequence[str], out: str | PathLike[str], data: Any = None) -> pd.DataFrame:
     """Run a trial or a sweep, as `uat train -m` does, into the folder `out`.
 
+    `data` makes the target a DataFrame, whose output column `target.y` names, or a pair `(x, y)` of arrays.
     Returns the rows of `results.csv` for the trials that the overrides describe. Bad input raises `UatError`
     before anything trains. The process is left as it was, so this works inside another Hydra app.
     """
@@ -62,19 +65,25 @@ def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
     if foreign := [text for text in overrides if text.lstrip("+~").startswith(("hydra.", "hydra/"))]:
         raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
     typed = [text for text in overrides if text not in ("-m", "--multirun")]
-    study, size, rest = take_study(typed)
-    command, folder = Command(["uat", "train", "-m", *typed], study, size), Path(out).expanduser()
+    folder = Path(out).expanduser()
+    if data is None:
+        return _run(typed, folder)
+    if others := [text for text in typed if text.startswith(("target=", "target.path=")) and text != "target=table"]:
+        raise UatError(f"`data` is the target, so the overrides cannot have {others[0]}.")
+    with as_table(data, folder) as for_data:
+        return _run([*for_data, *typed], folder)
+
+
+def _run(overrides: list[str], folder: Path) -> pd.DataFrame:
+    study, size, rest = take_study(overrides)
+    command = Command(["uat", "train", "-m", *overrides], study, size)
     with _hydras_resolvers(), plain_errors():
         loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
-
-        def compose(job: list[str]) -> DictConfig:
-            return loader.load_configuration(CONFIG_NAME, job, RunMode.RUN)
-
-        jobs = command.jobs(list(map(protect, rest)), loader)
-        composed = list(map(Composer(loader, compose).job, jobs))
+        composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))
+        jobs = list(map(composer.job, command.jobs(list(map(protect, rest)), loader)))
     with _autograd_on():
-        sweep = freeze(composed)
-        mine = command.run(sweep, folder)
+        sweep = freeze(jobs, folder=folder)
+        done = command.run(sweep, folder)
     if sweep.options.dry_run:
         return pd.DataFrame(columns=list(COLUMNS))
     records = write_results(folder)
@@ -82,5 +91,5 @@ def run(overrides: Sequence[str], out: str | PathLike[str]) -> pd.DataFrame:
         from uat.report.write import write_report
 
         write_report(records, folder, sweep.options.tune, study_in(folder))
-    table = pd.DataFrame([row for row in rows(records) if row["trial"] in mine])
+    table = pd.DataFrame([row for row in rows(records) if row["trial"] in done])
     return table.where(table.notna(), float("nan")).infer_objects()

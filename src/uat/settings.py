@@ -12,13 +12,18 @@ import msgspec
 from msgspec import Meta
 
 from uat.errors import UatError, nearest
+from uat.usercode import is_import_path
 
 MAX_ROWS = 50_000_000
 MAX_PARAMS = 100_000_000
 MAX_DEPTH = 1000
 MAX_DEGREE = 1000
 SIZE_KEYS = ("model.width", "model.params", "model.degree", "model.knots", "model.trees")
-ARGUMENT_KEYS = ("model.activation_args", "model.factory_args")
+ARGUMENT_KEYS = ("model.activation_args", "model.factory_args", "optim.args")
+CODE_KEYS = ("model.factory", "model.activation", "train.loss", "optim.cls", "data.sampling")
+"""The keys that may name code of the user's, which runs wherever the trial is fitted."""
+LOGGING_KEYS = ("train.log_weights", "train.log_fit")
+"""These change no result, and so are no part of a trial's identity."""
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Rows = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
@@ -57,7 +62,7 @@ class DataSettings:
     n_val: Rows = 512
     n_test: Rows = 2048
     noise: NonNegative = 0.0
-    sampling: Literal["uniform", "sobol", "grid"] = "uniform"
+    sampling: str = "uniform"
     seed: Seed | None = None
     log: str | tuple[str, ...] | None = None
     beyond: Annotated[float, Meta(ge=0, le=100)] | None = None
@@ -67,6 +72,11 @@ class DataSettings:
     split: Literal["auto", "random", "group", "ordered"] = "auto"
     group: str | tuple[str, ...] | None = None
 
+    @property
+    def fills_domain(self) -> bool:
+        """Whether a function's points are spread over its domain. Otherwise they follow a distribution of their own."""
+        return self.sampling in ("uniform", "sobol", "grid")
+
 
 @dataclass(frozen=True)
 class ModelSettings:
@@ -74,6 +84,8 @@ class ModelSettings:
     depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
     width: Count | Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MAX_DEPTH)] = 32
     params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
+    aspect: Annotated[float, Meta(gt=0, le=10**6)] | None = None
+    start: str | None = None
     activation: str = "relu"
     init: str = "auto"
     init_gain: Positive | None = None
@@ -106,6 +118,9 @@ class OptimSettings:
     beta1: Fraction = 0.9
     beta2: Fraction = 0.999
     eps: Annotated[float, Meta(ge=1e-30)] = 1e-8
+    cls: str | None = None
+    args: str | None = None
+    """As JSON."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +129,7 @@ class TrainSettings:
     batch_size: Count | None = None
     patience: Count | None = None
     goal: Positive | None = None
-    loss: Literal["mse", "logistic"] = "mse"
+    loss: str = "mse"
     log_every: Count | None = None
     matmul: Literal["tf32", "bfloat16"] | None = None
     log_weights: bool = False
@@ -216,6 +231,25 @@ _read_all = operator.attrgetter(*_SETTING_KEYS)
 def by_key(settings: Settings) -> dict[str, Any]:
     """Every setting, by dotted key."""
     return dict(zip(_SETTING_KEYS, _read_all(settings), strict=True))
+
+
+def is_users_code(value: str) -> bool:
+    """Whether a setting is an import path, other than that of one of torch's optimisers."""
+    return is_import_path(value) and not re.fullmatch(r"torch\.optim\.[A-Z]\w+", value)
+
+
+def code_paths(settings: Mapping[str, Any]) -> list[str]:
+    """The import paths of the user's code among settings by dotted key, apart from a simulator."""
+    return [settings[key] for key in CODE_KEYS if is_users_code(settings.get(key) or "")]
+
+
+def as_configured(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's settings as a configuration holds them: without its hashes, and with dictionaries for arguments."""
+    return {
+        key: msgspec.json.decode(value) if key in ARGUMENT_KEYS else value
+        for key, value in recorded.items()
+        if key in KEY_TYPES
+    }
 
 
 def unknown_key(key: str) -> UatError:

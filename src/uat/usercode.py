@@ -8,7 +8,7 @@ import importlib.util
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,10 @@ _LIBRARIES = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolv
 
 _imported: dict[str, tuple[Path, bytes]] = {}
 """The file and hash of each of the user's modules, as this process last saw it."""
+
+
+def is_import_path(name: str) -> bool:
+    return "." in name or ":" in name
 
 
 def _is_library(path: Path) -> bool:
@@ -149,10 +153,16 @@ def forget(path: str) -> None:
                 sys.modules.pop(name, None)
 
 
-def check_unchanged(path: str, expected: str) -> None:
+def joint_fingerprint(paths: Sequence[str]) -> str:
+    """A hash of the code behind several import paths. For one it is that path's own."""
+    hashes = list(map(fingerprint, paths))
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("".join(hashes).encode()).hexdigest()[:16]
+
+
+def check_unchanged(paths: Sequence[str], expected: str) -> None:
     """Refuse code that was edited after its fingerprint was taken. Nobody edits a notebook's while a cell runs."""
-    if not path.startswith("__main__") and fingerprint(path) != expected:
-        raise UatError(f"{path} was edited after the sweep began. Run the sweep again.")
+    if paths and not any(path.startswith("__main__") for path in paths) and joint_fingerprint(paths) != expected:
+        raise UatError(f"{' or '.join(paths)} was edited after the sweep began. Run the sweep again.")
 
 
 def load(path: str) -> Any:

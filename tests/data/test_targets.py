@@ -3,14 +3,18 @@ import math
 import numpy as np
 import pytest
 import scipy.integrate
+import scipy.stats
 from helpers import choices
 from hypothesis import given
 from hypothesis import strategies as st
 
+import uat
 from uat.data.catalogue import TARGETS, open_target
-from uat.data.dataset import Dataset, Request, Scaling
+from uat.data.dataset import Dataset, Request
 from uat.data.formula import Formula
+from uat.data.sample import Scaling
 from uat.errors import UatError
+from uat.losses import LOSSES
 from uat.settings import DataSettings, TargetSettings
 
 
@@ -63,7 +67,7 @@ def test_every_target_has_a_config_file():
     [
         name
         for name in choices("target")
-        if name not in ("formula", "teacher", "table", "python", "diabetes", "breast_cancer")
+        if name not in ("formula", "teacher", "table", "python", "diabetes", "breast_cancer", "digits")
     ],
 )
 def test_catalogue_values(name):
@@ -135,7 +139,36 @@ def test_bad_formulas_are_refused_with_their_cause(expr, domain, message):
 def test_scaling_standardises_training_rows_at_any_magnitude(rows, unit):
     values = np.random.default_rng(rows).normal(3, 2, (rows + 5, 1))
     x = np.hstack([values * unit, np.full_like(values, 0.1 * unit)])
-    scaling = Scaling.fit(Dataset(x, values, np.arange(rows), np.arange(0), np.arange(rows, rows + 5)), True)
+    scaling = Scaling.fit(Dataset(x, values, np.arange(rows), np.arange(0), np.arange(rows, rows + 5)), LOSSES["mse"])
     assert scaling.shift[0] / unit == pytest.approx(values[:rows].mean())
     assert rows == 1 or scaling.scale[0] / unit == pytest.approx(values[:rows].std())
     assert not scaling.scale_x(x)[:, 1].any()
+
+
+def test_normal_and_sphere_sampling_hold_for_every_split():
+    normal, sphere = (draw("product", sampling=name) for name in ("normal", "sphere"))
+    for rows in (normal.train, normal.val, normal.test):
+        assert scipy.stats.kstest(normal.x[rows].ravel(), "norm").pvalue > 0.01
+    np.testing.assert_allclose(np.linalg.norm(sphere.x, axis=1), 1)
+    assert scipy.stats.kstest(np.arctan2(*sphere.x.T), "uniform", (-np.pi, 2 * np.pi)).pvalue > 0.01
+
+
+def test_the_users_own_sampler(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (path := tmp_path / "points.py").write_text(
+        "def far(rng, rows, inputs):\n    return rng.uniform(5, 6, (rows, inputs))\n"
+    )
+    sweep = "target=parabola data.sampling=points.far model=spline,piecewise_linear"
+    table = run(sweep)
+    assert table.test_rmse.max() < 0.01 and uat.load(table.folder[0])([[5.5]]).item() == pytest.approx(5.5**2, abs=0.01)
+    assert "Pass --trust" in uat.inspect(table.folder[0]).read_text()
+    path.write_text(path.read_text().replace("5, 6", "7, 8"))
+    assert not run(sweep).trial.isin(table.trial).any()
+    path.write_text(path.read_text().replace("rows, inputs))", "inputs, rows))"))
+    with pytest.raises(UatError, match="must return finite points of shape"):
+        run(sweep)
+    with pytest.raises(UatError, match="Did you mean 'normal'"):
+        run("data.sampling=norml")
+    with pytest.raises(UatError, match="not finite"):
+        run("target=formula target.expr=log(x) target.domain=[1,9] data.sampling=normal")

@@ -7,6 +7,7 @@ import pytest
 from helpers import SMALL, command
 
 import uat
+from uat.models.activations import ACTIVATIONS
 
 RUNNER = """
 import runpy, sys
@@ -76,3 +77,15 @@ def test_a_columns_name_stays_a_comment(run, tmp_path):
     assert [line.split()[0] for line in (tmp_path / "out.py").read_text().splitlines()] == ["#", "def", "#", "return"]
     (tmp_path / "sim.py").write_text("mine")
     assert "did not write it" in command("export", folder.parent, "-o", "sim.py", cwd=tmp_path).stderr
+
+
+def test_every_activation_plain_and_gated_as_a_formula(run, tmp_path):
+    names = ",".join(name for name, activation in ACTIVATIONS.items() if activation.python)
+    table = run(f"{SMALL} train.steps=2 model.width=3 model.activation={names} model.gated=false,true dtype=float64")
+    check_exports(tmp_path, table.folder, ["formula"], X)
+
+
+def test_softplus_and_classes_in_onnx(run, tmp_path):
+    classes = "target=formula", "target.expr=(x0>0)+(x1>0)", "train.loss=cross_entropy"
+    table = run(f"{SMALL} train.steps=2 model.width=3 model.activation=softplus dtype=float32,float64", *classes)
+    check_exports(tmp_path, table.folder, ["onnx"], X)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import uat
 from uat.errors import InfeasibleError
-from uat.models.architecture import ACTIVATIONS
+from uat.models.activations import ACTIVATIONS
 from uat.models.families import FAMILIES
 from uat.models.init import SCHEMES
 from uat.settings import ModelSettings

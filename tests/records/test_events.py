@@ -5,8 +5,8 @@ from helpers import SMALL
 from serving import serving
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from uat.fitting.loop import Training
 from uat.records.store import read_record
-from uat.training.loop import Training
 
 
 @pytest.mark.parametrize("fast", ["true", "false"])

@@ -7,10 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command, dataset_of
+from helpers import SMALL, command, dataset_of
 
 import uat
+from uat.models.families import design_of
+from uat.records.store import read_record
 from uat.records.table import write_results
+from uat.settings import as_configured, defaults, flatten, nest
+from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.names import trial_name
+from uat.trial import Job
 
 STORED = Path(__file__).parent / "format_1"
 
@@ -60,3 +66,18 @@ def test_a_strangers_folder_runs_nothing_that_it_names(stored):
         and "--trust" in command("rerun", spline, cwd=stored).stderr
     )
     assert not (stored / "ran.txt").exists()
+
+
+def test_its_trials_keep_their_names(stored):
+    for path in stored.glob("*/record.json"):
+        record = read_record(path.parent)
+        job = Job(nest(flatten(defaults()) | as_configured(record.settings)))
+        assert freeze([job], whole=False, folder=stored).trial_of_job == [record.trial]
+
+
+def test_a_trial_that_was_named_by_its_logging_too_is_still_found(run, tmp_path):
+    sweep = f"{SMALL} train.steps=2 train.log_weights=true"
+    folder = run(sweep, out=tmp_path).folder[0]
+    former = trial_name(read_record(folder).settings | {"train.log_weights": True}, design_of(read_record(folder)))
+    folder.rename(tmp_path / former)
+    assert run(sweep, out=tmp_path).trial.tolist() == [former] and not folder.exists()

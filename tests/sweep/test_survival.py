@@ -15,10 +15,10 @@ import pytest
 from helpers import SMALL, choices, command, wait_for
 
 import uat
+from uat.fitting.loop import Training
 from uat.records.checkpoint import read_checkpoint
 from uat.sweep import memory
-from uat.sweep.networks import NetworkRun
-from uat.training.loop import Training
+from uat.sweep.pack_run import NetworkRun
 
 QUICK = f"{SMALL} train.steps=20"
 TROUBLE = """
@@ -125,7 +125,8 @@ def test_a_disk_that_is_really_full(tmp_path):
     if result.returncode == 77:
         pytest.skip("needs to mount a small file system")
     assert "The disk is full (No space left on device)" in result.stderr and "Traceback" not in result.stderr
-    assert all(uat.load(path.parent) for path in tmp_path.glob("copy/*/record.json"))
+    finished = list(tmp_path.glob("copy/*/record.json"))
+    assert finished and all(uat.load(path.parent) for path in finished)
 
 
 def test_two_processes_on_one_folder_and_two_in_one_second(run, tmp_path):

@@ -2,18 +2,22 @@ import hydra
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import SMALL, choices, dataset_of
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uat
 from uat.models.families import FAMILIES
+from uat.optim.optimizers import OPTIMIZERS
+from uat.records.store import read_record, read_records
 from uat.records.table import COLUMNS
-from uat.training.methods import METHODS
+from uat.report.groups import panels
 
 QUICK = f"{SMALL} train.steps=5"
 
 
 def test_every_model_and_optimiser_has_a_config_file():
-    assert choices("model") == sorted(FAMILIES) and choices("optim") == sorted(METHODS)
+    assert choices("model") == sorted(FAMILIES) and choices("optim") == sorted(OPTIMIZERS)
 
 
 def test_keys_that_do_not_apply_are_blanked_and_equal_trials_merged(run):
@@ -111,3 +115,37 @@ def test_bad_input_is_refused_before_anything_is_written(run, tmp_path, override
     with pytest.raises(uat.UatError, match=message):
         run(overrides, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_aspect_ties_the_width_to_the_depth_and_is_one_series(run, tmp_path):
+    table = run(f"{QUICK} model.aspect=4 model.depth=1,2,3", out=tmp_path)
+    assert table.width.tolist() == [4, 8, 12]
+    budgets = run(f"{QUICK} model.aspect=2.5 model.params=60,400 report=true", out=tmp_path)
+    assert list(zip(budgets.depth, budgets.width, budgets.params, strict=True)) == [(2, 5, 51), (4, 10, 371)]
+    (panel,) = panels(read_records(tmp_path)[0], [])
+    assert {series.name: len(series.points) for series in panel.series} == {"relu, aspect=4": 3, "relu, aspect=2.5": 2}
+    with pytest.raises(uat.UatError, match=r"model.width applies to no trial. model.aspect sets"):
+        run("model.aspect=2 model.width=3")
+
+
+def test_keys_that_change_no_result_make_no_other_trial(run, tmp_path):
+    logged = run(f"{QUICK} train.log_weights=false,true", out=tmp_path)
+    assert logged.trial.tolist() == run(QUICK).trial.tolist()
+    assert EventAccumulator(str(logged.folder[0])).Reload().Tags()["histograms"]
+    lines = run(f"{SMALL} model=linear model.params=2,100,1000")
+    assert sorted(lines.status) == ["ok", "skipped"] and run(f"{SMALL} model=linear").trial[0] in set(lines.trial)
+
+
+def test_a_trial_that_does_not_fit_in_memory_is_skipped_alone(run, monkeypatch):
+    monkeypatch.setattr("uat.sweep.executors.local.usable_memory", lambda: 1.2e9)
+    table = run(f"{SMALL} model=boosted_trees,random_features model.trees=600 model.width=4900").set_index("model")
+    assert table.status.to_dict() == {"boosted_trees": "ok", "random_features": "skipped"}
+    assert "GB of memory" in table.reason["random_features"]
+
+
+def test_bfloat16_is_bfloat16_and_the_process_keeps_its_precision(run):
+    before = torch.backends.mkldnn.matmul.fp32_precision
+    table = run(f"{QUICK} model.activation=tanh backend=torch train.matmul=null,tf32,bfloat16")
+    first_loss = {row["train.matmul"]: read_record(row.folder).curve.train[0] for _, row in table.fillna("").iterrows()}
+    assert 1e-4 < abs(first_loss["bfloat16"] / first_loss[""] - 1) < 0.03
+    assert torch.backends.mkldnn.matmul.fp32_precision == before

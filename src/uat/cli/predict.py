@@ -30,6 +30,24 @@ def _training_ranges(record: Record, inputs: Sequence[Column]) -> dict[str, Rang
     return {column.name: ranges[column.name] for column in inputs if not column.levels}
 
 
+def _as_columns(y: np.ndarray, outputs: Sequence[Column], are_probabilities: bool) -> dict[str, list[Any]]:
+    """A column for each output. Classes get their probabilities first."""
+    columns: dict[str, list[Any]] = {}
+    if outputs[0].one_hot:
+        (output,) = outputs
+        for level, values in zip(output.levels, y.T, strict=True):
+            columns[f"{output.name} (probability of {level})"] = values.tolist()
+        return columns | {output.name: [output.levels[index] for index in y.argmax(axis=1)]}
+    for output, values in zip(outputs, y.T, strict=True):
+        if are_probabilities or output.levels:
+            no, yes = output.levels or ("0", "1")
+            columns[f"{output.name} ({'probability' if are_probabilities else 'score'} of {yes})"] = values.tolist()
+            columns[output.name] = np.where(values > 0.5, yes, no).tolist()
+        else:
+            columns[output.name] = values.tolist()
+    return columns
+
+
 def _outside_note(x: np.ndarray, inputs: Sequence[Column], ranges: dict[str, Range]) -> str:
     beyond = {}
     for name, values in zip(value_names(inputs), x.T, strict=True):
@@ -71,14 +89,7 @@ def main(arguments: list[str]) -> int:
     complete = ~np.isnan(x).any(axis=1)
     logs.to_logs(x[complete], record.inputs)  # refuses what has no logarithm
     y = np.concatenate([model(part).numpy() for part in chunks(np.nan_to_num(x))])
-    columns: dict[str, Any] = {}
-    for output, values in zip(record.outputs, y.T, strict=True):
-        if model.logistic or output.levels:
-            levels = output.levels or ("0", "1")
-            columns[f"{output.name} ({'probability' if model.logistic else 'score'} of {levels[1]})"] = values.tolist()
-            columns[output.name] = np.where(values > 0.5, levels[1], levels[0]).tolist()
-        else:
-            columns[output.name] = values.tolist()
+    columns = _as_columns(y, record.outputs, model.loss.classifies)
     blank = (None,) * len(columns)
     rows = (row if known else blank for row, known in zip(zip(*columns.values(), strict=True), complete, strict=True))
     sys.stdout.buffer.write(to_csv(list(columns), rows))

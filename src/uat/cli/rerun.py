@@ -4,18 +4,16 @@ import itertools
 import tempfile
 from pathlib import Path
 
-import msgspec
-
 from uat.cli.arguments import trial_parser
 from uat.errors import UatError
-from uat.models.architecture import is_import_path
 from uat.records.outputs import OutputFolder
-from uat.records.record import CODE, FINGERPRINT
+from uat.records.record import CODE, FINGERPRINT, START_WEIGHTS
 from uat.records.store import read_record
 from uat.records.table import RESULTS, write_results
-from uat.settings import ARGUMENT_KEYS, defaults, flatten, nest
+from uat.settings import as_configured, code_paths, defaults, flatten, nest
 from uat.sweep.run import run_sweep
-from uat.sweep.trials import Job, freeze
+from uat.sweep.trials.freeze import freeze, none_can_run
+from uat.trial import Job
 
 
 def _folder_without(trial: str, out: Path) -> Path:
@@ -29,14 +27,17 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("-o", "--out", type=Path, metavar="DIR", help="keep the new result here")
     options = parser.parse_args(arguments)
     old = read_record(options.trial)
-    settings = {key: value for key, value in old.settings.items() if key not in (FINGERPRINT, CODE)}
-    named = (settings.get(key, "") for key in ("target.fn", "model.factory", "model.activation"))
-    if (code := next(filter(is_import_path, named), None)) and not options.trust:
-        raise UatError(f"{options.trial} would run the code {code!r}. If you trust it, pass --trust.")
-    settings |= {key: msgspec.json.decode(settings[key]) for key in ARGUMENT_KEYS if key in settings}
-    sweep = freeze([Job(nest(flatten(defaults()) | settings), (), frozenset())])
-    if any(sweep.trials[0].applicable.get(key) != old.settings.get(key) for key in (FINGERPRINT, CODE)):
-        raise UatError("The data or code that the trial names has changed since, so this would be another trial.")
+    settings = as_configured(old.settings)
+    code = [*code_paths(settings), *filter(None, [settings.get("target.fn")])]
+    if code and not options.trust:
+        raise UatError(f"{options.trial} would run the code {code[0]!r}. If you trust it, pass --trust.")
+    config = flatten(defaults()) | settings
+    sweep = freeze([Job(nest(config), typed=frozenset(config))], whole=False)
+    if sweep.skipped:
+        raise none_can_run(sweep.skipped)
+    hashes = FINGERPRINT, CODE, START_WEIGHTS
+    if any(sweep.trials[0].identity.get(key) != old.settings.get(key) for key in hashes):
+        raise UatError("The data, code or weights that the trial names have changed since, so this would be another.")
     with tempfile.TemporaryDirectory() as scratch:
         name = sweep.trials[0].name
         folder = _folder_without(name, options.out) if options.out else Path(scratch)

@@ -29,9 +29,9 @@ from uat.records.table import RESULTS, write_results
 from uat.report.files import check_report_folder
 from uat.report.names import check_names
 from uat.settings import Options
-from uat.sweep.outcomes import Brief
+from uat.sweep.progress import Finished
 from uat.sweep.run import run_sweep
-from uat.sweep.trials import Sweep, freeze
+from uat.sweep.trials.freeze import Sweep, freeze
 
 
 class Command:
@@ -55,7 +55,7 @@ class Command:
         job = make_job(plain(config, resolve=True), list(hydra.overrides.task))
         try:
             with environment_variables({LAUNCH_FOLDER: hydra.runtime.cwd} if hydra.job.chdir else {}):
-                sweep = freeze([job], whole=alone)
+                sweep = freeze([job], alone, folder)
                 _check_chdir(sweep, hydra.job.chdir)
                 done = self.run(sweep, folder, dict(hydra.job.env_set))
         except (UatError, OSError) as error:
@@ -92,7 +92,7 @@ class Command:
         folder = Path(config.hydra.sweep.dir).absolute()
         callbacks = JobCallbacks(context, config, jobs, first, folder)
         with job_surroundings(config):
-            sweep = freeze(composed, whole)
+            sweep = freeze(composed, whole, folder)
             _check_chdir(sweep, config.hydra.job.chdir)
             self.expect(sweep, folder)
             if sweep.options.dry_run:
@@ -111,33 +111,33 @@ class Command:
 
     def check_for_launcher(
         self, jobs: Sequence[Sequence[str]], loader: ConfigLoader, config: DictConfig
-    ) -> list[Sequence[str]]:
+    ) -> list[tuple[str, ...]]:
         """Check jobs that another launcher will run, and return one for each trial."""
         composer = Composer(loader, lambda overrides: loader.load_sweep_config(config, overrides))
         composed = list(map(composer.job, jobs))
         folder = Path(config.hydra.sweep.dir).absolute()
         with job_surroundings(config):
-            sweep = freeze(composed)
+            sweep = freeze(composed, folder=folder)
         self.expect(sweep, folder)
-        return [trial.job.overrides for trial in sweep.trials]
+        return [trial.job.overrides for trial in sweep.trials] + [each.job.overrides for each in sweep.skipped]
 
     def expect(self, sweep: Sweep, folder: Path) -> None:
         """Note a sweep that is about to run, and refuse it if it could not end in its results and its report."""
         if self.study:
-            outputs = {column.name for trial in sweep.trials if trial.source for column in trial.source.outputs}
+            outputs = {column.name for trial in sweep.trials for column in trial.source.outputs}
             check_names(self.study, outputs)
         OutputFolder(folder).check([RESULTS, STUDY] if self.study else [RESULTS])
         if sweep.options.report:
             check_report_folder(folder)
         self.folder, self.options = folder, sweep.options
-        self.trials |= {trial.name for trial in sweep.trials}
+        self.trials |= set(sweep.trial_of_job)
 
-    def run(self, sweep: Sweep, folder: Path, variables: dict[str, str] | None = None) -> dict[str, Brief]:
+    def run(self, sweep: Sweep, folder: Path, variables: dict[str, str] | None = None) -> dict[str, Finished]:
         self.expect(sweep, folder)
         return run_sweep(sweep, folder, self._words, self.study, variables)
 
 
-def _objectives(sweep: Sweep, done: dict[str, Brief]) -> list[float]:
+def _objectives(sweep: Sweep, done: dict[str, Finished]) -> list[float]:
     """A value for each of the jobs that the sweep was frozen from."""
     return [done[name].val_rmse if name in done else math.inf for name in sweep.trial_of_job]
 

@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from uat.config.jobs import as_current
 from uat.config.overrides import is_dictionary, parse_override
 from uat.settings import KEY_TYPES
-from uat.sweep.trials import Job
+from uat.trial import Job
 
 
 def plain(config: DictConfig, resolve: bool) -> dict[str, Any]:

@@ -15,10 +15,10 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Rang
 
 from uat.errors import UatError
 from uat.settings import ARGUMENT_KEYS
-from uat.sweep.trials import MAX_TRIALS
+from uat.sweep.trials.freeze import MAX_TRIALS
 
 _FORMULAS = ("target.expr", "model.weights")
-_PATHS = ("target.path", "target.test_path")
+_PATHS = ("target.path", "target.test_path", "model.start")
 _NAMES = (
     "target.x",
     "target.y",

@@ -130,6 +130,7 @@ TARGETS = {
     "table": Target((*_READING, *_SPLITTING, "data.group", "data.log"), open_table),
     "diabetes": Target(_SPLITTING, open_bundled),
     "breast_cancer": Target(_SPLITTING, open_bundled),
+    "digits": Target(_SPLITTING, open_bundled),
     "line": _fixed("2*x + 1", _CENTRED),
     "hinge": _fixed("relu(x)", _CENTRED),
     "parabola": _fixed("x^2", _CENTRED),

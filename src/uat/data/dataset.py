@@ -8,7 +8,9 @@ from typing import Protocol
 import msgspec
 import numpy as np
 
+from uat.losses import Link, find_loss
 from uat.settings import DataSettings, Settings, TargetSettings, listed
+from uat.usercode import is_import_path
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
@@ -43,14 +45,18 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
     name: str
     levels: tuple[str, ...] = ()
-    """The values of a text column, or the two classes."""
+    """The values of a text column, or the classes."""
     log: bool = False
     """Whether data sets hold its logarithm."""
+    one_hot: bool = False
+    """Whether each level has a number of its own even if there are only two."""
 
     @property
     def value_names(self) -> tuple[str, ...]:
         """A name for each number that a model sees of it."""
-        return tuple(f"{self.name}={level}" for level in self.levels) if len(self.levels) > 2 else (self.name,)
+        if self.one_hot or len(self.levels) > 2:
+            return tuple(f"{self.name}={level}" for level in self.levels)
+        return (self.name,)
 
 
 class Conventions(msgspec.Struct, frozen=True):
@@ -78,16 +84,20 @@ class Request:
 
     target: TargetSettings
     group: str | tuple[str, ...] | None = None
-    classes: bool = False
+    link: Link = "identity"
+    """The loss's, which says whether and how the outputs are classes."""
     log: tuple[str, ...] = ()
+    sampler: str | None = None
+    """The import path of the user's own."""
 
     @classmethod
     def of(cls, settings: Settings) -> "Request":
         return cls(
             settings.target,
             settings.data.group,
-            settings.train.loss == "logistic",
+            find_loss(settings.train.loss).link,
             listed(settings.data.log),
+            settings.data.sampling if is_import_path(settings.data.sampling) else None,
         )
 
 
@@ -128,37 +138,6 @@ class Source(Hashable, Protocol):
     def draw(self, data: DataSettings) -> Dataset: ...
 
 
-@dataclass(frozen=True)
-class Scaling:
-    """Models see `(value - shift) / scale`. The inputs' columns come first, then the outputs'."""
-
-    shift: np.ndarray
-    scale: np.ndarray
-    inputs: int
-
-    @classmethod
-    def fit(cls, dataset: Dataset, scale_outputs: bool) -> "Scaling":
-        """Standardise by the training rows alone."""
-        x_shift, x_scale = _moments(dataset.x, dataset.train)
-        y_shift, y_scale = _moments(dataset.y, dataset.train)
-        if not scale_outputs:
-            y_shift, y_scale = np.zeros_like(y_shift), np.ones_like(y_scale)
-        return cls(np.concatenate([x_shift, y_shift]), np.concatenate([x_scale, y_scale]), len(x_shift))
-
-    def scale_x(self, x: np.ndarray) -> np.ndarray:
-        return (x - self.shift[: self.inputs]) / self.scale[: self.inputs]
-
-    def scale_y(self, y: np.ndarray) -> np.ndarray:
-        return (y - self.shift[self.inputs :]) / self.scale[self.inputs :]
-
-    def unscale_y(self, y: np.ndarray) -> np.ndarray:
-        return y * self.scale[self.inputs :] + self.shift[self.inputs :]
-
-    def outputs(self, raw: np.ndarray, logistic: bool) -> np.ndarray:
-        """A model's raw outputs as values of the data set; under the logistic loss, as probabilities."""
-        return np.exp(-np.logaddexp(0, -raw)) if logistic else self.unscale_y(raw)
-
-
 def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
@@ -166,23 +145,3 @@ def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
 def thinned(rows: np.ndarray, most: int = CHUNK) -> np.ndarray:
     """At most `most` of the rows, evenly spread over them."""
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(np.intp)]
-
-
-def _moments(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and standard deviation, with no overflow and no copy of all the rows.
-
-    A constant column gets its own size as its scale, so that it becomes exactly zero.
-    """
-    first = values[rows[0]]
-    counts, means, spreads = [], [], []
-    for chunk in chunks(rows):
-        offsets = values[chunk] - first
-        unit = np.abs(offsets).max(axis=0)
-        offsets /= np.where(unit > 0, unit, 1.0)
-        counts.append(len(chunk) / len(rows))
-        means.append(offsets.mean(axis=0) * unit)
-        spreads.append(offsets.std(axis=0) * unit)
-    weights = np.array(counts)[:, None]
-    mean = (weights * means).sum(axis=0)
-    deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(spreads, means - mean), axis=0)
-    return first + mean, np.where(deviation > 0, deviation, np.where(first != 0, np.abs(first), 1.0))

@@ -7,16 +7,19 @@ from typing import cast
 
 import numpy as np
 
+from uat import usercode
 from uat.data import logs
+from uat.data.classes import Classes
 from uat.data.dataset import Column, Conventions, Dataset, Request
 from uat.data.formula import constant
 from uat.data.simulator import FIRST_BATCH, Simulator
-from uat.errors import InfeasibleError, UatError
+from uat.errors import InfeasibleError, UatError, choose
 from uat.settings import Bound, DataSettings
 
 MAX_VALUES = 500_000_000
 """Rows times columns of one sample: 4 GB."""
 _WIDE_POINTS = 401
+_SAMPLINGS = ("uniform", "sobol", "grid", "normal", "sphere")
 
 Box = tuple[tuple[float, float], ...]
 Function = Callable[[np.ndarray], np.ndarray]
@@ -71,20 +74,26 @@ class FunctionTarget:
         probe = self._raw(points)
         self.inputs, self.outputs = logs.marked(names, _numbered("y", probe.shape[1]), request.log)
         self.binary = bool(np.isin(logs.to_logs(probe, self.outputs), (0, 1)).all())
+        self._classes = Classes.find(self.outputs, probe) if request.link == "softmax" else None
+        if self._classes:
+            self.outputs = (self._classes.column,)
+        if request.sampler:
+            self.fingerprint += usercode.fingerprint(request.sampler)
 
     def notes(self, data: DataSettings) -> tuple[str, ...]:
         return ()
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """From inputs to outputs, both as a data set holds them."""
-        return logs.to_logs(self._raw(x), self.outputs)
+        return self._classes.encode(self._raw(x)) if self._classes else logs.to_logs(self._raw(x), self.outputs)
 
     def _landmarks(self) -> np.ndarray:
         """Random points, and the ends, centres and zeros of the axes, where poles tend to be."""
         inputs, rng = len(self.box), np.random.default_rng(0)
         marks = np.array([(low, (low + high) / 2, high, min(max(0.0, low), high)) for low, high in self.box])
         if inputs <= 5:
-            side = _side(4097, inputs) - 1 | 1
+            side = _side(4097, inputs)
+            side -= 1 - side % 2  # odd, so that the grid has the centre
             special = [np.array(list(itertools.product(*marks))), self.place(_unit_grid(side, inputs))]
         else:
             special = [marks.T, marks[np.arange(inputs), rng.integers(4, size=(256, inputs))]]
@@ -103,6 +112,10 @@ class FunctionTarget:
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
         inputs, train = len(self.box), data.n_train
+        if not usercode.is_import_path(data.sampling):
+            choose("data.sampling", data.sampling, dict.fromkeys(_SAMPLINGS))
+        if data.sampling == "sphere" and inputs == 1:
+            raise InfeasibleError("data.sampling=sphere needs two or more inputs: in one it is two points.")
         if data.sampling == "grid":
             if (side := _side(train, inputs)) < 2:
                 raise InfeasibleError(f"A grid in {inputs} inputs needs data.n_train of at least 2^{inputs}.")
@@ -137,13 +150,34 @@ class FunctionTarget:
         """Like `evaluate`, but for any points: NaN where the function is not finite."""
         with np.errstate(all="ignore"):
             y = self.function(logs.from_logs(x, self.inputs))
+            if self._classes and self._classes.labels is not None:
+                y = (y == self._classes.labels).astype(np.float64)
             y = np.where(logs.mask(self.outputs), np.log(y), y)
         return np.where(np.isfinite(y), y, np.nan)
 
     def _points(self, data: DataSettings) -> tuple[np.ndarray, list[np.random.Generator]]:
         streams = [np.random.default_rng([data.seed or 0, 0, split]) for split in range(3)]
+        if not data.fills_domain:
+            sizes = zip(streams, self.sizes(data), strict=True)
+            return np.concatenate([self._distributed(data.sampling, *split) for split in sizes if split[1]]), streams
         splits = zip((data.sampling, "uniform", "uniform"), streams, self.sizes(data), strict=True)
         return self.place(np.concatenate([_unit_points(*split, len(self.box)) for split in splits])), streams
+
+    def _distributed(self, sampling: str, rng: np.random.Generator, count: int) -> np.ndarray:
+        """About the domain's centre, with half its width as the standard deviation or the radius; or the user's own."""
+        shape = count, len(self.box)
+        if usercode.is_import_path(sampling):
+            sampler = usercode.load(sampling)
+            with usercode.blamed_on_user(f"{sampling}(rng, rows, inputs)"):
+                points = np.asarray(sampler(rng, *shape), np.float64)
+            if points.shape != shape or not np.isfinite(points).all():
+                raise UatError(f"{sampling} must return finite points of shape {shape}; it gave shape {points.shape}.")
+            return logs.to_logs(points, self.inputs)
+        offsets = rng.standard_normal(shape)
+        if sampling == "sphere":
+            offsets /= np.linalg.norm(offsets, axis=1, keepdims=True)
+        low, high = np.array(self.box).T
+        return (low + high) / 2 + offsets * (high - low) / 2
 
     def place(self, unit: np.ndarray) -> np.ndarray:
         """Points of the unit cube as points of the domain."""

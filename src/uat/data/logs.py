@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from uat.data.dataset import Column
@@ -15,7 +16,7 @@ def marked(inputs: Sequence[Column], outputs: Sequence[Column], names: Sequence[
         if name not in numeric:
             raise UatError(f"data.log names {name!r}, which is no numeric input or output. {nearest(name, numeric)}")
     return tuple(
-        tuple(Column(each.name, each.levels, each.name in names) for each in side) for side in (inputs, outputs)
+        tuple(msgspec.structs.replace(each, log=each.name in names) for each in side) for side in (inputs, outputs)
     )
 
 

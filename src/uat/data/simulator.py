@@ -119,7 +119,7 @@ class Simulator:
 
     def _compute(self, todo: list[bytes], known: dict[bytes, bytes]) -> None:
         if todo:
-            usercode.check_unchanged(self.path, self._code_hash)
+            usercode.check_unchanged([self.path], self._code_hash)
         done, size = 0, FIRST_BATCH
         while some := todo[done : done + size]:
             x, started = as_rows(some), time.monotonic()

@@ -15,11 +15,14 @@ from uat.models.layers import Layers, in_data_units, paired
 MAX_PARAMS = 200_000
 _PLAIN_DEGREE = 4
 _TERMS_A_LINE = 200  # Python's compiler recurses along a sum
-_DEFINITIONS = {
-    "relu": "max(z, 0.0)",
-    "gelu": "z * (1 + erf(z / sqrt(2))) / 2",
-    "sigmoid": "(1 + tanh(z / 2)) / 2",
-    "silu": "z * (1 + tanh(z / 2)) / 2",
+_MATH = ("erf", "exp", "log", "log1p", "sqrt", "tanh")
+_LINKS = {
+    "sigmoid": "def sigmoid(z):\n    return (1 + tanh(z / 2)) / 2",
+    "softmax": (
+        "def softmax(*logits):\n"
+        "    shares = [exp(logit - max(logits)) for logit in logits]\n"
+        "    return tuple(share / sum(shares) for share in shares)"
+    ),
 }
 
 
@@ -85,26 +88,35 @@ def formula(model: FittedModel, digits: int = 17) -> str:
     """The source of `predict(x0, x1, ...)`. Columns' names appear only in comments, quoted."""
     design, columns, out = design_of(model.record), value_names(model.record.inputs), _Lines(digits)
     names = ["x"] if len(columns) == 1 else [f"x{index}" for index in range(len(columns))]
+    is_network = isinstance(design, Architecture) and design.plain and design.unit.python
+    if not (is_network or isinstance(design, Polynomial)):
+        raise UatError(f"{design.label} has no short formula. Export it with --format torch or onnx.")
     if design.params > MAX_PARAMS:
         raise UatError(f"A formula has at most {MAX_PARAMS:,} parameters; this model has {design.params:,}.")
-    out.lines += [
-        f"{name} = log({name})" for name, log in zip(names, logs.mask(model.record.inputs), strict=True) if log
-    ]
-    functions: set[str]
-    if isinstance(design, Architecture) and design.plain:
-        results, functions = list(_network(model, design, names, out)), {design.unit.function}
-    elif isinstance(design, Polynomial):
-        results, functions = list(_polynomial(model, design, names, out)), set()
+    for name, is_log in zip(names, logs.mask(model.record.inputs), strict=True):
+        if is_log:
+            out.lines.append(f"{name} = log({name})")
+    helpers = {}
+    if isinstance(design, Polynomial):
+        results = list(_polynomial(model, design, names, out))
     else:
-        raise UatError(f"{design.label} has no short formula. Export it with --format torch or onnx.")
-    results = [
-        f"exp({result})" if column.log else result for result, column in zip(results, model.record.outputs, strict=True)
-    ]
-    functions |= {"log" for column in (*model.record.inputs, *model.record.outputs) if column.log}
-    if model.logistic:
-        results, functions = [f"sigmoid({result})" for result in results], functions | {"sigmoid"}
-    helpers = [f"def {name}(z):\n    return {body}" for name, body in _DEFINITIONS.items() if name in functions]
+        assert isinstance(design, Architecture)
+        results = list(_network(model, design, names, out))
+        function = design.unit.function
+        if design.name != "identity" and function not in _MATH:
+            helpers[function] = f"def {function}(z):\n    return {design.unit.python}"
+    on_log_scale = zip(results, logs.mask(model.record.outputs), strict=True)
+    results = [f"exp({result})" if is_log else result for result, is_log in on_log_scale]
+    link = model.loss.link
+    if link == "sigmoid":
+        results = [f"sigmoid({result})" for result in results]
+    elif link == "softmax":
+        out.lines.append(f"# The probabilities of {model.record.outputs[0].levels!a}")
+        results = [f"softmax({', '.join(results)})"]
+    if link in _LINKS:
+        helpers[link] = _LINKS[link]
     legend = [f"# {name} is {column!a}" for name, column in zip(names, columns, strict=True) if name != column]
     body = "".join(f"    {line}\n" for line in [*legend, *out.lines, f"return {', '.join(results)}"])
-    imports = ["from math import erf, exp, log, sqrt, tanh"] * bool(functions - {"relu", "identity"})
-    return "\n\n".join([*imports, *helpers, f"def predict({', '.join(names)}):\n{body}"])
+    source = "\n\n".join([*helpers.values(), f"def predict({', '.join(names)}):\n{body}"])
+    needed = [name for name in _MATH if f"{name}(" in source]
+    return f"from math import {', '.join(needed)}\n\n{source}" if needed else source

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from uat.engines.numba.ops import TAIL_SCALE, tail_coefficients
 from uat.errors import UatError
 from uat.models.fitted import FittedModel
-from uat.training.kernel.functions import TAIL_SCALE, tail_coefficients
 
 
 class _Whole(nn.Module):

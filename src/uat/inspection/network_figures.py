@@ -35,7 +35,7 @@ def contributions(subject: Subject, first_kinks: np.ndarray) -> Figure:
         place: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "label": "first-layer kinks, at -b/w"}
         axes.plot(first_kinks, np.full(len(first_kinks), 0.02), "^", color=COLOURS[3], markersize=5, **place)
     shade_beyond(axes, subject, 0)
-    axes.set_ylabel("log-odds" if subject.model.logistic else literal(subject.outputs[0]))
+    axes.set_ylabel("logit" if subject.model.loss.classifies else literal(subject.outputs[0]))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
@@ -77,7 +77,7 @@ def region_map(subject: Subject, regions: Partition) -> Figure:
     )
     figure.colorbar(
         patches,
-        label=f"{'log-odds' if subject.model.logistic else literal(subject.outputs[0])} at each region's centre",
+        label=f"{'logit' if subject.model.loss.classifies else literal(subject.outputs[0])} at each region's centre",
     )
     return figure
 

@@ -9,11 +9,14 @@ import numpy as np
 from uat.data.catalogue import open_target
 from uat.data.dataset import Dataset, Request, Source, chunks, value_names
 from uat.data.functions import FunctionTarget
+from uat.data.simulator import Simulator
 from uat.errors import UatError
 from uat.models.architecture import Architecture
-from uat.models.families import Design, design_of
+from uat.models.design import Design
+from uat.models.families import design_of
 from uat.models.fitted import FittedModel, load
 from uat.records.record import FINGERPRINT, Record
+from uat.usercode import is_import_path
 
 BEYOND = 0.3
 """Figures reach past the training range by this share of it."""
@@ -31,7 +34,7 @@ class Subject:
     def open(cls, folder: Path, trust: bool) -> "Subject":
         model = load(folder, trust)
         settings = model.record.frozen_settings()
-        if settings.target.name == "python" and not trust:
+        if (settings.target.name == "python" or is_import_path(settings.data.sampling)) and not trust:
             return cls(model, None, None, "The data come from the code that the trial names. Pass --trust to see them.")
         try:
             source = open_target(Request.of(settings))
@@ -76,7 +79,7 @@ class Subject:
 
     @property
     def outputs(self) -> list[str]:
-        return [column.name for column in self.record.outputs]
+        return value_names(self.record.outputs)
 
     @cached_property
     def extent(self) -> np.ndarray:
@@ -96,6 +99,6 @@ class Subject:
 
     def truth(self, x: np.ndarray) -> np.ndarray | None:
         """The target without noise, NaN where it is not finite. None for a table or a simulator."""
-        if not isinstance(self.source, FunctionTarget) or self.source.fingerprint:
+        if not isinstance(self.source, FunctionTarget) or isinstance(self.source.function, Simulator):
             return None
         return self.source.truth(x)

@@ -13,14 +13,15 @@ from uat.analysis.networks import relu_layers
 from uat.data.dataset import thinned
 from uat.errors import UatError
 from uat.exporting.formula import formula, network_layers
+from uat.fitting.results import DEAD_RANGE
 from uat.inspection import fit_figures, network_figures
 from uat.inspection.subject import Subject
 from uat.records.outputs import OutputFolder
 from uat.records.store import trial_folder
 from uat.records.table import cell
+from uat.report.groups import value
 from uat.report.page import Page, number
 from uat.report.style import render
-from uat.training.loop import DEAD_RANGE
 
 _HEADLINE = ("params", "train_rmse", "val_rmse", "test_rmse", "test_max_error", "test_accuracy", "limit_rmse", "ended")
 _MOST_OUTPUTS = 4
@@ -117,7 +118,7 @@ class _Writer:
     def as_formula(self) -> None:
         subject = self.subject
         collapses = subject.net and subject.net.plain and subject.net.name == "identity"
-        if subject.design.params <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
+        if value(subject.record, "params") <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
             text = formula(subject.whole, digits=5)
             self.page.heading("The formula")
             self.page.text(

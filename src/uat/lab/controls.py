@@ -18,7 +18,7 @@ from bokeh.models import (
 )
 
 from uat.lab.setup import FUNCTIONS, HAND_UNITS, METHODS, NO_DECAY, PRESETS, RIVALS, STRIDES, Setup
-from uat.models.architecture import ACTIVATIONS
+from uat.models.activations import ACTIVATIONS
 
 _WIDE: dict[str, Any] = {"sizing_mode": "stretch_width"}
 

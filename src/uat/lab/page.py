@@ -116,7 +116,7 @@ class LabPage:
     def _edit(self, points: list[tuple[float, float]]) -> None:
         if self._busy:
             return
-        data = self._experiment.main.task.dataset
+        data = self._experiment.main.sample.dataset
         test = self._experiment.setup.edited_test or tuple(map(tuple, np.hstack([data.x, data.y])[data.test].tolist()))
         self._change(keep_view=True, edited=tuple(points), edited_test=test)
 

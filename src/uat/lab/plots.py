@@ -19,7 +19,7 @@ from bokeh.plotting import figure
 from uat import analysis
 from uat.data.dataset import thinned, value_names
 from uat.errors import UatError
-from uat.lab.experiment import Experiment, Fit
+from uat.lab.experiment import Experiment, LiveFit
 from uat.models.architecture import Architecture
 from uat.report.style import COLOURS
 
@@ -42,7 +42,7 @@ def _apart(lines: Any) -> np.ndarray:
     return np.concatenate([np.append(line, np.nan) for line in lines] or [np.empty(0)]).astype(np.float32)
 
 
-def _net(fit: Fit) -> Architecture | None:
+def _net(fit: LiveFit) -> Architecture | None:
     return fit.trial.design if isinstance(fit.trial.design, Architecture) else None
 
 
@@ -109,12 +109,12 @@ class Plots:
 
     def frame(self, experiment: Experiment, beyond: bool, keep_view: bool) -> None:
         """What stays the same while a network trains."""
-        task, (low, high) = experiment.main.task, experiment.extent
-        data, margin = task.dataset, (0.6 if beyond else 0.04) * np.where(high > low, high - low, 1.0)
-        self._ends, inputs = np.array([low - margin, high + margin]), value_names(task.source.inputs)
+        sample, (low, high) = experiment.main.sample, experiment.extent
+        data, margin = sample.dataset, (0.6 if beyond else 0.04) * np.where(high > low, high - low, 1.0)
+        self._ends, inputs = np.array([low - margin, high + margin]), value_names(sample.source.inputs)
         self.line.visible, self.surface.visible, self._drawing = len(inputs) == 1, len(inputs) == 2, True
         plot, names = (
-            (self.line, [*inputs, task.source.outputs[0].name]) if len(inputs) == 1 else (self.surface, inputs)
+            (self.line, [*inputs, sample.source.outputs[0].name]) if len(inputs) == 1 else (self.surface, inputs)
         )
         for axis, name in zip((plot.xaxis, plot.yaxis), names, strict=True):
             if getattr(axis.axis_label, "text", None) != name:
@@ -161,7 +161,7 @@ class Plots:
         self._set("hinges", x=_apart([coarse[:, 0]] * len(parts)), y=_apart(parts))
         return words
 
-    def _draw_surface(self, main: Fit) -> str:
+    def _draw_surface(self, main: LiveFit) -> str:
         (low, high), net = self._ends, _net(main)
         centres = low + (np.arange(_SIDE)[:, None] + 0.5) / _SIDE * (high - low)
         values = main.model(np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)).numpy().reshape(_SIDE, _SIDE)

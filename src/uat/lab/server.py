@@ -14,10 +14,10 @@ from bokeh.server.util import bind_sockets
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
 
+from uat.engines.numba.notice import announcing_compilation
 from uat.lab.experiment import Experiment
 from uat.lab.page import LabPage
 from uat.lab.setup import Setup
-from uat.training.kernel.notice import announcing_compilation
 
 
 def _warm_up() -> None:

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from uat.data.catalogue import TARGETS
 from uat.errors import UatError, choose
-from uat.models.architecture import ACTIVATIONS
+from uat.models.activations import ACTIVATIONS
 from uat.records.table import to_csv
 
 FUNCTIONS = (

@@ -1,68 +1,83 @@
-"""Activations as torch modules: the built-in ones, and those that an import path names."""
+"""Every built-in choice of `model.activation`. To add one, give it a row in `ACTIVATIONS`.
 
-import inspect
-from collections.abc import Callable
+Its torch module and its gain are all that it needs. With a formula it runs on the kernels too.
+"""
 
-import msgspec
-import torch
-from torch import Tensor, nn
+import math
+from dataclasses import dataclass, replace
 
-from uat import usercode
-from uat.errors import UatError
-from uat.models.architecture import Architecture
+from uat import ops
+from uat.formulas import Formula, log_add_exp, sigmoid
+from uat.ops import Array
 
-_BUILT_IN: dict[str, type[nn.Module]] = {
-    "identity": nn.Identity,
-    "relu": nn.ReLU,
-    "gelu": nn.GELU,
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "silu": nn.SiLU,
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+_SOFTPLUS_THRESHOLD = 20.0
+"""Above this, torch's softplus is the identity."""
+
+
+@dataclass(frozen=True)
+class Activation:
+    module: str
+    """The definition: the name of a class in `torch.nn`, or the import path of the user's own."""
+    gain: float | None
+    """Weights of standard deviation gain / sqrt(fan-in) keep a signal's size from layer to layer."""
+    formula: Formula | None = None
+    """z -> (value, slope), elementwise."""
+    python: str | None = None
+    """Its value at `z` with the functions of `math`, for `uat export`."""
+    gated: bool = False
+    """A gated unit is function(gate) * partner, and has weights for both."""
+
+    @property
+    def function(self) -> str:
+        """The name of the elementwise function, whether or not it is gated."""
+        return self.module.lower()
+
+
+def _identity(z: Array) -> tuple[Array, Array]:
+    return z, ops.ones_like(z)
+
+
+def _relu(z: Array) -> tuple[Array, Array]:
+    return ops.where_less(z, 0.0, 0.0, z), ops.where_less(0.0, z, 1.0, 0.0)
+
+
+def _gelu(z: Array) -> tuple[Array, Array]:
+    cdf = ops.normal_cdf(z)
+    bell = ops.exp(z * z * -0.5)
+    return z * cdf, z * bell * _NORMAL_PEAK + cdf
+
+
+def _tanh(z: Array) -> tuple[Array, Array]:
+    value = ops.tanh(z)
+    return value, 1.0 - value * value
+
+
+def _silu(z: Array) -> tuple[Array, Array]:
+    gate, gate_slope = sigmoid(z)
+    return z * gate, z * gate_slope + gate
+
+
+def _softplus(z: Array) -> tuple[Array, Array]:
+    slope, _ = sigmoid(z)
+    value = ops.where_less(_SOFTPLUS_THRESHOLD, z, z, log_add_exp(z, 0.0))
+    return value, ops.where_less(_SOFTPLUS_THRESHOLD, z, 1.0, slope)
+
+
+_RELU = Activation("ReLU", math.sqrt(2), _relu, "max(z, 0.0)")
+_SILU = Activation("SiLU", 1.68, _silu, "z * (1 + tanh(z / 2)) / 2")
+
+ACTIVATIONS = {
+    "relu": _RELU,
+    "gelu": Activation("GELU", 1.53, _gelu, "z * (1 + erf(z / sqrt(2))) / 2"),
+    "sigmoid": Activation("Sigmoid", 4.0, sigmoid, "(1 + tanh(z / 2)) / 2"),
+    "tanh": Activation("Tanh", 1.0, _tanh, "tanh(z)"),
+    "swiglu": replace(_SILU, gated=True),
+    "reglu": replace(_RELU, gated=True),
+    "silu": _SILU,
+    "softplus": Activation("Softplus", 1.4, _softplus, "z if z > 20 else log1p(exp(z))"),
+    "identity": Activation("Identity", 1.0, _identity, "z"),
 }
 
-
-class _Function(nn.Module):
-    def __init__(self, function: Callable[..., Tensor], arguments: dict[str, object]) -> None:
-        super().__init__()
-        self.function, self.arguments = function, arguments
-
-    def forward(self, z: Tensor) -> Tensor:
-        return self.function(z, **self.arguments)
-
-
-def make_activation(net: Architecture, width: int) -> nn.Module:
-    """A class is told the layer's width through an argument named `width`, or else its one required argument."""
-    if not net.code:
-        return _BUILT_IN[net.unit.function]()
-    kind, arguments = usercode.load(net.code), msgspec.json.decode(net.activation_args)
-    with usercode.blamed_on_user(net.code):
-        if isinstance(kind, type):
-            named = [
-                each for each in inspect.signature(kind).parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD
-            ]
-            sizes = [
-                each.name
-                for each in named
-                if each.name not in arguments and (each.name == "width" or each.default is each.empty)
-            ]
-            module = kind(**arguments, **dict.fromkeys(["width"] if "width" in sizes else sizes[:1], width))
-        else:
-            module = _Function(kind, arguments)
-        if not isinstance(module, nn.Module):
-            raise UatError(f"{net.code} must be a torch.nn.Module class or a function of a tensor.")
-        with torch.no_grad():
-            result = module.eval()(torch.zeros(3, width))
-    if (received := tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__) != (3, width):
-        raise UatError(
-            f"{net.code} was given shape {(3, width)}. Expected shape {(3, width)} back, received {received}."
-        )
-    return module.train()
-
-
-def measured_gain(module: nn.Module, width: int) -> float:
-    """The gain that keeps the mean square of a standard normal signal."""
-    z = torch.special.ndtri((torch.arange(1024) + 0.5) / 1024)[:, None].repeat(1, width)
-    with torch.no_grad():
-        size = module.eval()(z).square().mean().sqrt()
-    module.train()
-    return float((1 / size).nan_to_num(1.0).clamp(0.25, 4))
+FORMULAS = list(dict.fromkeys(each.formula for each in ACTIVATIONS.values() if each.formula))
+"""A kernel knows an activation by its place in this list."""

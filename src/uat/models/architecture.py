@@ -1,42 +1,14 @@
 """The shape of a multilayer perceptron."""
 
 import itertools
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from uat.errors import choose
+from uat.models.activations import ACTIVATIONS, Activation
 from uat.models.network import Network, Shapes
-
-if TYPE_CHECKING:
-    from uat.models.mlp import MLP
-
-
-@dataclass(frozen=True)
-class Activation:
-    function: str
-    """A built-in name, or an import path."""
-    gain: float | None
-    """Weights of standard deviation gain / sqrt(fan-in) keep a signal's size from layer to layer."""
-    gated: bool = False
-    """A gated unit is function(gate) * partner, and has weights for both."""
-
-
-ACTIVATIONS = {
-    "relu": Activation("relu", math.sqrt(2)),
-    "gelu": Activation("gelu", 1.53),
-    "sigmoid": Activation("sigmoid", 4.0),
-    "tanh": Activation("tanh", 1.0),
-    "swiglu": Activation("silu", 1.68, gated=True),
-    "reglu": Activation("relu", math.sqrt(2), gated=True),
-    "silu": Activation("silu", 1.68),
-    "identity": Activation("identity", 1.0),
-}
-
-
-def is_import_path(activation: str) -> bool:
-    return "." in activation or ":" in activation
+from uat.usercode import is_import_path
 
 
 @dataclass(frozen=True)
@@ -73,7 +45,8 @@ class Architecture(Network):
 
     @property
     def name(self) -> str:
-        return "gated_" * self.gated + self.activation.rpartition(".")[2]
+        name = self.activation.rpartition(".")[2]
+        return f"gated_{name}" if self.gated else name
 
     @property
     def columns(self) -> dict[str, int | str]:
@@ -82,7 +55,7 @@ class Architecture(Network):
     @cached_property
     def layers(self) -> list[tuple[int, int]]:
         """The shape (rows, fan-in) of each weight matrix."""
-        sizes, fold = (self.inputs, *self.widths), 1 + self.unit.gated
+        sizes, fold = (self.inputs, *self.widths), 2 if self.unit.gated else 1
         return [(fold * units, fan_in) for fan_in, units in itertools.pairwise(sizes)] + [(self.outputs, sizes[-1])]
 
     @cached_property
@@ -96,12 +69,12 @@ class Architecture(Network):
 
     @cached_property
     def shapes(self) -> Shapes:
-        return self.linear_shapes if self.plain else self._survey[0]
+        return self.survey.shapes if self.survey else self.linear_shapes
 
     def _layer_of(self, parameter: str) -> str:
         return parameter.split(".")[1] if parameter.startswith("hidden.") else "output"
 
-    def build(self, init: str = "auto", seed: int = 0) -> "MLP":
-        from uat.models.mlp import MLP
 
-        return MLP.of(self, init, seed)
+def has_formulas(net: Network) -> bool:
+    """Whether a kernel can run it: linear layers, and an activation that is written out."""
+    return isinstance(net, Architecture) and net.plain and net.unit.formula is not None

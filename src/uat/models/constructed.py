@@ -9,12 +9,13 @@ import numpy as np
 import yaml
 
 from uat.data.dataset import Source
+from uat.data.sample import Sample
 from uat.data.text import read_text
 from uat.errors import InfeasibleError, UatError, choose
 from uat.models import constructions
 from uat.models.architecture import Architecture
-from uat.models.classical.base import Fit, Task
 from uat.models.classical.grids import PiecewiseLinear, fit_grid
+from uat.models.design import Solution
 from uat.models.init import initial_weights
 from uat.models.layers import Layers, architecture_of, as_layers, flat, in_data_units, paired, standardised
 from uat.models.network import Network
@@ -27,25 +28,25 @@ class Recipe:
     inputs: int
     width: int | None
     """Units a layer, where the depth sets the size. None: one layer, whose width sets it."""
-    build: Callable[[Architecture, Task], Layers]
+    build: Callable[[Architecture, Sample, Settings], Layers]
     """In the data's own units, with the depth of the architecture."""
 
 
-def _interpolant(net: Architecture, task: Task) -> Layers:
-    grid = fit_grid(PiecewiseLinear(1, net.outputs, net.widths[0] + 1), task).arrays
+def _interpolant(net: Architecture, sample: Sample, settings: Settings) -> Layers:
+    grid = fit_grid(PiecewiseLinear(1, net.outputs, net.widths[0] + 1), sample, settings).arrays
     return in_data_units(
         constructions.interpolant(
             np.linspace(grid["box"][0, 0], grid["box"][1, 0], num=net.widths[0] + 1), grid["weights"]
         ),
-        task.scaling,
+        sample.scaling,
     )
 
 
 RECIPES = {
     "interpolant": Recipe(1, None, _interpolant),
-    "sawtooth": Recipe(1, 2, lambda net, _: constructions.sawtooth(len(net.widths))),
-    "square": Recipe(1, 3, lambda net, task: constructions.square(len(net.widths), *task.extent[:, 0])),
-    "product": Recipe(2, 6, lambda net, task: constructions.product(len(net.widths), task.extent.T)),
+    "sawtooth": Recipe(1, 2, lambda net, *_: constructions.sawtooth(len(net.widths))),
+    "square": Recipe(1, 3, lambda net, sample, _: constructions.square(len(net.widths), *sample.extent[:, 0])),
+    "product": Recipe(2, 6, lambda net, sample, _: constructions.product(len(net.widths), sample.extent.T)),
 }
 _FOR_TARGET = {"sawtooth": "sawtooth", "square": "square", "parabola": "square", "product": "product"}
 
@@ -111,32 +112,34 @@ def check_start(net: Architecture, settings: Settings, source: Source) -> None:
         raise InfeasibleError(f"{net.label} cannot start from the construction, which is {small.label}.")
 
 
-def start_state(net: Network, task: Task) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """A network's flat initial weights, and its buffers and frozen parameters."""
+def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str, np.ndarray]:
+    """A network's parameters and buffers before training, by name."""
     if isinstance(net, Architecture) and net.plain:
-        return start_weights(net, task), {}
+        return net.unpack(_initial_weights(net, sample, settings))
     from uat.models.survey import initial_state
 
-    return initial_state(net, task.settings.model.init, task.settings.seed)
+    return initial_state(net, settings.model.init, settings.seed)
 
 
-def start_weights(net: Architecture, task: Task) -> np.ndarray:
+def _initial_weights(net: Architecture, sample: Sample, settings: Settings) -> np.ndarray:
     """A network's flat initial weights. Units beyond a construction's own are random, and feed nothing of it."""
-    model = task.settings.model
+    model = settings.model
     if "construction" not in (model.init, model.name):
-        return initial_weights(net, model.init, task.settings.seed)
-    built = _typed(model.weights) if model.weights else RECIPES[model.construction].build(net, task)
-    layers = paired(list(net.unpack(initial_weights(net, "auto", task.settings.seed)).values()))
-    for (weight, bias), (own_weight, own_bias) in zip(layers, standardised(built, task.scaling), strict=True):
+        return initial_weights(net, model.init, settings.seed)
+    built = _typed(model.weights) if model.weights else RECIPES[model.construction].build(net, sample, settings)
+    layers = paired(list(net.unpack(initial_weights(net, "auto", settings.seed)).values()))
+    for (weight, bias), (own_weight, own_bias) in zip(layers, standardised(built, sample.scaling), strict=True):
         rows, columns = own_weight.shape
         weight[:rows] = 0.0
         weight[:rows, :columns], bias[:rows] = own_weight, own_bias
     return flat(layers)
 
 
-def fit_construction(net: Architecture, task: Task) -> Fit:
+def fit_construction(net: Architecture, sample: Sample, settings: Settings) -> Solution:
     import torch
 
-    arrays = net.unpack(start_weights(net, task))
-    module = net.load({name: torch.tensor(array) for name, array in arrays.items()}).requires_grad_(False)
-    return Fit(net, arrays, lambda x: module(torch.from_numpy(x)).numpy())
+    from uat.models.modules import load_module
+
+    arrays = net.unpack(_initial_weights(net, sample, settings))
+    module = load_module(net, arrays).requires_grad_(False)
+    return Solution(net, arrays, lambda x: module(torch.from_numpy(x)).numpy())

@@ -2,7 +2,6 @@
 
 import bisect
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,29 +9,28 @@ from typing import Any, TypeVar
 import msgspec
 
 from uat.data.dataset import Source, value_names
+from uat.data.sample import Sample
 from uat.errors import InfeasibleError, UatError, choose
+from uat.losses import LOSSES, find_loss
 from uat.models.architecture import Architecture
-from uat.models.classical.base import Fit, Formulaic, Task
-from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid
+from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid, grid_bytes
 from uat.models.classical.polynomial import Polynomial, fit_linear, fit_polynomial
 from uat.models.classical.random_features import fit_random_features
-from uat.models.classical.regression import check_features, count_text
-from uat.models.classical.trees import Trees, fit_trees
+from uat.models.classical.regression import REGRESSION_LOSSES, check_features, count_text
+from uat.models.classical.trees import REGRESSORS, Trees, fit_trees
 from uat.models.constructed import RECIPES, check_start, fit_construction, shape_of
-from uat.models.custom import Custom
+from uat.models.design import Design, Solution
 from uat.models.init import SCHEMES
-from uat.models.network import Network
+from uat.models.network import Custom, Network
 from uat.records.record import Record
-from uat.settings import MAX_DEGREE, MAX_PARAMS, ModelSettings, Settings
-
-Design = Network | Formulaic
-"""A model whose size is fixed."""
+from uat.settings import MAX_DEGREE, MAX_DEPTH, MAX_PARAMS, ModelSettings, Settings
 
 _DESIGNS: dict[str, Any] = {
     kind.kind: kind for kind in (Architecture, Custom, Polynomial, PiecewiseLinear, Spline, Trees)
 }
 
 D = TypeVar("D", bound=Design)
+N = TypeVar("N", bound=Network)
 
 
 @dataclass(frozen=True)
@@ -43,12 +41,17 @@ class Family:
     """The setting that `model.params` takes the place of."""
     design: Callable[[ModelSettings, int, int], Design]
     """From the settings and the numbers of inputs and outputs."""
-    fit: Callable[[Any, Task], Fit] | None = None
-    """None for networks, which the training loop fits."""
+    solve: Callable[[Any, Sample, Settings], Solution] | None = None
+    """Fits it in one go. None for networks, which an optimiser trains. The last three fields go with this."""
     check: Callable[[Any, Settings, Source], None] = lambda design, settings, source: None
     """Refuses a design that is too large to fit."""
+    has_sizes: bool = True
+    """If not, a budget only says whether it fits."""
+    losses: tuple[str, ...] = REGRESSION_LOSSES
     seconds: Callable[[Any, int], float] = lambda design, rows: rows * design.params * (design.params + 200) / 2e10
-    """A rough time for `fit` on so many rows."""
+    """A rough time on so many rows."""
+    bytes: Callable[[Any, Settings, Source], float] = lambda design, settings, source: 200.0 * design.params
+    """Its memory, without the data."""
 
 
 def design_of(record: Record) -> Design:
@@ -56,7 +59,7 @@ def design_of(record: Record) -> Design:
 
 
 def size_model(model: ModelSettings, source: Source) -> Design:
-    design = FAMILIES[model.name].design(model, len(value_names(source.inputs)), len(source.outputs))
+    design = FAMILIES[model.name].design(model, len(value_names(source.inputs)), len(value_names(source.outputs)))
     _check_size(design.params, design)
     return design
 
@@ -82,25 +85,42 @@ def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int =
     return make(sizes[bisect.bisect_right(sizes, budget, key=lambda size: make(size).params) - 1])
 
 
+def _surveyed(net: N) -> N:
+    if net.plain:
+        return net
+    from uat.models.survey import surveyed  # it loads torch
+
+    return surveyed(net)
+
+
+def _sized_network(model: ModelSettings, depth: int, make: Callable[[tuple[int, ...]], N], most: int = MAX_PARAMS) -> N:
+    """`make(widths)`. A budget sets the width, or under `model.aspect` the depth and with it the width."""
+    if aspect := model.aspect:
+        return _sized(model.params, lambda depth: make((max(1, round(aspect * depth)),) * depth), depth, most=MAX_DEPTH)
+    if isinstance(model.width, tuple) and not model.params:
+        return make(model.width)
+    return _sized(model.params, lambda width: make((width,) * depth), model.width, most=most)
+
+
 def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, depth: int) -> Architecture:
     choose("model.init", model.init, dict.fromkeys([*SCHEMES, "construction"]))
 
-    def make(width: int | tuple[int, ...]) -> Architecture:
-        return Architecture(
+    def make(widths: tuple[int, ...]) -> Architecture:
+        net = Architecture(
             inputs,
             outputs,
-            width if isinstance(width, tuple) else (width,) * depth,
+            widths,
             activation,
-            model.gated,
-            model.residual,
-            model.norm,
-            model.init_gain,
-            model.activation_args or "{}",
+            gated=model.gated,
+            residual=model.residual,
+            norm=model.norm,
+            init_gain=model.init_gain,
+            activation_args=model.activation_args or "{}",
         )
+        # Until it is surveyed it counts its linear layers, so one that is too large anyway is never built.
+        return net if net.params > (model.params or MAX_PARAMS) else _surveyed(net)
 
-    if not model.params:  # before torch would build it
-        _check_size(sum(map(math.prod, make(model.width).linear_shapes.values())), make(model.width))
-    return _sized(model.params, make, model.width)
+    return _sized_network(model, depth, make)
 
 
 def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
@@ -108,13 +128,12 @@ def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
         raise UatError("model=custom needs model.factory, the import path of a function that returns an nn.Module.")
     if isinstance(model.width, tuple):
         raise InfeasibleError("A factory takes one width, but model.width is a list.")
-    factory, arguments, depth = model.factory, model.factory_args or "{}", model.depth or 1
-    return _sized(
-        model.params,
-        lambda width: Custom(inputs, outputs, (width,) * depth, factory, arguments),
-        model.width,
-        most=model.params or 1,
-    )
+    factory, arguments = model.factory, model.factory_args or "{}"
+
+    def make(widths: tuple[int, ...]) -> Custom:
+        return _surveyed(Custom(inputs, outputs, widths, factory, arguments))
+
+    return _sized_network(model, model.depth or 1, make, most=model.params or 1)
 
 
 def _random_features(model: ModelSettings, inputs: int, outputs: int) -> Architecture:
@@ -139,10 +158,25 @@ def _polynomial(model: ModelSettings, inputs: int, outputs: int, least: int = 0,
     )
 
 
+def _terms(design: Polynomial | Architecture) -> int:
+    return design.terms if isinstance(design, Polynomial) else design.widths[0] + 1
+
+
 def _check_terms(design: Polynomial | Architecture, settings: Settings, source: Source) -> None:
-    terms = design.terms if isinstance(design, Polynomial) else design.widths[0] + 1
     label = f"{settings.model.name} ({design.label}) in {design.inputs} inputs"
-    check_features(label, terms, source.sizes(settings.data)[0], settings.train.loss == "logistic")
+    check_features(label, _terms(design), source.sizes(settings.data)[0], find_loss(settings.train.loss).classifies)
+
+
+def _terms_bytes(design: Polynomial | Architecture, settings: Settings, source: Source) -> float:
+    """A few square matrices, and for classes all the features at once."""
+    rows = source.sizes(settings.data)[0] if find_loss(settings.train.loss).classifies else 0
+    return 8.0 * _terms(design) * (8 * _terms(design) + 2 * rows) + 160.0 * design.params
+
+
+def _regression(size_key: str | None, design: Callable[..., Design], solve: Callable[..., Solution]) -> Family:
+    """A sum of fixed features."""
+    keys = ("model.weight_decay",)
+    return Family(keys, size_key, design, solve, _check_terms, has_sizes=bool(size_key), bytes=_terms_bytes)
 
 
 def _grid(kind: type[Grid], *keys: str) -> Family:
@@ -152,7 +186,8 @@ def _grid(kind: type[Grid], *keys: str) -> Family:
         lambda model, inputs, outputs: _sized(model.params, lambda knots: kind(inputs, outputs, knots), model.knots, 2),
         fit_grid,
         check_grid,
-        lambda design, rows: 1e-7 * rows * design.values_per_row + 1e-5 * design.params,
+        seconds=lambda design, rows: 1e-7 * rows * design.values_per_row + 1e-5 * design.params,
+        bytes=grid_bytes,
     )
 
 
@@ -164,49 +199,37 @@ def _trees(model: ModelSettings, inputs: int, outputs: int) -> Trees:
     return _sized(model.params, lambda trees: Trees(inputs, outputs, trees, leaves), model.trees)
 
 
+_NETWORK_KEYS = ("model.depth", "model.aspect", "model.start")
+_LAYER_KEYS = ("model.activation", "model.init_gain", "model.gated", "model.residual", "model.norm")
+
 FAMILIES = {
     "mlp": Family(
-        (
-            "model.depth",
-            "model.init",
-            "model.activation",
-            "model.init_gain",
-            "model.gated",
-            "model.residual",
-            "model.norm",
-        ),
+        (*_NETWORK_KEYS, "model.init", *_LAYER_KEYS),
         "model.width",
         lambda model, inputs, outputs: _network(model, inputs, outputs, model.activation, model.depth or 1),
         check=check_start,
     ),
     "linear_stack": Family(
-        ("model.depth", "model.init"),
+        (*_NETWORK_KEYS, "model.init"),
         "model.width",
         lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth or 1),
         check=check_start,
     ),
-    "custom": Family(("model.depth", "model.factory", "model.factory_args"), "model.width", _custom),
+    "custom": Family((*_NETWORK_KEYS, "model.factory", "model.factory_args"), "model.width", _custom),
     "construction": Family(
         (), None, _construction, fit_construction, seconds=lambda net, rows: 1e-8 * rows * net.params
     ),
-    "linear": Family(
-        ("model.weight_decay",),
-        None,
-        lambda model, inputs, outputs: _polynomial(model, inputs, outputs, least=1, most=1),
-        fit_linear,
-        _check_terms,
-    ),
-    "polynomial": Family(("model.weight_decay",), "model.degree", _polynomial, fit_polynomial, _check_terms),
+    "linear": _regression(None, functools.partial(_polynomial, least=1, most=1), fit_linear),
+    "polynomial": _regression("model.degree", _polynomial, fit_polynomial),
     "piecewise_linear": _grid(PiecewiseLinear, "model.least_squares"),
     "spline": _grid(Spline),
-    "random_features": Family(
-        ("model.weight_decay",), "model.width", _random_features, fit_random_features, _check_terms
-    ),
+    "random_features": _regression("model.width", _random_features, fit_random_features),
     "boosted_trees": Family(
         ("model.leaves", "model.shrinkage"),
         "model.trees",
         _trees,
         fit_trees,
+        losses=(*REGRESSORS, *(name for name, loss in LOSSES.items() if loss.classifies)),
         seconds=lambda design, rows: design.outputs * design.trees * (3e-4 + 3e-7 * min(rows, 10**5) * design.inputs),
     ),
 }

@@ -11,11 +11,14 @@ from torch import Tensor, nn
 
 from uat import usercode
 from uat.data import logs
-from uat.data.dataset import Column, Scaling, value_names
+from uat.data.dataset import Column, value_names
+from uat.data.sample import Scaling
 from uat.errors import UatError
+from uat.losses import find_loss
 from uat.models.families import design_of
+from uat.models.modules import load_module
 from uat.models.network import Network
-from uat.models.survey import probe
+from uat.models.survey import check_probe
 from uat.records.record import Record
 from uat.records.store import read_record, read_weights, trial_folder
 
@@ -23,7 +26,7 @@ from uat.records.store import read_record, read_weights, trial_folder
 class FittedModel(nn.Module):
     """Maps (rows, inputs) to (rows, outputs), both in the data's own units.
 
-    Under the logistic loss the outputs are probabilities. `core` is the model itself, which works on
+    For classes the outputs are probabilities. `core` is the model itself, which works on
     standardised values; `record` is the trial's record.
     """
 
@@ -34,15 +37,22 @@ class FittedModel(nn.Module):
         super().__init__()
         self.core, self.record = core, record
         self.inputs = len(value_names(record.inputs))
-        self.logistic = record.settings.get("train.loss") == "logistic"
+        self.loss = find_loss(record.settings.get("train.loss", "mse"))
         self.register_buffer("shift", shift)
         self.register_buffer("scale", scale)
+
+    @classmethod
+    def of(cls, record: Record, arrays: dict[str, np.ndarray]) -> "FittedModel":
+        """From what a trial saves, with its parameters frozen."""
+        own = {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
+        shift, scale = torch.tensor(arrays["scaling.shift"]), torch.tensor(arrays["scaling.scale"])
+        return cls(load_module(design_of(record), own), shift, scale, record).requires_grad_(False).eval()
 
     @property
     def coefficients(self) -> np.ndarray:
         """A linear model's or polynomial's coefficients of plain powers, in the data's units, constant first.
 
-        (terms,), or (terms, outputs) for several outputs. Under the logistic loss they give the log-odds.
+        (terms,), or (terms, outputs) for several outputs. For classes they give the logits.
         """
         coefficients = self.core.get_buffer("coefficients").numpy()
         if not self.powers_are_accurate:
@@ -85,7 +95,7 @@ class FittedModel(nn.Module):
     def evaluate(self, x: Tensor) -> Tensor:
         """The outputs in float64, with no checks. This is what an export holds."""
         y = self.core(self.standardise(x)) * self.scale[self.inputs :] + self.shift[self.inputs :]
-        return y.sigmoid() if self.logistic else _on_log_columns(torch.exp, y, self.record.outputs)
+        return self.loss.predictions(_on_log_columns(torch.exp, y, self.record.outputs))
 
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
         x = x if isinstance(x, Tensor) else torch.tensor(np.array(x))
@@ -124,11 +134,7 @@ def load(trial: str | PathLike[str], trust: bool = False) -> FittedModel:
                 f"{folder} needs {code!r}, which loading would run. If you trust it, pass --trust (trust=True)."
             )
         usercode.fingerprint(code)  # drops a module that has changed since it was imported
-    arrays = {name: torch.tensor(array) for name, array in read_weights(folder, record).items()}
-    shift, scale, expected = arrays.pop("scaling.shift"), arrays.pop("scaling.scale"), arrays.pop("scaling.probe", None)
-    model = FittedModel(design.load(arrays), shift, scale, record).requires_grad_(False).eval()
-    if expected is not None and not torch.allclose(probe(model.core, model.inputs), expected, rtol=1e-3, atol=1e-3):
-        raise UatError(
-            f"{code} has changed since {folder} was trained, and now gives other values. Restore it, or train again."
-        )
-    return model
+    arrays = read_weights(folder, record)
+    if isinstance(design, Network) and code:
+        check_probe(design, arrays, folder)
+    return FittedModel.of(record, arrays)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from uat.data.dataset import Scaling
+from uat.data.sample import Scaling
 from uat.errors import UatError
 from uat.models.architecture import Architecture
 

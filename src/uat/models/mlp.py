@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import torch
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from uat.errors import UatError, choose
-from uat.models.activations import make_activation, measured_gain
+from uat.models.activation_modules import make_activation, measured_gain
 from uat.models.architecture import Architecture
 from uat.models.init import linear_weights
 from uat.models.layers import architecture_of, as_layers, flat
-from uat.models.survey import seeded
+from uat.seeding import seeded_everywhere
 
 _NORMS: dict[str, Any] = {"none": nn.Identity, "layer": nn.LayerNorm, "rms": nn.RMSNorm}
 
@@ -79,7 +79,7 @@ class MLP(nn.Module):
             inputs, outputs, widths, activation, gated, residual, norm, init_gain, arguments
         )
         seed = int(torch.randint(2**62, ())) if seed is None else seed
-        with seeded(seed, 1):
+        with seeded_everywhere(seed, 1):
             layers = [Hidden(net, index) for index in range(len(widths))]
             self.hidden, self.output = nn.ModuleList(layers), nn.Linear(widths[-1], outputs)
             gain = net.unit.gain or measured_gain(layers[0].activation, widths[0])
@@ -104,7 +104,10 @@ class MLP(nn.Module):
         """A float64 network from a (weight, bias) pair for each layer. A weight has a row for each unit."""
         checked = as_layers(layers)
         net = architecture_of(checked, activation)
-        return cast(MLP, net.load({name: torch.tensor(part) for name, part in net.unpack(flat(checked)).items()}))
+        module = cls.of(net, "auto", seed=0).double()
+        for name, array in net.unpack(flat(checked)).items():
+            module.get_parameter(name).data.copy_(torch.from_numpy(array))
+        return module
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

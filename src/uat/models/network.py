@@ -1,20 +1,29 @@
-"""What the training loop needs to know of any network, without importing torch."""
+"""What training needs to know of any network, without importing torch."""
 
 import itertools
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-import numpy as np
-
-from uat.errors import UatError
-
-if TYPE_CHECKING:
-    from torch import Tensor, nn
+from uat.ops import Array
 
 Shapes = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What only building a module can tell. `survey.surveyed` finds it out."""
+
+    shapes: Shapes
+    """The trained parameters, in the order in which a flat vector of weights holds them."""
+    params: int
+    """Frozen parameters count too."""
+    stochastic: bool = False
+    """Whether it acts differently in training, as dropout and batch normalisation do."""
+    hidden_randomness: bool = False
+    """Whether it draws random values that are neither parameters nor buffers."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,10 @@ class Network(ABC):
     inputs: int
     outputs: int
     widths: tuple[int, ...]
+    survey: Survey | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """Needed unless it is `plain`."""
+    seed: int = field(default=0, kw_only=True)
+    """The seed that its module is built with. It matters only with hidden randomness, which weights do not hold."""
 
     @property
     @abstractmethod
@@ -35,25 +48,16 @@ class Network(ABC):
     def code(self) -> str | None:
         """The import path of the user's code that it needs."""
 
-    @abstractmethod
-    def build(self, init: str = "auto", seed: int = 0) -> "nn.Module":
-        """A new module. It depends on the seed alone, and leaves torch's random stream as it was."""
-
     @property
     def plain(self) -> bool:
-        """Whether it is nothing but linear layers and built-in activations, which is what the kernel runs."""
+        """Whether it is nothing but linear layers and built-in activations."""
         return False
-
-    @cached_property
-    def _survey(self) -> tuple[Shapes, int, bool]:
-        from uat.models.survey import survey
-
-        return survey(self)
 
     @cached_property
     def shapes(self) -> Shapes:
         """The trained parameters, in the order in which a flat vector of weights holds them."""
-        return self._survey[0]
+        assert self.survey
+        return self.survey.shapes
 
     @cached_property
     def trained(self) -> int:
@@ -62,19 +66,17 @@ class Network(ABC):
 
     @property
     def params(self) -> int:
-        """Frozen parameters count too."""
-        return self.trained if self.plain else self._survey[1]
+        return self.survey.params if self.survey else self.trained
 
     @property
-    def moody(self) -> bool:
-        """Whether it acts differently in training, as dropout and batch normalisation do."""
-        return not self.plain and self._survey[2]
+    def stochastic(self) -> bool:
+        return bool(self.survey and self.survey.stochastic)
 
     @cached_property
     def layer_sizes(self) -> list[int]:
         """How many of the weights each layer has."""
-        layers = itertools.groupby(self.shapes.items(), lambda item: self._layer_of(item[0]))
-        return [sum(math.prod(shape) for _, shape in mine) for _, mine in layers]
+        layers = itertools.groupby(self.shapes, self._layer_of)
+        return [sum(math.prod(self.shapes[name]) for name in names) for _, names in layers]
 
     def _layer_of(self, parameter: str) -> str:
         return parameter.rpartition(".")[0]
@@ -91,19 +93,30 @@ class Network(ABC):
         width = self.widths[0] if len(set(self.widths)) == 1 else str(list(self.widths)).replace(" ", "")
         return {"depth": len(self.widths), "width": width}
 
-    def unpack(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Views of a flat vector, by parameter name."""
+    def unpack(self, weights: Array) -> dict[str, Array]:
+        """Views of a flat array or tensor, by parameter name."""
         views, start = {}, 0
         for name, shape in self.shapes.items():
-            views[name] = weights[start : (start := start + math.prod(shape))].reshape(shape)
+            stop = start + math.prod(shape)
+            views[name] = weights[start:stop].reshape(shape)
+            start = stop
         return views
 
-    def load(self, arrays: dict[str, "Tensor"]) -> "nn.Module":
-        """A module with these parameters and buffers, in their precision."""
-        module = self.build().to(arrays.get(next(iter(self.shapes)), next(iter(arrays.values()))).dtype)
-        state = dict(module.named_parameters()) | dict(module.named_buffers())
-        if {name: part.shape for name, part in state.items()} != {name: part.shape for name, part in arrays.items()}:
-            raise UatError(f"The saved weights do not fit {self.label}. Has its code changed since it was trained?")
-        for name, tensor in state.items():
-            tensor.data.copy_(arrays[name])
-        return module
+
+@dataclass(frozen=True)
+class Custom(Network):
+    """`model=custom`: any torch module, from the user's own function."""
+
+    kind: ClassVar[str] = "custom"
+
+    factory: str
+    factory_args: str = "{}"
+    """As JSON."""
+
+    @property
+    def name(self) -> str:
+        return self.factory.rpartition(".")[2]
+
+    @property
+    def code(self) -> str:
+        return self.factory

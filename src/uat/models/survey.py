@@ -1,27 +1,24 @@
 """Finding out about a network by building it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import dataclasses
+from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from uat.errors import UatError
-from uat.models.network import Network, Shapes
+from uat.models.modules import build_module, load_module, state_of
+from uat.models.network import Network, Survey
+from uat.seeding import seeded
 from uat.usercode import blamed_on_user
+
+N = TypeVar("N", bound=Network)
 
 _PROBE_ROWS = 7
 
 
-@contextmanager
-def seeded(*seed: int) -> Iterator[None]:
-    """Seed torch's random stream on the CPU for a while."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
-        yield
-
-
-def probe(module: torch.nn.Module, inputs: int) -> torch.Tensor:
+def probe(module: nn.Module, inputs: int) -> Tensor:
     """The module's outputs on a few fixed rows."""
     x = torch.tensor(np.sin(np.arange(1.0, 1 + _PROBE_ROWS * inputs) ** 2).reshape(-1, inputs))
     with torch.no_grad():
@@ -30,30 +27,55 @@ def probe(module: torch.nn.Module, inputs: int) -> torch.Tensor:
 
 def saved_probe(net: Network, arrays: dict[str, np.ndarray]) -> np.ndarray:
     """What `probe` gives for a trained network. Loading checks it, to notice a change in the user's code."""
-    return probe(net.load({name: torch.tensor(array) for name, array in arrays.items()}).eval(), net.inputs).numpy()
+    return probe(load_module(net, arrays).eval(), net.inputs).numpy()
 
 
-def survey(net: Network) -> tuple[Shapes, int, bool]:
-    """The trained parameters' shapes, the count of all, and whether it acts differently in training."""
-    module = net.build()
-    shapes = {name: tuple(part.shape) for name, part in module.named_parameters() if part.requires_grad}
+def check_probe(net: Network, arrays: dict[str, np.ndarray], trial: object) -> None:
+    """Refuse saved arrays if the user's code no longer gives with them what it gave in training."""
+    own = {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
+    if not np.allclose(saved_probe(net, own), arrays["scaling.probe"], rtol=1e-3, atol=1e-3):
+        raise UatError(
+            f"{net.code} has changed since {trial} was trained, and now gives other values. Restore it, or train again."
+        )
+
+
+def _differ(first: Tensor, second: Tensor) -> bool:
+    return not torch.allclose(first, second, rtol=1e-6, atol=0, equal_nan=True)
+
+
+def _has_hidden_randomness(net: Network) -> bool:
+    """Whether modules from two seeds differ even with the same parameters and buffers."""
+    first, second = (build_module(net, seed=seed).eval() for seed in (0, 1))
+    for parameter in first.parameters():
+        parameter.data += 0.1 * torch.rand_like(parameter)  # a layer that starts at zero would hide everything
+    for source, copy in zip(state_of(first).values(), state_of(second).values(), strict=True):
+        copy.data = source.data
+    return _differ(probe(first, net.inputs), probe(second, net.inputs))
+
+
+def surveyed(net: N) -> N:
+    module = build_module(net)
+    shapes = {name: tuple(tensor.shape) for name, tensor in module.named_parameters() if tensor.requires_grad}
     if not shapes:
         raise UatError(f"{net.label} has no parameters to train.")
     with blamed_on_user(net.code or net.label), seeded(0):
-        calm, training = probe(module.eval(), net.inputs), probe(module.train(), net.inputs)
-    received = tuple(calm.shape) if isinstance(calm, torch.Tensor) else type(calm).__name__
-    if received != (expected := (_PROBE_ROWS, net.outputs)):
-        raise UatError(
-            f"{net.code} was given shape {(_PROBE_ROWS, net.inputs)}. "
-            f"Expected shape {expected} back, received {received}."
-        )
-    moody = not torch.allclose(calm, training, rtol=1e-6, atol=0, equal_nan=True)
-    moody |= any(isinstance(part, torch.nn.modules.dropout._DropoutNd) and part.p > 0 for part in module.modules())
-    return shapes, sum(part.numel() for part in module.parameters()), moody
+        in_evaluation = probe(module.eval(), net.inputs)
+        in_training = probe(module.train(), net.inputs)
+        received = tuple(in_evaluation.shape) if isinstance(in_evaluation, Tensor) else type(in_evaluation).__name__
+        if received != (expected := (_PROBE_ROWS, net.outputs)):
+            given = (_PROBE_ROWS, net.inputs)
+            raise UatError(f"{net.code} was given shape {given}. Expected shape {expected} back, received {received}.")
+        hidden_randomness = bool(net.code) and _has_hidden_randomness(net)
+    has_dropout = any(isinstance(part, nn.modules.dropout._DropoutNd) and part.p > 0 for part in module.modules())
+    survey = Survey(
+        shapes,
+        params=sum(tensor.numel() for tensor in module.parameters()),
+        stochastic=has_dropout or _differ(in_evaluation, in_training),
+        hidden_randomness=hidden_randomness,
+    )
+    return dataclasses.replace(net, survey=survey)
 
 
-def initial_state(net: Network, init: str, seed: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The flat trained weights, and by name the buffers and frozen parameters."""
-    module = net.build(init, seed)
-    state = {name: part.detach().numpy() for name, part in (*module.named_parameters(), *module.named_buffers())}
-    return np.concatenate([state.pop(name).ravel() for name in net.shapes], dtype=np.float64), state
+def initial_state(net: Network, init: str, seed: int) -> dict[str, np.ndarray]:
+    """A new module's parameters and buffers."""
+    return {name: tensor.detach().numpy() for name, tensor in state_of(build_module(net, init, seed)).items()}

@@ -16,24 +16,10 @@ _HEAD = struct.Struct("<I")  # the checksum of the rest
 T = TypeVar("T")
 
 
-class Learning(msgspec.Struct):
-    """What the training loop holds for one network."""
-
-    arrays: np.ndarray
-    """(4, trained): the weights, two moments, and the best weights."""
-    marks: list[float]
-    fixed: dict[str, np.ndarray]
-    best_fixed: dict[str, np.ndarray]
-    solver: bytes
-
-
 class Checkpoint(msgspec.Struct):
     step: int
-    learning: Learning
-    history: np.ndarray
-    """(logging points, 3): the step, and the training and validation loss."""
-    fade: float
-    seconds: float
+    state: dict[str, np.ndarray]
+    """Named arrays: the weights, the optimiser's state, and what early stopping remembers."""
     event_bytes: int
     """How much of the event file belongs to the steps so far."""
 

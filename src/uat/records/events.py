@@ -58,7 +58,7 @@ class EventLog:
             metadata={"plugin_data": {"plugin_name": "hparams", "content": content}},
         )
 
-    def scalars(self, tags: Sequence[str], points: Iterable[tuple[int, float, Sequence[float]]]) -> None:
+    def scalars(self, tags: Sequence[str], points: Iterable[tuple[Any, float, Sequence[Any]]]) -> None:
         """Log a value for every tag at each (step, wall time, values)."""
         event = Event()
         slots = [event.summary.value.add(tag=tag) for tag in tags]

@@ -10,8 +10,18 @@ from uat.data.dataset import Column, Conventions
 from uat.settings import Settings, nest
 
 FORMAT = 1
-FINGERPRINT, CODE = "fingerprint", "code_hash"
-"""Among a record's settings: hashes of the user's files behind its target, and behind its model."""
+
+# Among a record's settings, beside the keys of the configuration:
+FINGERPRINT = "fingerprint"
+"""A hash of the user's files or values behind its target."""
+CODE = "code_hash"
+"""A hash of the user's code behind its model, loss and optimiser."""
+OWN_SEED = "own_seed"
+"""True if its module draws random values that its weights do not hold."""
+START_WEIGHTS = "start_weights"
+"""The checksum of the weights of `model.start`."""
+START_HISTORY = "after"
+"""How those were trained."""
 
 Status = Literal["ok", "diverged", "skipped", "failed"]
 

@@ -161,7 +161,7 @@ def learning_curves(panel: Panel) -> Figure | None:
     best = [
         (min(reversed(series.points), key=lambda point: point.val), look)
         for series, look in zip(panel.series, looks(panel.series), strict=True)
-        if series.depth
+        if "optim.name" in series.sample.settings
     ]
     kept = sorted(best, key=lambda pair: pair[0].val)[:_MOST_CURVES]
     for point, look in (pair for pair in best if pair in kept):

@@ -4,6 +4,7 @@ import collections
 import math
 from collections.abc import Iterator
 
+from uat.losses import find_loss
 from uat.report.answers import floor_of
 from uat.report.groups import Panel, repeat_of
 
@@ -34,7 +35,11 @@ def flags(panel: Panel) -> Iterator[str]:
             f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
         )
     best = min(point.median("val_rmse") for point in panel.points)
-    if panel.sample.spread < best < math.inf and settings.get("train.loss") == "mse" and "data.log" not in settings:
+    if (
+        panel.sample.spread < best < math.inf
+        and not find_loss(settings.get("train.loss", "mse")).robust
+        and "data.log" not in settings
+    ):
         yield f"Even the best validation RMSE, {best:.3g}, is worse than always predicting the mean."
     yield from _edges(panel)
     networks = [

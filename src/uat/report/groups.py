@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from uat.records.record import CODE, FINGERPRINT, Record, target_label
+from uat.losses import find_loss
+from uat.records.record import CODE, FINGERPRINT, OWN_SEED, START_WEIGHTS, Record, target_label
 from uat.records.table import cell
-from uat.settings import SIZE_KEYS
+from uat.settings import CODE_KEYS, LOGGING_KEYS, SIZE_KEYS
 
 METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
 _COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
 _REPEATS = ("seed", "data.seed")
-_ONLY_LOGGING = ("train.log_weights", "train.log_fit")
 
 Key = tuple[tuple[str, Any], ...]
 Repeat = tuple[int, int]
@@ -157,6 +157,10 @@ def _differences(keys: Sequence[Key], peers: Sequence[Any]) -> list[list[str]]:
         peer: {name for name in set().union(*group) if len({each.get(name) for each in group}) > 1}
         for peer, group in groups.items()
     }
+    for names in varied.values():
+        if not names.isdisjoint(CODE_KEYS):
+            names.discard(CODE)  # its import path says more
+        names.add("model.aspect")  # which stands in the place of the depth
     return [
         [_shown(name, value) for name, value in key if name in varied[peer]]
         for key, peer in zip(keys, peers, strict=True)
@@ -172,34 +176,39 @@ def is_problem(key: str) -> bool:
     return key not in _REPEATS and (key.startswith(("target.", "data.")) or key in ("train.loss", FINGERPRINT))
 
 
+def _sets_the_panel(key: str, record: Record) -> bool:
+    """Losses for regression share a panel, since their errors are of the same kind."""
+    return find_loss(record.settings[key]).classifies if key == "train.loss" else is_problem(key)
+
+
 def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse") -> list[Panel]:
     groups: dict[Key, list[Record]] = {}
     for record in records:
         if record.status != "skipped":
             # A file is known by its contents, however its path was spelled.
-            keys = (key for key in record.settings if is_problem(key) and not key.endswith("path"))
+            keys = (key for key in record.settings if _sets_the_panel(key, record) and not key.endswith("path"))
             groups.setdefault(_key(record.settings, sorted(keys)), []).append(record)
     names = [mine[0].settings.get("target.expr") or target_label(mine[0].settings) for mine in groups.values()]
-    differences = _differences(list(groups), names)
-    versions = list(zip(names, map(_paths, groups.values()), groups.values(), strict=True))
-    found = []
-    for (name, paths, mine), more in zip(versions, differences, strict=True):
-        words = [word for word in more if not word.startswith("file=")]
-        other_paths = [theirs for other, theirs, _ in versions if other == name]
+    all_paths = [_paths(its_records) for its_records in groups.values()]
+    titles = []
+    for name, paths, differences in zip(names, all_paths, _differences(list(groups), names), strict=True):
+        words = [name, *(word for word in differences if not word.startswith("file="))]
+        namesakes = [theirs for other, theirs in zip(names, all_paths, strict=True) if other == name]
         for key, path in paths.items():
-            if any(theirs.get(key) != path for theirs in other_paths):
-                words.append(f"{'tested on ' if key == 'target.test_path' else ''}{path}")
-        # Where the same files or code have given other data, say which version is which, and put the latest first.
-        ended: dict[str | None, float] = {}
-        for other, theirs, its_records in versions:
-            if (other, theirs) == (name, paths):
-                fingerprint = its_records[0].settings.get(FINGERPRINT)
-                ended[fingerprint] = max(ended.get(fingerprint, 0.0), *(record.time for record in its_records))
-        age = sum(time > ended[mine[0].settings.get(FINGERPRINT)] for time in ended.values())
-        if len(ended) > 1:
+            if any(theirs.get(key) != path for theirs in namesakes):
+                words.append(f"tested on {path}" if key == "target.test_path" else path)
+        titles.append(", ".join(words))
+
+    # Where the same files or code have given other data, say which version is which, and put the latest first.
+    ended = [max(record.time for record in its_records) for its_records in groups.values()]
+    found = []
+    for title, paths, end, its_records in zip(titles, all_paths, ended, groups.values(), strict=True):
+        versions = [time for other, time in zip(titles, ended, strict=True) if other == title]
+        age = sum(time > end for time in versions)
+        if len(versions) > 1:
             what = "file" if paths else "values"
-            words.append(f"earlier {what} {age}" if age else f"latest {what}")
-        found.append((age, _panel(", ".join([name, *words]), mine, tune, _COLUMNS[metric])))
+            title = f"{title}, earlier {what} {age}" if age else f"{title}, latest {what}"
+        found.append((age, _panel(title, its_records, tune, _COLUMNS[metric])))
     return [panel for _, panel in sorted(found, key=lambda pair: (pair[0], natural(pair[1].title)))]
 
 
@@ -219,7 +228,8 @@ def _describe(record: Record) -> tuple[str, int | None, str]:
     model = settings["model.name"]
     if "optim.name" in settings:
         what = settings.get("model.factory") or settings.get("model.activation") or model
-        return what, settings["model.depth"], f"{results.get('width')} x {results.get('depth')}"
+        depth = None if "model.aspect" in settings else settings["model.depth"]
+        return what, depth, f"{results.get('width')} x {results.get('depth')}"
     if model == "construction":
         return (
             f"{settings.get('model.construction', 'typed')} construction",
@@ -230,12 +240,19 @@ def _describe(record: Record) -> tuple[str, int | None, str]:
     return model, None, "" if model == "linear" else " ".join(sizes)
 
 
+def _optimizer_label(settings: Mapping[str, Any]) -> str | None:
+    return settings["optim.cls"].rpartition(".")[2] if "optim.cls" in settings else settings.get("optim.name")
+
+
 def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) -> Panel:
     validated = any(f"val_{metric}" in record.results for record in records)
     hidden = {
         *SIZE_KEYS,
         *_REPEATS,
-        *_ONLY_LOGGING,
+        *LOGGING_KEYS,
+        "model.start",
+        START_WEIGHTS,
+        OWN_SEED,
         "model.name",
         "model.activation",
         "model.factory",
@@ -246,11 +263,11 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) 
     groups: dict[tuple[str, Key], dict[int | None, dict[str, list[Record]]]] = {}
     for record in records:
         (what, depth, size), settings = _describe(record), record.settings
-        rest = _key(settings, (key for key in settings if key not in hidden and not is_problem(key)))
+        rest = _key(settings, (key for key in settings if key not in hidden and not _sets_the_panel(key, record)))
         what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
         groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)
 
-    optims = [dict(rest).get("optim.name") for _, rest in groups]
+    optims = [_optimizer_label(dict(rest)) for _, rest in groups]
     extras = _differences(
         [rest for _, rest in groups], [(what, optim) for (what, _), optim in zip(groups, optims, strict=True)]
     )

@@ -4,17 +4,18 @@ from collections.abc import Collection, Iterator
 
 from uat.data.catalogue import TARGETS
 from uat.errors import UatError, nearest
-from uat.models.architecture import ACTIVATIONS, is_import_path
+from uat.models.activations import ACTIVATIONS
 from uat.models.families import FAMILIES
+from uat.optim.optimizers import OPTIMIZERS
 from uat.records.study import Finding, Plot, Study, Where
 from uat.records.table import COLUMNS, SETTING_COLUMNS, TEXT_RESULTS, numeric_results
 from uat.settings import KEY_TYPES, OPTION_KEYS, listed
-from uat.training.methods import METHODS
+from uat.usercode import is_import_path
 
 _CHOICES: dict[str, Collection[str]] = {
     "target": TARGETS,
     "model": FAMILIES,
-    "optim": METHODS,
+    "optim": OPTIMIZERS,
     "activation": ACTIVATIONS,
     "model.activation": ACTIVATIONS,
 }

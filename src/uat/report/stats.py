@@ -12,7 +12,7 @@ from uat.report.groups import Point, Repeat, value
 ALPHA = 0.05
 TINY = 1e-300
 
-Curve = tuple[np.ndarray, np.ndarray]
+ErrorBySize = tuple[np.ndarray, np.ndarray]
 """Log parameters, rising, and log errors."""
 
 
@@ -82,7 +82,7 @@ def times(ratio: float) -> str:
     return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
 
 
-def curves(points: Sequence[Point], column: str) -> dict[Repeat, Curve]:
+def curves(points: Sequence[Point], column: str) -> dict[Repeat, ErrorBySize]:
     """For each seed, its errors by size. A size at which it diverged has an infinite error."""
     pairs: dict[Repeat, list[tuple[float, float]]] = {}
     for point in points:
@@ -91,7 +91,7 @@ def curves(points: Sequence[Point], column: str) -> dict[Repeat, Curve]:
     return {repeat: tuple(np.log(sorted(mine)).T) for repeat, mine in pairs.items()}
 
 
-def needed(curve: Curve, level: float) -> tuple[float, int]:
+def needed(curve: ErrorBySize, level: float) -> tuple[float, int]:
     """The log parameters at which the error first falls to `level`, interpolated and never extrapolated.
 
     The second value is -1 if the smallest size is there already, 1 if the largest is not, and else 0.
@@ -106,13 +106,13 @@ def needed(curve: Curve, level: float) -> tuple[float, int]:
     return float(sizes[at] + share * (sizes[at - 1] - sizes[at])), 0
 
 
-def error_at(curve: Curve, params: float) -> float:
+def error_at(curve: ErrorBySize, params: float) -> float:
     """The log error at a size within the curve's range."""
     with np.errstate(invalid="ignore"):
         found = float(np.interp(math.log(params), *curve))
     return math.inf if math.isnan(found) else found
 
 
-def slope(curve: Curve) -> float:
+def slope(curve: ErrorBySize) -> float:
     x = curve[0] - curve[0].mean()
     return float(x @ curve[1] / (x @ x))

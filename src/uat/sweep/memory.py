@@ -6,9 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import psutil
 
-from uat.models.network import Network
-from uat.sweep.trials import Trial
-from uat.training.methods import METHODS
+from uat.trial import Trial
 
 WORKER_BYTES = 400e6
 """Python with the libraries, torch among them."""
@@ -37,20 +35,7 @@ def usable_memory() -> float:
 
 def data_bytes(trial: Trial) -> float:
     """For a sample, which all of a pack's trials with that seed share."""
-    assert trial.source and trial.design
     rows, columns = sum(trial.source.sizes(trial.settings.data)), trial.design.inputs + trial.design.outputs
-    copies = 3 if trial.source.box else 0 if trial.settings.train.batch_size else 1  # a table's rows are mapped
+    of_a_table = 0 if trial.settings.train.batch_size else 1  # its rows are mapped from one file
+    copies = 3 if trial.source.box else of_a_table
     return 8.0 * rows * (copies * columns + 4)
-
-
-def model_bytes(trial: Trial) -> float:
-    design = trial.design
-    assert design
-    if "optim.name" not in trial.keys or not isinstance(design, Network):
-        return 8.0 * (8 * min(design.params, 7000) ** 2 + 20 * design.params)
-    size = 8 if trial.settings.dtype == "float64" else 4
-    return (
-        (6 * size + 24.0) * design.trained
-        + 1100.0 * size * sum(design.widths)
-        + METHODS[trial.settings.optim.name].extra_bytes(design.trained)
-    )

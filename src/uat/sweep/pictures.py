@@ -5,17 +5,17 @@ import io
 import numpy as np
 
 from uat.data.dataset import thinned
-from uat.sweep.scores import Predict
-from uat.training.pack import Member
+from uat.data.sample import Sample
+from uat.fitting.scores import Predict
 
 
-def fit_picture(member: Member, predict: Predict) -> bytes:
+def fit_picture(sample: Sample, predict: Predict) -> bytes:
     """A PNG of the first output on training rows: against the input if there is one, else against the truth."""
     from matplotlib.figure import Figure
 
-    rows = thinned(member.dataset.train, 1000)
-    x, y = member.dataset.x[rows], member.dataset.y[rows, 0]
-    predicted = member.scaling.outputs(predict(rows), member.settings.train.loss == "logistic")[:, 0]
+    rows = thinned(sample.dataset.train, 1000)
+    x, y = sample.dataset.x[rows], sample.dataset.y[rows, 0]
+    predicted = sample.predictions(predict(rows))[:, 0]
     figure = Figure(figsize=(4.5, 3.2), dpi=90)
     axes = figure.add_axes((0.17, 0.16, 0.8, 0.8))
     if x.shape[1] == 1:

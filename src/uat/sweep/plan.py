@@ -1,38 +1,27 @@
 """Dividing trials into packs."""
 
-import collections
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from uat.errors import UatError
-from uat.models.network import Network
-from uat.sweep.cost import cost, values
-from uat.sweep.memory import WORKER_BYTES, data_bytes, model_bytes
-from uat.sweep.trials import Trial
-from uat.training.backend import uses_kernel
-from uat.training.methods import METHODS
-from uat.training.pack import shared_settings
+from uat.engines.choice import choose_engine
+from uat.engines.engine import Engine, PackLimits
+from uat.engines.pack import shared_settings
+from uat.models.families import FAMILIES
+from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.sweep.memory import data_bytes
+from uat.trial import Skipped, Trial
 
-_PACKS_PER_WORKER = 8
-"""Enough that the workers finish at about the same time."""
-_SMALLEST_SHARE = 0.05
-"""Seconds. Splitting finer than this only adds overhead."""
-_TORCH_SHARE = 10.0
-"""Seconds. A shorter stack is not worth splitting."""
+_CLOSED_FORM = PackLimits(trials=256)
+_SMALLEST_SHARE = 1.0
+"""A factor on each engine's shortest pack."""
 _PACK_BYTES = 3e8
 """On the CPU a pack gains nothing from being larger."""
 _WORTH_SHARING = 10**5
-"""Rows times columns."""
-_MOST_LISTED = 30
-
-
-@dataclass(frozen=True)
-class _Limits:
-    members: int
-    params: float
-    seconds: float
-    memory: float
+"""Values in a sample."""
+_SECONDS_PER_TRIAL = 1e-3
+"""For scoring it and writing its files."""
+_SECONDS_PER_VALUE = 5e-9
 
 
 @dataclass(frozen=True)
@@ -40,15 +29,17 @@ class Plan:
     """The trials of one pack."""
 
     trials: list[Trial]
+    engine: str | None
+    """None for methods that need no training."""
     costs: list[float]
+    """Each trial's estimated seconds."""
     memory: float
     """Estimated bytes."""
 
     def only(self, indices: Sequence[int]) -> "Plan":
         share = len(indices) / len(self.trials) if self.trials else 0.0
-        return Plan(
-            [self.trials[index] for index in indices], [self.costs[index] for index in indices], self.memory * share
-        )
+        trials = [self.trials[index] for index in indices]
+        return Plan(trials, self.engine, [self.costs[index] for index in indices], self.memory * share)
 
     def without(self, names: Collection[str]) -> "Plan":
         return self.only([index for index, trial in enumerate(self.trials) if trial.name not in names])
@@ -58,99 +49,99 @@ class Plan:
         return [self.only(half) for half in (indices[:middle], indices[middle:]) if half]
 
 
-Costed = list[tuple[Trial, float]]
-
-
-def plan(trials: Sequence[Trial], device: str, workers: int, memory: float) -> list[Plan]:
-    """Packs, the costliest first. Each of the workers has `memory` bytes."""
-    groups: dict[tuple[object, ...], Costed] = {}
+def plan(trials: Sequence[Trial], device: str, workers: int, memory: float) -> tuple[list[Plan], list[Skipped]]:
+    """Packs, the costliest first, and the trials that are too large. Each of the workers has `memory` bytes."""
+    groups: dict[tuple[Engine | None, Hashable], list[Trial]] = {}
+    too_large = []
     for trial in trials:
-        key: tuple[object, ...] = (trial.settings.model.name,)
-        if "optim.name" in trial.keys and isinstance(net := trial.design, Network):
-            # Torch stacks networks of one architecture. On the CPU it gains nothing from sharing a pack with others.
-            stacked = None if _on_kernel(trial, device) or device != "cpu" else net
-            alone = net.moody or not METHODS[trial.settings.optim.name].fused
-            key = (trial.name,) if alone else (*shared_settings(trial.settings), stacked)
-        groups.setdefault((id(trial.source), *key), []).append((trial, cost(trial)))
-    total = sum(each for group in groups.values() for _, each in group)
-    share, room = max(total / workers / _PACKS_PER_WORKER, _SMALLEST_SHARE), min(memory, _PACK_BYTES)
-    plans: list[Plan] = []
-    for group in groups.values():
-        first = group[0][0]
-        if "optim.name" not in first.keys:
-            plans += _split(
-                sorted(group, key=lambda pair: pair[0].settings.data.seed or 0), _Limits(256, math.inf, share, room)
-            )
-        elif _on_kernel(first, device):
-            # Like sizes go together, unless the data are so large that sharing them matters more.
-            large = values(first) > _WORTH_SHARING
-            group.sort(key=lambda pair: (large * pair[0].settings.seed, -pair[1], pair[0].settings.seed))
-            plans += _split(group, _Limits(128, 2**15, share, room))  # weights, moments and gradients stay in cache
+        engine = choose_engine(trial, device) if trial.is_trained else None
+        needed, free = _model_bytes(trial, engine) + data_bytes(trial), memory * workers
+        if needed > free:
+            sizes = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
+            reason = f"{trial.design.label} needs {sizes}. Use a smaller model or fewer rows."
+            too_large.append(Skipped(trial.name, trial.job, trial.identity, reason))
         else:
-            limits = _Limits(
-                4096, math.inf, max(3 * total / workers, _TORCH_SHARE), room if device == "cpu" else memory / 2
-            )
-            plans += _split(_with_torch_overhead(group), limits)
-    for each in plans:
-        if each.memory > memory * workers:
-            sizes = f"about {each.memory / 1e9:.1f} GB of memory, and {memory * workers / 1e9:.1f} GB are free"
-            raise UatError(f"{each.trials[0].name} needs {sizes}. Use a smaller model or fewer rows.")
-    return sorted(plans, key=lambda each: -sum(each.costs))
+            groups.setdefault((engine, _pack_key(trial, engine, device)), []).append(trial)
+
+    costed = [(engine, group, _seconds(group, engine)) for (engine, _), group in groups.items()]
+    seconds_per_worker = sum(sum(costs) for _, _, costs in costed) / workers
+    room = min(memory, _PACK_BYTES) if device == "cpu" else memory / 2
+    plans: list[Plan] = []
+    for engine, group, costs in costed:
+        limits = engine.limits if engine else _CLOSED_FORM
+        seconds = max(seconds_per_worker / limits.per_worker, _SMALLEST_SHARE * limits.least_seconds)
+        plans += _split(_in_packing_order(group, costs, engine), engine, limits, seconds, room)
+    return sorted(plans, key=lambda each: -sum(each.costs)), too_large
 
 
-def _on_kernel(trial: Trial, device: str) -> bool:
-    return isinstance(trial.design, Network) and uses_kernel(trial.design, trial.settings.backend, device)
+def _pack_key(trial: Trial, engine: Engine | None, device: str) -> Hashable:
+    """Trials with equal keys may share a pack."""
+    if engine is None:
+        return id(trial.source), trial.settings.model.name
+    if trial.net.stochastic or not isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer):
+        return trial.name  # only an elementwise rule steps many networks at once
+    return id(trial.source), shared_settings(trial.settings), engine.pack_key(trial, device)
 
 
-def _with_torch_overhead(group: Costed) -> Costed:
-    """Architectures together, and each step's fixed cost shared among those that are stacked."""
-    alike = collections.Counter(trial.design for trial, _ in group)
-    steps, order = group[0][0].settings.train.steps or 0, {design: index for index, design in enumerate(alike)}
-    costed = ((trial, 3 * each + 5e-4 * steps / alike[trial.design]) for trial, each in group)
-    return sorted(costed, key=lambda pair: order[pair[0].design])
+def _sample_size(trial: Trial) -> int:
+    return sum(trial.source.sizes(trial.settings.data)) * (trial.design.inputs + trial.design.outputs)
 
 
-def _split(group: Costed, limits: _Limits) -> Iterator[Plan]:
-    trials, costs, params, seconds, memory, feeds = list[Trial](), list[float](), 0, 0.0, 0.0, set[object]()
-    for trial, each in group:
-        assert trial.design
-        feed, model = (trial.settings.data, trial.settings.seed), model_bytes(trial)
-        size = model + (0.0 if feed in feeds else data_bytes(trial))
-        full = len(trials) >= limits.members or params + trial.design.params > limits.params
-        if trials and (
-            full or seconds + each / 2 > limits.seconds or (memory + size > limits.memory and size > memory / 20)
-        ):
-            yield Plan(trials, costs, memory)
-            trials, costs, params, seconds, memory, feeds, size = [], [], 0, 0.0, 0.0, set(), model + data_bytes(trial)
-        trials.append(trial)
-        costs.append(each)
-        feeds.add(feed)
-        params, seconds, memory = params + trial.design.params, seconds + each, memory + size
-    yield Plan(trials, costs, memory)
-
-
-def describe(trials: Sequence[Trial], finished: int, plans: Sequence[Plan], workers: int) -> str:
-    """What `dry_run=true` prints."""
-    lines = [
-        f"  {trial.name}  {f'{trial.design.params:,} parameters' if trial.design else f'skipped: {trial.obstacle}'}"
-        for trial in trials[:_MOST_LISTED]
+def _seconds(trials: Sequence[Trial], engine: Engine | None) -> list[float]:
+    fitting = engine.seconds(trials) if engine else map(_closed_form_seconds, trials)
+    return [
+        seconds + _SECONDS_PER_TRIAL + _SECONDS_PER_VALUE * _sample_size(trial)
+        for trial, seconds in zip(trials, fitting, strict=True)
     ]
-    lines += [f"  and {len(trials) - _MOST_LISTED:,} more"] * (len(trials) > _MOST_LISTED)
-    times, busy = [sum(each.costs) for each in plans], min(workers, len(plans))
-    seconds = 1 + max([sum(times) / workers, *times])
-    memory = sum(sorted(each.memory for each in plans)[::-1][:busy]) + busy * WORKER_BYTES
-    length = (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} h"
-    )
-    skipped, to_run = sum(bool(trial.obstacle) for trial in trials), sum(len(each.trials) for each in plans)
-    return "\n".join(
-        [
-            *lines,
-            f"{len(trials):,} trials: {to_run:,} to run, {finished:,} finished already, {skipped:,} skipped.",
-            f"{len(plans):,} packs on {busy} workers, in up to {memory / 1e9:.1f} GB of memory and roughly {length}.",
-        ]
-    )
+
+
+def _closed_form_seconds(trial: Trial) -> float:
+    rows, _, _ = trial.source.sizes(trial.settings.data)
+    return _SECONDS_PER_TRIAL + FAMILIES[trial.settings.model.name].seconds(trial.design, rows)
+
+
+def _model_bytes(trial: Trial, engine: Engine | None) -> float:
+    if engine:
+        return engine.bytes(trial)
+    return FAMILIES[trial.settings.model.name].bytes(trial.design, trial.settings, trial.source)
+
+
+def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | None) -> list[tuple[Trial, float]]:
+    """Like networks go together, the costliest first. Where sharing a sample matters more, like seeds do."""
+    pairs = list(zip(trials, costs, strict=True))
+    first_seen = {design: place for place, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
+    if engine is None:
+        return sorted(pairs, key=lambda pair: pair[0].settings.data.seed or 0)
+    pairs.sort(key=lambda pair: (-pair[1], first_seen[pair[0].design], pair[0].settings.seed))
+    if _sample_size(trials[0]) > _WORTH_SHARING and math.isfinite(engine.limits.params):
+        pairs.sort(key=lambda pair: pair[0].settings.seed)
+    return pairs
+
+
+def _split(
+    pairs: list[tuple[Trial, float]], engine: Engine | None, limits: PackLimits, most_seconds: float, room: float
+) -> Iterator[Plan]:
+    name = engine.name if engine else None
+    trials: list[Trial] = []
+    costs: list[float] = []
+    samples: set[Hashable] = set()
+    params, seconds, memory = 0, 0.0, 0.0
+    for trial, cost in pairs:
+        sample = trial.settings.data, trial.settings.seed
+        model_bytes = _model_bytes(trial, engine)
+        added_bytes = model_bytes + (0.0 if sample in samples else data_bytes(trial))
+        is_full = len(trials) >= limits.trials or params + trial.design.params > limits.params
+        is_too_long = seconds + cost / 2 > most_seconds
+        is_too_large = memory + added_bytes > room and added_bytes > memory / 20
+        if trials and (is_full or is_too_long or is_too_large):
+            yield Plan(trials, name, costs, memory)
+            trials, costs, samples = [], [], set()
+            params, seconds, memory = 0, 0.0, 0.0
+            added_bytes = model_bytes + data_bytes(trial)
+        trials.append(trial)
+        costs.append(cost)
+        samples.add(sample)
+        params += trial.design.params
+        seconds += cost
+        memory += added_bytes
+    yield Plan(trials, name, costs, memory)

@@ -24,9 +24,9 @@ ENVIRONMENT = {
 _FILES_PER_WORKER = 16
 _MOST_EARLY = 4
 
-line: Any = None
-"""In a worker: the queue for news to the driver, and the event that says to stop."""
-_early: list["Crew"] = []
+driver_link: Any = None
+"""In a worker: the queue for progress to the driver, and the event that says to stop."""
+_early: list["WorkerPool"] = []
 
 
 def usable_cores() -> int:
@@ -40,7 +40,7 @@ def usable_cores() -> int:
     return min(cores, max(files // _FILES_PER_WORKER - 2, 1)) if files > 0 else cores
 
 
-class Crew:
+class WorkerPool:
     """Each worker has a pool of its own, so that when one dies we know its pack, and the others go on."""
 
     def __init__(self) -> None:
@@ -65,23 +65,23 @@ class Crew:
 def start_early() -> None:
     """Start some workers now, for the next sweep of this process."""
     if (cores := usable_cores()) > 1:
-        _early.append(crew := Crew())
+        _early.append(pool := WorkerPool())
         for slot in range(min(cores, _MOST_EARLY)):
-            crew.submit(slot, int)
+            pool.submit(slot, int)
 
 
-def take_early() -> Crew | None:
+def take_early() -> WorkerPool | None:
     return _early.pop() if _early else None
 
 
 def dismiss_early() -> None:
-    if crew := take_early():
-        crew.dismiss()
+    if pool := take_early():
+        pool.dismiss()
 
 
 def _join(channel: Any, stop: Any, driver: int) -> None:
-    global line
-    line = channel, stop
+    global driver_link
+    driver_link = channel, stop
     # A terminal or a scheduler signals the whole process group. The driver decides, and tells us through `stop`.
     for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)

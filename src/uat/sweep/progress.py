@@ -1,17 +1,44 @@
-"""The progress bar."""
+"""What running packs report, and the progress bar."""
 
+import math
 import sys
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from tqdm import tqdm
 
-from uat.sweep.outcomes import News
+from uat.records.record import Record, Status
 
 
+class Finished(NamedTuple):
+    """The little of a record that a running sweep needs."""
+
+    trial: str
+    status: Status
+    val_rmse: float
+
+    @classmethod
+    def of(cls, record: Record) -> "Finished":
+        error = record.results.get("val_rmse")
+        return cls(record.trial, record.status, math.inf if error is None else float(error))
+
+
+@dataclass(frozen=True, slots=True)
 class Progress:
+    """What a pack has done since it last reported."""
+
+    work: float = 0.0
+    """In estimated seconds."""
+    finished: tuple[Finished, ...] = ()
+    message: str = ""
+
+
+class ProgressBar:
     """Advances by estimated work, not by trials, so that the time left is right when their sizes differ."""
 
     def __init__(self, label: str, work: float, trials: int, shown: bool) -> None:
-        self._work, self._trials, self._said = work, trials, set[str]()
+        self._work, self._trials = work, trials
+        self._said: set[str] = set()
         self._bar = tqdm(
             desc=label,
             total=work,
@@ -21,13 +48,13 @@ class Progress:
             bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed} spent, {remaining} left{postfix}",
         )
 
-    def __call__(self, news: News, finished: int) -> None:
-        if news.message and news.message not in self._said:
-            self._said.add(news.message)
-            tqdm.write(news.message, file=sys.stderr)
+    def show(self, progress: Progress, finished: int) -> None:
+        if progress.message and progress.message not in self._said:
+            self._said.add(progress.message)
+            tqdm.write(progress.message, file=sys.stderr)
         self._bar.set_postfix_str(f"{finished} of {self._trials} done", refresh=False)
         # A pack that is run again reports some of its work twice.
-        self._bar.update(max(0.0, min(news.work, 0.9999 * self._work - self._bar.n)))
+        self._bar.update(max(0.0, min(progress.work, 0.9999 * self._work - self._bar.n)))
         if finished == self._trials:
             self._bar.n = self._work
 

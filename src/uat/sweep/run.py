@@ -5,7 +5,7 @@ import contextlib
 import errno
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import filelock
@@ -16,12 +16,15 @@ from uat.errors import UatError
 from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
 from uat.records.table import write_results
-from uat.sweep.executors import Executor, Lost, open_executor
-from uat.sweep.outcomes import Brief, Destination, News
-from uat.sweep.plan import Plan, describe, plan
-from uat.sweep.progress import Progress
+from uat.sweep.dry_run import describe
+from uat.sweep.executors.base import Executor, Lost
+from uat.sweep.executors.choice import open_executor
+from uat.sweep.folder import SweepFolder
+from uat.sweep.plan import Plan, plan
+from uat.sweep.progress import Finished, Progress, ProgressBar
 from uat.sweep.signals import Interrupted, catching_signals
-from uat.sweep.trials import Sweep, Trial
+from uat.sweep.trials.freeze import Sweep, none_can_run
+from uat.trial import Skipped, Trial
 
 _DEATHS = 3
 """A trial fails once it has been in so many packs of one that were lost."""
@@ -33,14 +36,14 @@ def run_sweep(
     command: Sequence[str],
     study: Study | None = None,
     variables: Mapping[str, str] | None = None,
-) -> dict[str, Brief]:
+) -> dict[str, Finished]:
     """Fit the trials that `folder` does not hold yet.
 
     `command` is what the user typed. `variables` are those of the environment that workers need on any machine.
     """
     options = sweep.options
     with contextlib.closing(open_executor(options)) as executor:
-        destination = Destination(
+        sweep_folder = SweepFolder(
             folder.absolute(),
             sweep.swept,
             executor.device,
@@ -49,20 +52,21 @@ def run_sweep(
             options.checkpoint_seconds,
             dict(variables or {}),
         )
-        for note in dict.fromkeys(
-            note for trial in sweep.trials if trial.source for note in trial.source.notes(trial.settings.data)
-        ):
+        for note in dict.fromkeys(note for trial in sweep.trials for note in trial.source.notes(trial.settings.data)):
             print(note, file=sys.stderr)
         if options.dry_run:
-            done = _finished(sweep, destination)
-            print(describe(sweep.trials, len(done), _remaining(sweep, done, executor)[1], executor.workers))
+            done = _finished(sweep, sweep_folder)
+            plans, too_large = _plan(sweep, done, executor)
+            names = {each.name for each in too_large}
+            fitting = [trial for trial in sweep.trials if trial.name not in names]
+            print(describe(fitting, sweep.skipped + too_large, plans, executor.workers))
             return done
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with _locked(folder, sweep):
                 if study:
-                    write_study(folder, study, [trial.name for trial in sweep.trials])
-                return _run(sweep, executor, destination)
+                    write_study(folder, study, list(dict.fromkeys(sweep.trial_of_job)))
+                return _run(sweep, executor, sweep_folder)
         except KeyboardInterrupt:
             executor.close()
             write_results(folder)
@@ -89,7 +93,7 @@ def _locked(folder: Path, sweep: Sweep) -> Iterator[None]:
 
     Two that do fit one trial write the same bytes to the same places, so nothing rests on the lock.
     """
-    if len(sweep.trials) == 1:
+    if len(sweep.trials) + len(sweep.skipped) == 1:
         yield
         return
     lock = filelock.FileLock(folder / ".sweep.lock")
@@ -104,77 +108,87 @@ def _locked(folder: Path, sweep: Sweep) -> Iterator[None]:
         lock.release()
 
 
-def _finished(sweep: Sweep, destination: Destination) -> dict[str, Brief]:
+def _finished(sweep: Sweep, sweep_folder: SweepFolder) -> dict[str, Finished]:
     done = {}
     for trial in sweep.trials:
         try:
-            if brief := destination.finished(trial.name, strict=True):
-                done[trial.name] = brief
+            if finished := sweep_folder.finished(trial.name, strict=True):
+                done[trial.name] = finished
         except DamagedError as error:
             print(f"{error} The trial is run again.", file=sys.stderr)
     return done
 
 
-def _remaining(sweep: Sweep, done: dict[str, Brief], executor: Executor) -> tuple[list[Trial], list[Plan]]:
-    """The trials still to fit, and their packs."""
-    todo = [trial for trial in sweep.trials if trial.name not in done and not trial.obstacle]
-    return todo, plan(todo, executor.device, executor.workers, executor.memory)
+def _plan(sweep: Sweep, done: dict[str, Finished], executor: Executor) -> tuple[list[Plan], list[Skipped]]:
+    """The packs of the trials that are still to fit, and those of them that do not fit in memory."""
+    todo = [trial for trial in sweep.trials if trial.name not in done]
+    plans, too_large = plan(todo, executor.device, executor.workers, executor.memory)
+    if too_large and len(too_large) == len(sweep.trials):
+        raise none_can_run(too_large)
+    return plans, too_large
 
 
-def _simulate(trials: list[Trial]) -> None:
-    """Fill the cache with the values of the user's functions, so that their errors come before any training."""
-    samples = {(trial.source, trial.settings.data): trial for trial in trials if trial.settings.target.fn}
+def _draw_doubtful_samples(trials: Iterable[Trial]) -> None:
+    """Draw the samples that may be refused, so that this comes before any training. It fills a simulator's cache."""
+    samples = {(trial.source, trial.settings.data): trial for trial in trials}
     simulators: dict[Simulator, None] = {}
-    for trial in samples.values():
-        assert isinstance(trial.source, FunctionTarget) and isinstance(trial.source.function, Simulator)
-        simulators[trial.source.function] = None
-        y = trial.source.draw(trial.settings.data).y
-        if trial.settings.train.loss == "logistic" and (other := y[(y != 0) & (y != 1)]).size:
-            raise UatError(
-                f"train.loss=logistic needs zeros and ones, but {trial.settings.target.fn} gave {other[0]:g}."
-            )
+    for (source, data), trial in samples.items():
+        if not isinstance(source, FunctionTarget):
+            continue
+        if isinstance(source.function, Simulator):
+            simulators[source.function] = None
+        elif data.fills_domain:
+            continue
+        y = source.draw(data).y
+        if trial.loss.classifies and (other := y[(y != 0) & (y != 1)]).size:
+            loss = trial.settings.train.loss
+            raise UatError(f"train.loss={loss} needs zeros and ones, but {source.label} gave {other[0]:g}.")
     for simulator in simulators:
         print(simulator.account(), file=sys.stderr)
 
 
-def _run(sweep: Sweep, executor: Executor, destination: Destination) -> dict[str, Brief]:
-    options, done = sweep.options, _finished(sweep, destination)
+def _run(sweep: Sweep, executor: Executor, sweep_folder: SweepFolder) -> dict[str, Finished]:
+    options, done = sweep.options, _finished(sweep, sweep_folder)
+    total = len(sweep.trials) + len(sweep.skipped)
     if done and options.progress:
-        print(f"{len(done):,} of {len(sweep.trials):,} trials are finished already.", file=sys.stderr)
-    todo, plans = _remaining(sweep, done, executor)
-    _simulate(todo)
-    done |= {trial.name: destination.skip(trial) for trial in sweep.trials if trial.obstacle}
+        print(f"{len(done):,} of {total:,} trials are finished already.", file=sys.stderr)
+    reused = (trial.settings.train for trial in sweep.trials if trial.name in done)
+    if any(train.log_weights or train.log_fit for train in reused):
+        print("A finished trial is not trained again to log more. For that, use a new folder.", file=sys.stderr)
+    plans, too_large = _plan(sweep, done, executor)
+    _draw_doubtful_samples(trial for each in plans for trial in each.trials)
+    done |= {skipped.name: sweep_folder.skip(skipped) for skipped in (*sweep.skipped, *too_large)}
     if not plans:
         return done
 
-    deaths, stopped = collections.Counter[str](), False
-    progress = Progress(
-        f"Training on {executor.where}", sum(sum(each.costs) for each in plans), len(todo), options.progress
-    )
-    with contextlib.closing(progress), catching_signals(executor.stop) as caught:
-        executor.start(plans, destination)
+    done_before, stopped = len(done), False
+    deaths = collections.Counter[str]()
+    work = sum(sum(each.costs) for each in plans)
+    bar = ProgressBar(f"Training on {executor.where}", work, total - done_before, options.progress)
+    with contextlib.closing(bar), catching_signals(executor.stop) as caught:
+        executor.start(plans, sweep_folder)
         for event in executor.events():
             if isinstance(event, Lost):
-                event = News() if caught or stopped else _recover(event, executor, destination, deaths)
-            done |= {brief.trial: brief for brief in event.finished}
-            progress(event, len(todo) - len(sweep.trials) + len(done))
-            if options.fail_fast and any(brief.status == "failed" for brief in event.finished):
+                event = Progress() if caught or stopped else _recover(event, executor, sweep_folder, deaths)
+            done |= {each.trial: each for each in event.finished}
+            bar.show(event, len(done) - done_before)
+            if options.fail_fast and any(each.status == "failed" for each in event.finished):
                 stopped = True
                 executor.stop()
-    if caught and len(done) < len(sweep.trials):
+    if caught and len(done) < total:
         raise Interrupted(caught[0])
     return done
 
 
-def _recover(lost: Lost, executor: Executor, destination: Destination, deaths: collections.Counter[str]) -> News:
+def _recover(lost: Lost, executor: Executor, sweep_folder: SweepFolder, deaths: collections.Counter[str]) -> Progress:
     """Run a lost pack again in halves, from its checkpoints. That needs less memory, and isolates a crash."""
     again: list[Plan] = lost.plan.halves()
     if len(again) == 1:
         (trial,) = lost.plan.trials
         deaths[trial.name] += 1
         if deaths[trial.name] >= _DEATHS:
-            return News(
-                lost.plan.costs[0], (destination.fail(trial, lost.why, lost.why),), f"{trial.name} failed. {lost.why}"
+            return Progress(
+                lost.plan.costs[0], (sweep_folder.fail(trial, lost.why, lost.why),), f"{trial.name} failed. {lost.why}"
             )
-    executor.start(again, destination)
-    return News(message=f"A pack was lost, and is run again. {lost.why}")
+    executor.start(again, sweep_folder)
+    return Progress(message=f"A pack was lost, and is run again. {lost.why}")

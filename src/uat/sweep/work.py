@@ -7,41 +7,42 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries that are loaded)
 import threadpoolctl
 
-from uat.sweep.fitting import fit_pack
-from uat.sweep.outcomes import Destination, News
+from uat.sweep.folder import SweepFolder
+from uat.sweep.pack_run import fit_pack
 from uat.sweep.plan import Plan
+from uat.sweep.progress import Progress
 from uat.usercode import own_traceback
 
 _LIBRARIES = threadpoolctl.ThreadpoolController()
 
 
-def run_pack(plan: Plan, destination: Destination, stopping: Callable[[], bool]) -> Iterator[News]:
+def run_pack(plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool]) -> Iterator[Progress]:
     """Fit each trial that has no record yet. An error in writing is raised; any other fails its trial alone."""
     left = []
     for index, trial in enumerate(plan.trials):
-        if brief := destination.finished(trial.name):  # by an earlier attempt at this pack
-            yield News(plan.costs[index], (brief,))
+        if finished := sweep_folder.finished(trial.name):  # by an earlier attempt at this pack
+            yield Progress(plan.costs[index], (finished,))
         else:
             left.append(index)
     plan, done = plan.only(left), set[str]()
-    steps = fit_pack(plan, destination, stopping) if left else iter(())
+    steps = fit_pack(plan, sweep_folder, stopping) if left else iter(())
     try:
         while True:
             # With one BLAS thread a trial rounds the same wherever it runs.
             with np.errstate(all="ignore"), _LIBRARIES.limit(limits=1, user_api="blas"):
-                news = next(steps, None)
-            if news is None:
+                progress = next(steps, None)
+            if progress is None:
                 return
-            done.update(brief.trial for brief in news.finished)
-            yield news
+            done.update(each.trial for each in progress.finished)
+            yield progress
     except Exception as error:
         if isinstance(error, OSError) and not own_traceback(error):
             raise
         if len(plan.trials) == 1:
             reason = traceback.format_exception_only(error)[-1].strip()
-            brief = destination.fail(plan.trials[0], reason, traceback.format_exc())
-            yield News(plan.costs[0], (brief,), f"{brief.trial} failed. {own_traceback(error) or reason}")
+            failed = sweep_folder.fail(plan.trials[0], reason, traceback.format_exc())
+            yield Progress(plan.costs[0], (failed,), f"{failed.trial} failed. {own_traceback(error) or reason}")
             return
     # The halves run apart, which finds the trial at fault, and also suits a pack that ran out of memory.
     for half in plan.without(done).halves():
-        yield from run_pack(half, destination, stopping)
+        yield from run_pack(half, sweep_folder, stopping)

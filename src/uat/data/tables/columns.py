@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from uat.data.classes import MAX_CLASSES
 from uat.data.dataset import Column
 from uat.data.tables.values import NOT_APPLICABLE_LEVELS, Values, folded
-from uat.errors import UatError, nearest
+from uat.errors import InfeasibleError, UatError, nearest
+from uat.losses import Link
 
 _MAX_LEVELS = 1000
 
@@ -34,16 +36,18 @@ def read_named_input(values: Values, name: str) -> Read:
     return column, numbers
 
 
-def read_output(values: Values, name: str, classes: bool) -> Read:
-    """With `classes`, any two numbers become the classes 0 and 1."""
+def read_output(values: Values, name: str, link: Link) -> Read:
+    """Under the sigmoid link, any two numbers become the classes 0 and 1."""
     if not values.is_numeric(name):
         codes, levels = values.categories(name, also_missing=NOT_APPLICABLE_LEVELS)
-        if len(levels) != 2:
-            shown = ", ".join(map(repr, levels[:6]))
-            raise UatError(f"The output {name!r} is text with {len(levels)} values ({shown}); two classes work.")
+        found = f"The output {name!r} is text with {len(levels):,} values ({', '.join(map(repr, levels[:6]))})"
+        if not 2 <= len(levels) <= MAX_CLASSES:
+            raise UatError(f"{found}; there must be 2 to {MAX_CLASSES:,} classes.")
+        if len(levels) > 2 and link != "softmax":
+            raise InfeasibleError(f"{found}. Set train.loss=cross_entropy to fit them as classes.")
         return Column(name, tuple(levels)), codes
     numbers = values.numbers(name)
-    if classes and len(distinct := np.unique(numbers[~np.isnan(numbers)])) == 2:
+    if link == "sigmoid" and len(distinct := np.unique(numbers[~np.isnan(numbers)])) == 2:
         codes = np.where(np.isnan(numbers), np.nan, numbers == distinct[1])
         return Column(name, tuple(str(value).removesuffix(".0") for value in distinct.tolist())), codes
     return Column(name), numbers

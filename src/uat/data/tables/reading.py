@@ -37,7 +37,7 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
             raise UatError(f"The column {name!r} is named twice in target.x, target.y and target.drop.")
     values.as_text = {*text, *dropped}  # so that these say nothing of the decimal mark
 
-    outputs = [read_output(values, name, request.classes) for name in y]
+    outputs = [read_output(values, name, request.link) for name in y]
     group_label = group if len(group) == 1 else []  # one column names the group; several describe it, and may be inputs
     others = [name for name in values.names if name not in x + y + group_label + dropped]
     if x:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from uat.data.classes import Classes, how_it_is_fitted
 from uat.data.dataset import Column, Conventions, Dataset, Request
 from uat.data.shared import SharedArray
 from uat.data.tables import splits
@@ -89,11 +90,22 @@ class TableTarget:
         if data.split == "ordered":
             train, val, test = splits.in_order(groups, *fractions)
         else:
-            # A group counts as of the rarer class if any of its rows is, so that class reaches every split.
-            first = self.y.array[: len(groups), 0]
-            strata = np.bincount(groups, first == (first.mean() < 0.5)) > 0 if self.binary else None
+            strata = self._strata(groups)
             train, val, test = splits.at_random(groups, strata, *fractions, data.seed or 0)
         return train, val, own_test if len(own_test) else test
+
+    def _strata(self, groups: np.ndarray) -> np.ndarray | None:
+        """Each group's class. It counts as of its rarest one, so that a rare class reaches every split."""
+        y = self.y.array[: len(groups)]
+        if self.outputs[0].one_hot and y.shape[1] > 2:
+            rarity = np.argsort(np.argsort(-y.sum(axis=0), kind="stable"))
+            strata = np.zeros(groups.max() + 1, np.int64)
+            np.maximum.at(strata, groups, rarity[y.argmax(axis=1)])
+            return strata
+        if not self.binary:
+            return None
+        first = y[:, 1 if self.outputs[0].one_hot else 0]
+        return np.bincount(groups, first == (first.mean() < 0.5)) > 0
 
 
 def _keeps_groups(data: DataSettings) -> bool:
@@ -144,7 +156,13 @@ def _digest(table: Table) -> str:
 def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
     if len(table.x) > MAX_ROWS:
         raise UatError(f"The table has {len(table.x):,} rows; the limit is {MAX_ROWS:,}.")
+    outputs, y = table.outputs, table.y
+    if request.link == "softmax":
+        classes = Classes.find(outputs, y[: table.own_rows])
+        outputs, y = (classes.column,), classes.encode(y)
     notes = list(table.notes)
+    after_outputs = next((place + 1 for place, note in enumerate(notes) if note.startswith("Outputs:")), 0)
+    notes[after_outputs:after_outputs] = how_it_is_fitted(outputs, y, request.link)
     everywhere = splits.twins(table.x)
     twins = everywhere[: table.own_rows]
     if repeats := len(twins) - (twins.max() + 1):
@@ -152,14 +170,12 @@ def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
     if seen := np.sum(everywhere[table.own_rows :] <= twins.max()):
         notes.append(f"{seen:,} rows of the test file have the same inputs as a row of target.path.")
     labels = np.array([twins, twins if table.groups is None else splits.joined(twins, table.groups)])
-    binary = bool(np.all((table.y == 0) | (table.y == 1)) and np.ptp(table.y, axis=0).all())
-    if binary and not request.classes:
-        notes.append("The output has two classes: train.loss=logistic fits their probability and reports accuracy.")
+    binary = bool(np.all((y == 0) | (y == 1)) and np.ptp(y, axis=0).all()) or request.link == "softmax"
     return TableTarget(
         inputs=table.inputs,
-        outputs=table.outputs,
+        outputs=outputs,
         x=SharedArray(table.x),
-        y=SharedArray(table.y),
+        y=SharedArray(y),
         labels=SharedArray(labels),
         label_counts=tuple((labels.max(axis=1) + 1).tolist()),
         binary=binary,

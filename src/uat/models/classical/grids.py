@@ -12,9 +12,11 @@ import numpy as np
 
 from uat.data.dataset import Source, chunks
 from uat.data.functions import FunctionTarget
+from uat.data.sample import Sample
 from uat.errors import InfeasibleError
-from uat.models.classical.base import Array, Fit, Formulaic, Task, formula_fit
-from uat.models.classical.regression import count_text, logistic_regression
+from uat.models.classical.regression import OfRows, classify, count_text, reweighted, training_batches
+from uat.models.design import ClassicalModel, Solution
+from uat.ops import Array
 from uat.settings import Settings
 
 MAX_INTERPOLATED = 2_000_000
@@ -23,7 +25,7 @@ MAX_SOLVED = 100_000, 7000
 
 
 @dataclass(frozen=True)
-class Grid(Formulaic):
+class Grid(ClassicalModel):
     knots: int
     """Along each input, both ends included."""
 
@@ -126,6 +128,7 @@ def _interpolates(design: Grid, settings: Settings, source: Source) -> bool:
     return (
         plain
         and settings.train.loss == "mse"
+        and settings.data.fills_domain
         and isinstance(design, PiecewiseLinear)
         and isinstance(source, FunctionTarget)
     )
@@ -140,16 +143,24 @@ def check_grid(design: Grid, settings: Settings, source: Source) -> None:
         )
 
 
-def fit_grid(design: Grid, task: Task) -> Fit:
-    box, source = task.box(), task.source
-    if isinstance(source, FunctionTarget) and _interpolates(design, task.settings, source):
+def grid_bytes(design: Grid, settings: Settings, source: Source) -> float:
+    """With three or more inputs the factor of the normal equations fills in."""
+    if _interpolates(design, settings, source):
+        return 8.0 * design.size * (2 * design.inputs + 3 * design.outputs)
+    entries_per_coefficient = {1: 16, 2: 250}.get(design.inputs, design.size)
+    return 32.0 * design.size * entries_per_coefficient
+
+
+def fit_grid(design: Grid, sample: Sample, settings: Settings) -> Solution:
+    box, source = sample.box(), sample.source
+    if isinstance(source, FunctionTarget) and _interpolates(design, settings, source):
         unit = np.indices((design.side,) * design.inputs).reshape(design.inputs, -1)[::-1].T / (design.side - 1)
         values = np.concatenate([source.evaluate(source.place(part)) for part in chunks(unit)])
-        return formula_fit(design, {"box": box, "weights": task.scaling.scale_y(values)})
-    return formula_fit(design, {"box": box, "weights": _solve(design, task, box)})
+        return Solution.of(design, {"box": box, "weights": sample.scaling.scale_y(values)})
+    return Solution.of(design, {"box": box, "weights": _solve(design, sample, settings.model.weight_decay, box)})
 
 
-def _solve(design: Grid, task: Task, box: np.ndarray) -> np.ndarray:
+def _solve(design: Grid, sample: Sample, decay: float, box: np.ndarray) -> np.ndarray:
     """Least squares, with a penalty on differences between neighbouring coefficients.
 
     Without `weight_decay` the penalty is too faint to move the fit, and only fills empty cells from their
@@ -159,32 +170,41 @@ def _solve(design: Grid, task: Task, box: np.ndarray) -> np.ndarray:
     from scipy.sparse.linalg import splu
 
     def basis(rows: np.ndarray) -> Any:
-        places, factors = design.locate(np, box, task.x(rows))
+        places, factors = design.locate(np, box, sample.x(rows))
         starts = np.arange(len(rows) + 1) * places.shape[1]
         return sparse.csr_array(
             (factors.ravel(), places.ravel().astype(np.int32), starts.astype(np.int32)), (len(rows), design.size)
         )
 
-    batches = task.batches(design.values_per_row)
-    if task.logistic:
-        weights = logistic_regression(task, sparse.vstack(list(map(basis, batches))))
+    batches = training_batches(sample, design.values_per_row)
+    if sample.loss.classifies:
+        weights = classify(sample, sparse.vstack(list(map(basis, batches))), decay)
         return weights[1:] + weights[0]  # the basis functions sum to 1
 
-    gram: Any = 0
-    moments: Any = 0
-    for rows in batches:
-        block = basis(rows)
-        moments = moments + block.T @ task.y(rows)
-        block = block.toarray() if block.nnz > len(rows) * design.size / 8 else block
-        gram = gram + sparse.csc_array(block.T @ block)
     steps = sparse.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(design.side - 1, design.side))
     roughness = along_one = steps.T @ steps
     for _ in range(design.inputs - 1):
         roughness = sparse.kronsum(roughness, along_one)
-    gram = gram + roughness * (task.settings.model.weight_decay * len(task.dataset.train) * design.outputs / 2)
-    faint = roughness * (1e-10 * gram.diagonal().mean())
-    solve = splu(sparse.csc_array(gram + faint), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
-    weights = solve(moments)
-    for _ in range(4):  # each pass takes more of the faint penalty off what the data determine
-        weights += solve(moments - gram @ weights)
-    return weights
+
+    def least_squares(targets: OfRows, row_weights: OfRows | None = None) -> np.ndarray:
+        gram: Any = 0
+        moments: Any = 0
+        for rows in batches:
+            block, y = basis(rows), targets(rows)
+            if row_weights:
+                roots = np.sqrt(row_weights(rows))
+                block, y = sparse.diags_array(roots) @ block, roots[:, None] * y
+            moments = moments + block.T @ y
+            block = block.toarray() if block.nnz > len(rows) * design.size / 8 else block
+            gram = gram + sparse.csc_array(block.T @ block)
+        gram = gram + roughness * (decay * len(sample.dataset.train) * design.outputs / 2)
+        faint = roughness * (1e-10 * gram.diagonal().mean())
+        solve = splu(sparse.csc_array(gram + faint), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
+        weights = solve(moments)
+        for _ in range(4):  # each pass takes more of the faint penalty off what the data determine
+            weights += solve(moments - gram @ weights)
+        return weights
+
+    if sample.loss.quadratic:
+        return least_squares(sample.y)
+    return reweighted(sample, least_squares, lambda weights, rows: basis(rows) @ weights)

@@ -8,15 +8,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from uat.models.classical.base import Array, Fit, Formulaic, Task, formula_fit
+from uat.data.sample import Sample
 from uat.models.classical.regression import least_squares, regress
+from uat.models.design import ClassicalModel, Solution
+from uat.ops import Array
+from uat.settings import Settings
 
 _WORTH_REFINING = 10**6
 """Rows times terms."""
 
 
 @dataclass(frozen=True)
-class Polynomial(Formulaic):
+class Polynomial(ClassicalModel):
     kind: ClassVar[str] = "polynomial"
 
     degree: int
@@ -64,37 +67,37 @@ class Polynomial(Formulaic):
         return np.ascontiguousarray(np.sort(places, axis=1)[:, -max(min(self.degree, self.inputs), 1) :].T)
 
 
-def fit_polynomial(design: Polynomial, task: Task) -> Fit:
-    return _fit(design, task, task.box())
+def fit_polynomial(design: Polynomial, sample: Sample, settings: Settings) -> Solution:
+    return _fit(design, sample, settings.model.weight_decay, sample.box())
 
 
-def fit_linear(design: Polynomial, task: Task) -> Fit:
+def fit_linear(design: Polynomial, sample: Sample, settings: Settings) -> Solution:
     """On the standardised inputs themselves, so that weight decay is the usual ridge."""
-    return _fit(design, task, np.outer([-1.0, 1.0], np.ones(design.inputs)))
+    return _fit(design, sample, settings.model.weight_decay, np.outer([-1.0, 1.0], np.ones(design.inputs)))
 
 
-def _fit(design: Polynomial, task: Task, box: np.ndarray) -> Fit:
+def _fit(design: Polynomial, sample: Sample, decay: float, box: np.ndarray) -> Solution:
     arrays = {"box": box, "factors": design.factors()}
 
     def features(x: np.ndarray) -> np.ndarray:
         return design.features(np, arrays, x)
 
-    weights, results = regress(task, features, design.terms)
-    scaling, inputs = task.scaling, design.inputs
+    weights, results = regress(sample, features, design.terms, decay)
+    scaling, inputs = sample.scaling, design.inputs
     ends = scaling.shift[:inputs] + scaling.scale[:inputs] * box.astype(np.longdouble)
     coefficients = _in_powers(design, ends, weights) * scaling.scale[inputs:]
     coefficients[0] += scaling.shift[inputs:]
 
     def misfit(rows: np.ndarray) -> np.ndarray:
-        x = task.dataset.x[rows].astype(np.longdouble)
+        x = sample.dataset.x[rows].astype(np.longdouble)
         monomials = np.prod([x[:, [i]] ** powers for i, powers in enumerate(design.exponents.T)], axis=0)
-        return (task.dataset.y[rows] - monomials @ coefficients).astype(np.float64)
+        return (sample.dataset.y[rows] - monomials @ coefficients).astype(np.float64)
 
     # Going over to powers of the raw inputs magnifies rounding. Fitting what the result misses wins that back.
-    train, exact = task.dataset.train, not (task.logistic or task.settings.model.weight_decay)
+    train, exact = sample.dataset.train, sample.loss.quadratic and not decay
     if exact and len(train) * design.terms * inputs <= _WORTH_REFINING and np.isfinite(misfit(train)).all():
-        coefficients += _in_powers(design, ends, least_squares(task, features, design.terms, misfit)[0])
-    return formula_fit(
+        coefficients += _in_powers(design, ends, least_squares(sample, features, design.terms, misfit, decay=0.0)[0])
+    return Solution.of(
         design, arrays | {"weights": weights, "coefficients": coefficients.astype(np.float64)}, **results
     )
 

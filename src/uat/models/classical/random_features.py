@@ -3,14 +3,16 @@
 import numpy as np
 
 from uat.data.dataset import chunks
+from uat.data.sample import Sample
 from uat.models.architecture import Architecture
-from uat.models.classical.base import Fit, Task, rows_at_a_time
 from uat.models.classical.regression import regress
+from uat.models.design import Solution, rows_at_a_time
 from uat.models.init import initial_weights
+from uat.settings import Settings
 
 
-def fit_random_features(net: Architecture, task: Task) -> Fit:
-    arrays, count = net.unpack(initial_weights(net, "auto", task.settings.seed)), net.widths[0] + 1
+def fit_random_features(net: Architecture, sample: Sample, settings: Settings) -> Solution:
+    arrays, count = net.unpack(initial_weights(net, "auto", settings.seed)), net.widths[0] + 1
     directions, offsets, output, bias = arrays.values()
 
     def features(x: np.ndarray) -> np.ndarray:
@@ -19,6 +21,6 @@ def fit_random_features(net: Architecture, task: Task) -> Fit:
     def predict(x: np.ndarray) -> np.ndarray:
         return np.concatenate([features(part) @ weights for part in chunks(x, rows_at_a_time(count))])
 
-    weights, results = regress(task, features, count)
+    weights, results = regress(sample, features, count, settings.model.weight_decay)
     bias[:], output[:] = weights[0], weights[1:].T
-    return Fit(net, arrays, predict, results | {"trained_params": weights.size})
+    return Solution(net, arrays, predict, results | {"trained_params": weights.size})

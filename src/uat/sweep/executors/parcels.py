@@ -21,8 +21,9 @@ from uat.process import LAUNCH_FOLDER
 from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.records.store import RECORD, write_atomically
-from uat.sweep.outcomes import Brief, Destination, News
+from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
+from uat.sweep.progress import Finished, Progress
 
 Files = dict[str, bytes]
 """By relative path."""
@@ -36,7 +37,7 @@ _unpacked: dict[str, tuple[Any, Path]] = {}
 def belongings(plan: Plan) -> tuple[bytes, Files]:
     """A pack's target, and the files from the current folder that it needs: code, and a simulator's values."""
     source, files = plan.trials[0].source, Files()
-    for code in {trial.code for trial in plan.trials if trial.code}:
+    for code in {path for trial in plan.trials for path in trial.code_paths}:
         files |= usercode.own_files(code)
     if isinstance(simulator := getattr(source, "function", None), Simulator):
         files |= usercode.own_files(simulator.path)
@@ -67,8 +68,8 @@ def _changed(folder: Path, sent: dict[Path, int]) -> Files:
 
 
 def run_parcel(
-    key: str, belonging: tuple[bytes, Files], plan: Plan, destination: Destination, saved: Files, flag: str
-) -> Iterator[tuple[News, Files]]:
+    key: str, belonging: tuple[bytes, Files], plan: Plan, sweep_folder: SweepFolder, saved: Files, flag: str
+) -> Iterator[tuple[Progress, Files]]:
     """Run a pack in a folder of this worker's. A trial is reported as finished only together with its files."""
     import ray
 
@@ -84,15 +85,15 @@ def run_parcel(
     os.chdir(home)
     os.environ[LAUNCH_FOLDER] = str(home)
     plan = dataclasses.replace(plan, trials=[dataclasses.replace(trial, source=source) for trial in plan.trials])
-    stopping, work, finished, sent, last = threading.Event(), 0.0, list[Brief](), dict[Path, int](), time.monotonic()
+    stopping, work, finished, sent, last = threading.Event(), 0.0, list[Finished](), dict[Path, int](), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="uat-") as name:
         deliver(folder := Path(name), saved)
-        for news in run_pack(plan, dataclasses.replace(destination, folder=folder), stopping.is_set):
-            work, finished = work + news.work, [*finished, *news.finished]
-            if news.message or time.monotonic() - last > _SEND_SECONDS:
-                yield News(work, tuple(finished), news.message), _changed(folder, sent)
+        for progress in run_pack(plan, dataclasses.replace(sweep_folder, path=folder), stopping.is_set):
+            work, finished = work + progress.work, [*finished, *progress.finished]
+            if progress.message or time.monotonic() - last > _SEND_SECONDS:
+                yield Progress(work, tuple(finished), progress.message), _changed(folder, sent)
                 work, finished, last = 0.0, [], time.monotonic()
                 with contextlib.suppress(ValueError):
                     ray.get_actor(flag)
                     stopping.set()
-        yield News(work, tuple(finished)), _changed(folder, sent)
+        yield Progress(work, tuple(finished)), _changed(folder, sent)

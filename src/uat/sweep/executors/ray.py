@@ -20,11 +20,13 @@ from uat.process import environment_variables
 from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.settings import Options
-from uat.sweep.executors import TICK, Executor, Lost, parcels
+from uat.sweep.devices import gpu_index
+from uat.sweep.executors import parcels
+from uat.sweep.executors.base import TICK, Executor, Lost
+from uat.sweep.folder import SweepFolder
 from uat.sweep.memory import WORKER_BYTES
-from uat.sweep.outcomes import Destination, News
 from uat.sweep.plan import Plan
-from uat.training.devices import gpu_index
+from uat.sweep.progress import Progress
 
 
 def private_environment(folder: Path) -> dict[str, str]:
@@ -126,12 +128,12 @@ class RayExecutor(Executor):
                 raise UatError(f"Cannot connect to Ray: {error}. {_FROM_A_NODE}") from None
         self._cleanup.callback(ray.shutdown)
 
-    def start(self, plans: Sequence[Plan], destination: Destination) -> None:
+    def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:
         import ray
 
         self._queue += plans
-        self._destination = destination
-        runtime_env = {"env_vars": destination.variables} if destination.variables else None
+        self._sweep_folder = sweep_folder
+        runtime_env = {"env_vars": sweep_folder.variables} if sweep_folder.variables else None
         self._task = ray.remote(parcels.run_parcel).options(**self._needs, runtime_env=runtime_env)
 
     def stop(self) -> None:
@@ -141,7 +143,7 @@ class RayExecutor(Executor):
     def close(self) -> None:
         self._cleanup.close()
 
-    def events(self) -> Iterator[News | Lost]:
+    def events(self) -> Iterator[Progress | Lost]:
         import ray
 
         while self._queue or self._running:
@@ -149,31 +151,30 @@ class RayExecutor(Executor):
                 self._submit(self._queue.popleft())
             if self._stopping and not self._flag:
                 self._flag = ray.remote(_Flag).options(name=self._flag_name, num_cpus=0).remote()
-            yield News()
+            yield Progress()
             for stream in ray.wait(list(self._running), timeout=TICK, fetch_local=False)[0]:
                 try:
-                    news, files = ray.get(next(stream))
+                    progress, files = ray.get(next(stream))
                 except StopIteration:
                     del self._running[stream]
                 except ray.exceptions.RayError as error:
                     yield Lost(self._running.pop(stream), f"Ray reports: {str(error).strip().splitlines()[-1]}")
                 else:
-                    parcels.deliver(self._destination.folder, files)
-                    yield news
+                    parcels.deliver(self._sweep_folder.path, files)
+                    yield progress
 
     def _submit(self, plan: Plan) -> None:
         import ray
 
-        first, folder = plan.trials[0], self._destination.folder
-        key = id(first.source), frozenset(trial.code for trial in plan.trials)
+        first, folder = plan.trials[0], self._sweep_folder.path
+        key = id(first.source), frozenset(path for trial in plan.trials for path in trial.code_paths)
         if key not in self._shared:
             self._shared[key] = uuid.uuid4().hex, ray.put(parcels.belongings(plan))
-        left = plan.without({trial.name for trial in plan.trials if self._destination.finished(trial.name)})
+        left = plan.without({trial.name for trial in plan.trials if self._sweep_folder.finished(trial.name)})
         saved = (folder / trial.name / name for trial in left.trials for name in (CHECKPOINT, EVENTS))
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in saved if path.exists()}
-        light = dataclasses.replace(left, trials=[dataclasses.replace(trial, source=None) for trial in left.trials])
-        self._running[self._task.remote(*self._shared[key], light, self._destination, files, self._flag_name)] = plan
-
-
-def open_executor(options: Options) -> RayExecutor:
-    return RayExecutor(options)
+        sent_apart: Any = None
+        light = dataclasses.replace(
+            left, trials=[dataclasses.replace(trial, source=sent_apart) for trial in left.trials]
+        )
+        self._running[self._task.remote(*self._shared[key], light, self._sweep_folder, files, self._flag_name)] = plan

@@ -19,12 +19,13 @@ from uat.errors import UatError
 from uat.process import environment_variables
 from uat.records.store import RECORD, read_record
 from uat.settings import Options
-from uat.sweep.executors import Executor, Lost
+from uat.sweep.devices import gpu_index
+from uat.sweep.executors.base import Executor, Lost
+from uat.sweep.folder import SweepFolder
 from uat.sweep.memory import WORKER_BYTES
-from uat.sweep.outcomes import Brief, Destination, News
 from uat.sweep.plan import Plan
 from uat.sweep.pools import ENVIRONMENT
-from uat.training.devices import gpu_index
+from uat.sweep.progress import Finished, Progress
 
 _JOBS = 16
 _POLL_SECONDS, _QUEUE_SECONDS = 0.5, 15.0
@@ -50,9 +51,9 @@ class Bundle(submitit.helpers.Checkpointable):
 
         from uat.sweep.work import run_pack
 
-        plans, destination = pickle.loads(parcel)
+        plans, sweep_folder = pickle.loads(parcel)
         for plan in plans:
-            for _ in () if caught else run_pack(plan, destination, lambda: bool(caught)):
+            for _ in () if caught else run_pack(plan, sweep_folder, lambda: bool(caught)):
                 pass
         signal.signal(notice, requeue)
         if notice in caught:
@@ -104,8 +105,8 @@ class SlurmExecutor(Executor):
         self._waiting: dict[str, float] = {}
         self._stopping, self._asked = False, time.monotonic()
 
-    def start(self, plans: Sequence[Plan], destination: Destination) -> None:
-        self._destination, self._folder = destination, destination.folder
+    def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:
+        self._sweep_folder, self._folder = sweep_folder, sweep_folder.path
         bundles: list[list[Plan]] = [[] for _ in range(min(self.workers, len(plans)))]
         loads = [0.0] * len(bundles)
         for plan in plans:
@@ -113,13 +114,13 @@ class SlurmExecutor(Executor):
             bundles[lightest].append(plan)
             loads[lightest] += sum(plan.costs)
             for trial, work in zip(plan.trials, plan.costs, strict=True):
-                if not destination.finished(trial.name):
+                if not sweep_folder.finished(trial.name):
                     (self._folder / trial.name / RECORD).unlink(missing_ok=True)  # of an attempt that failed
                 self._waiting[trial.name] = work
         self._submit(bundles)
 
     def _submit(self, bundles: list[list[Plan]]) -> None:
-        slurm, destination = self._slurm, self._destination
+        slurm, sweep_folder = self._slurm, self._sweep_folder
         engine = submitit.AutoExecutor(
             self._folder / ".slurm", slurm.cluster, slurm_max_num_timeout=1000, local_max_num_timeout=1000
         )
@@ -139,7 +140,7 @@ class SlurmExecutor(Executor):
         )
         try:
             with _clean_environment():
-                jobs = engine.map_array(Bundle(), [pickled_whole((bundle, destination)) for bundle in bundles])
+                jobs = engine.map_array(Bundle(), [pickled_whole((bundle, sweep_folder)) for bundle in bundles])
         except submitit.core.utils.FailedJobError as error:
             raise UatError(f"Slurm refused the jobs: {str(error).strip()}") from None
         self._jobs += zip(jobs, bundles, strict=True)
@@ -177,28 +178,26 @@ class SlurmExecutor(Executor):
             if job.paths.result_pickle.exists() or (queued is not None and job.job_id not in queued)
         ]
 
-    def events(self) -> Iterator[News | Lost]:
+    def events(self) -> Iterator[Progress | Lost]:
         while self._jobs and not self._stopping:
             started, ended = time.monotonic(), self._ended()
             arrived = [
                 read_record(self._folder / name) for name in self._waiting if (self._folder / name / RECORD).exists()
             ]
             failures = "\n".join(f"{each.trial} failed. {each.reason}" for each in arrived if each.status == "failed")
-            yield News(sum(self._waiting.pop(each.trial) for each in arrived), tuple(map(Brief.of, arrived)), failures)
+            yield Progress(
+                sum(self._waiting.pop(each.trial) for each in arrived), tuple(map(Finished.of, arrived)), failures
+            )
             for job, bundle in ended:
                 self._jobs.remove((job, bundle))
                 left = [plan.without({trial.name for trial in plan.trials} - self._waiting.keys()) for plan in bundle]
                 left = [plan for plan in left if plan.trials]
                 if left and _preemption_mark(job.paths).exists():
                     self._submit([left])
-                    yield News(
+                    yield Progress(
                         message=f"Slurm job {job.job_id} was pre-empted. A new one goes on from its checkpoints."
                     )
                     continue
                 for plan in left:
                     yield Lost(plan, f"Slurm job {job.job_id} ended before its trials did; see {job.paths.stderr}.")
             time.sleep(min(max(_POLL_SECONDS, 5 * (time.monotonic() - started)), 3.0))
-
-
-def open_executor(options: Options) -> SlurmExecutor:
-    return SlurmExecutor(options)

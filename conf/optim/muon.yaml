@@ -1,0 +1,2 @@
+name: muon
+momentum: 0.95

@@ -1,0 +1,2 @@
+name: rmsprop
+beta2: 0.99 # torch calls it alpha

@@ -1,0 +1,2 @@
+name: torch
+cls: torch.optim.Adam

@@ -1,0 +1,5 @@
+# @package _global_
+target:
+  name: digits
+train:
+  loss: cross_entropy

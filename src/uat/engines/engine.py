@@ -1,0 +1,67 @@
+"""What a sweep's planner knows of an engine. Nothing here loads the engine's libraries."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from uat.engines.pack import Pack
+from uat.engines.trainer import Trainer
+from uat.models.architecture import Architecture
+from uat.optim.optimizers import OPTIMIZERS
+from uat.trial import Trial
+
+_FLOP_PER_SECOND = 1e11
+"""Of one core in float32."""
+_CHEAP_ACTIVATIONS = ("relu", "identity")
+
+
+@dataclass(frozen=True)
+class PackLimits:
+    """The largest pack that an engine gains from, and the shortest."""
+
+    trials: int
+    params: float = math.inf
+    least_seconds: float = 0.05
+    """Splitting finer than this only adds overhead."""
+    per_worker: float = 8
+    """How many packs each worker should get. With several, they all finish at about the same time."""
+
+
+class Engine(ABC):
+    name: str
+    limits: PackLimits
+
+    @abstractmethod
+    def supports(self, trial: Trial, device: str) -> bool: ...
+
+    @abstractmethod
+    def seconds(self, trials: Sequence[Trial]) -> list[float]:
+        """Each trial's rough share of the time that they take to train together."""
+
+    def bytes(self, trial: Trial) -> float:
+        """The memory of one network in training, without its data."""
+        net = trial.net
+        size = 8 if trial.settings.dtype == "float64" else 4
+        copies_of_the_weights = (6 * size + 24.0) * net.trained
+        activations = 1100.0 * size * sum(net.widths)
+        return copies_of_the_weights + activations + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trained)
+
+    def pack_key(self, trial: Trial, device: str) -> Hashable:
+        """Only trials with equal keys gain from sharing a pack."""
+        return None
+
+    @abstractmethod
+    def open(self, pack: Pack, device: str) -> Trainer: ...
+
+
+def arithmetic_seconds(trial: Trial) -> float:
+    """The time to train and score a network at the arithmetic rate of one core."""
+    net, train = trial.net, trial.settings.train
+    rows, val_rows, test_rows = trial.source.sizes(trial.settings.data)
+    is_cheap = isinstance(net, Architecture) and net.unit.function in _CHEAP_ACTIVATIONS
+    flop_per_row = 6.0 * net.params + (60 if is_cheap else 150) * sum(net.widths)
+    per_row = flop_per_row / _FLOP_PER_SECOND * (2 if trial.settings.dtype == "float64" else 1)
+    gradient = per_row * (min(train.batch_size or rows, rows) + 32)
+    step = OPTIMIZERS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)
+    return (train.steps or 0) * step + per_row * (rows + val_rows + test_rows)

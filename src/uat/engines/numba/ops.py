@@ -1,0 +1,112 @@
+"""`uat.ops` on SIMD vectors, accurate to the rounding of each dtype.
+
+The C library's `exp`, `log` and `erf` take one value at a time, so these are polynomials. Their coefficients are
+fitted when the kernel is compiled.
+"""
+
+import functools
+import math
+
+from uat.engines.numba.compiling import Vec, inlined
+from uat.engines.numba.simd import (
+    absolute,
+    by_precision,
+    polynomial,
+    shift_into_exponent,
+    sqrt,
+    where_less,
+    with_sign,
+)
+
+__all__ = ["absolute", "exp", "log1p", "normal_cdf", "ones_like", "sqrt", "tanh", "where_less"]
+
+TAIL_SCALE = 4.0
+
+
+@functools.cache
+def _expm1_coefficients(bits: int) -> list[float]:
+    """(exp(r) - 1) / r for |r| <= log(2) / 2."""
+    import mpmath
+
+    with mpmath.workdps(40):
+        fit = mpmath.chebyfit(lambda r: mpmath.hyp1f1(1, 2, r), [-0.3467, 0.3467], 6 if bits == 32 else 12)
+    return [float(c) for c in fit]
+
+
+@functools.cache
+def tail_coefficients(bits: int) -> list[float]:
+    """Phi(-a) exp(a^2 / 2) / t, which is smooth in u = 2 t - 1, where t = 1 / (1 + a / 4)."""
+    import mpmath
+
+    def scaled_tail(u: float) -> float:
+        t = (u + 1) / 2
+        a = TAIL_SCALE * (1 / t - 1)
+        return mpmath.ncdf(-a) * mpmath.exp(a * a / 2) / t
+
+    # Where the fit ends, at a = 7.4 and a = 16, the tail is far below the rounding of the dtype.
+    start, terms = (-0.3, 8) if bits == 32 else (-0.6, 20)
+    with mpmath.workdps(40):
+        return [float(c) for c in mpmath.chebyfit(scaled_tail, [start, 1], terms)]
+
+
+@functools.cache
+def _atanh_coefficients(bits: int) -> list[float]:
+    """atanh(s) / s as a polynomial in s^2, for s <= 1/3."""
+    import mpmath
+
+    with mpmath.workdps(40):
+        fit = mpmath.chebyfit(lambda square: mpmath.hyp2f1(0.5, 1, 1.5, square), [0, 1 / 9], 5 if bits == 32 else 11)
+    return [float(c) for c in fit]
+
+
+_atanh_over_s = polynomial(_atanh_coefficients)
+_expm1_over_r = polynomial(_expm1_coefficients)
+_scaled_tail = polynomial(tail_coefficients)
+_LOG2_E = math.log2(math.e)
+_LOG2_HIGH = 0.693145751953125  # few enough bits that its product with the exponent is exact
+_LOG2_LOW = 1.42860682030941723212e-6
+
+
+@inlined
+def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
+    """For x <= 0, the s and q with exp(x) = s (1 + q) and s a power of two. s is 0 below the dtype's range."""
+    lowest = by_precision(x, -88.0, -709.0)
+    x = where_less(x, lowest, lowest, x)
+    # Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
+    magic = by_precision(x, 1.5 * 2.0**23 + 127, 1.5 * 2.0**52 + 1023)
+    rounded = x * _LOG2_E + magic
+    exponent = rounded - magic
+    r = x - exponent * _LOG2_HIGH - exponent * _LOG2_LOW
+    return shift_into_exponent(rounded), r * _expm1_over_r(r)
+
+
+@inlined
+def ones_like(x: Vec) -> Vec:
+    return where_less(x, 0.0, 1.0, 1.0)
+
+
+@inlined
+def exp(x: Vec) -> Vec:
+    scale, q = _exp_parts(x)
+    return scale * q + scale
+
+
+@inlined
+def log1p(x: Vec) -> Vec:
+    """2 atanh(x / (2 + x))"""
+    s = x / (x + 2.0)
+    return s * 2.0 * _atanh_over_s(s * s)
+
+
+@inlined
+def tanh(x: Vec) -> Vec:
+    scale, q = _exp_parts(absolute(x) * -2.0)
+    expm1 = scale * q + (scale - 1.0)  # keeps its relative accuracy near 0
+    return with_sign(expm1 / (expm1 + 2.0), x)
+
+
+@inlined
+def normal_cdf(x: Vec) -> Vec:
+    t = TAIL_SCALE / (absolute(x) + TAIL_SCALE)
+    tail = exp(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
+    return where_less(x, 0.0, tail, 1.0 - tail)

@@ -1,0 +1,82 @@
+"""The two matrix products of a dense layer, on one tile of points.
+
+A tile holds a row of `STRIDE` values for each unit, so a vector is many points of one unit and no width
+needs padding. `points` is always a whole number of vectors.
+"""
+
+from uat.engines.numba.compiling import Pointer, internal
+from uat.engines.numba.simd import PARTS, add_totals, fill, lanes, load, load_rows, store
+
+TILE = 256
+STRIDE = TILE + 16
+"""The spare values keep the rows of a tile from competing for the same cache sets."""
+NO_BIAS = -1
+
+
+@internal
+def combine(
+    out: Pointer,
+    rows: int,
+    source: Pointer,
+    columns: int,
+    weights: Pointer,
+    steps: tuple[int, int],
+    bias_at: int,
+    points: int,
+) -> None:
+    """out[j, p] = bias[j] + sum over k of weights[j * steps[0] + k * steps[1]] * source[k, p].
+
+    The bias starts at `weights[bias_at]`.
+    """
+    down, across = steps
+    bias, biased = weights + bias_at, bias_at != NO_BIAS
+    blocked = rows - rows % 4
+    for p in range(0, points, lanes(out)):
+        for j in range(0, blocked, 4):
+            a = b = c = d = fill(out, 0.0)
+            if biased:
+                a, b = fill(out, bias[j]), fill(out, bias[j + 1])
+                c, d = fill(out, bias[j + 2]), fill(out, bias[j + 3])
+            weight, value = weights + j * down, source + p
+            for _ in range(columns):
+                h = load(value)
+                a += weight[0] * h
+                b += weight[down] * h
+                c += weight[2 * down] * h
+                d += weight[3 * down] * h
+                weight += across
+                value += STRIDE
+            at = out + (j * STRIDE + p)
+            store(at, a)
+            store(at + STRIDE, b)
+            store(at + 2 * STRIDE, c)
+            store(at + 3 * STRIDE, d)
+        for j in range(blocked, rows):
+            a = fill(out, bias[j] if biased else 0.0)
+            for k in range(columns):
+                a += weights[j * down + k * across] * load(source + (k * STRIDE + p))
+            store(out + (j * STRIDE + p), a)
+
+
+@internal
+def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: int, points: int) -> None:
+    """out[j, k] += sum over p of left[j, p] * right[k, p]."""
+    register = lanes(out) // PARTS
+    blocked = rows - rows % 4
+    for j in range(0, blocked, 4):
+        for k in range(0, columns, PARTS):
+            a = b = c = d = fill(out, 0.0)
+            left_row, right_row = left + j * STRIDE, right + k * STRIDE
+            for p in range(0, points, register):
+                h = load_rows(right_row + p, STRIDE, columns - k)
+                a += load_rows(left_row + p, 0, 1) * h
+                b += load_rows(left_row + (STRIDE + p), 0, 1) * h
+                c += load_rows(left_row + (2 * STRIDE + p), 0, 1) * h
+                d += load_rows(left_row + (3 * STRIDE + p), 0, 1) * h
+            add_totals(out + (j * columns + k), columns, (a, b, c, d), columns - k)
+    for j in range(blocked, rows):
+        for k in range(0, columns, PARTS):
+            a = fill(out, 0.0)
+            for p in range(0, points, register):
+                a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(right + (k * STRIDE + p), STRIDE, columns - k)
+            add_totals(out + (j * columns + k), columns, (a,), columns - k)

@@ -1,0 +1,113 @@
+"""Training a pack with the kernel."""
+
+import itertools
+import math
+from typing import cast
+
+import numpy as np
+
+from uat.engines.numba import entries
+from uat.engines.numba.passes import SIZES
+from uat.engines.numba.products import STRIDE, TILE
+from uat.engines.pack import ALIGN, Pack
+from uat.engines.trainer import WithJacobians
+from uat.models.activations import FORMULAS
+from uat.models.architecture import Architecture
+
+Tiles = tuple[np.ndarray, np.ndarray]
+"""A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
+
+_CACHE_LINE = 64
+
+
+def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _hidden_rows(net: Architecture) -> int:
+    """The rows of scratch space for its hidden layers: a value and a slope for each unit, and two slopes if gated."""
+    return (3 if net.unit.gated else 2) * sum(net.widths)
+
+
+class NumbaTrainer(WithJacobians):
+    def __init__(self, pack: Pack) -> None:
+        super().__init__(pack)
+        self._nets = cast(list[Architecture], pack.nets)
+        self._layouts = np.zeros((len(pack), SIZES + max(len(net.widths) for net in self._nets) + 2), np.int64)
+        for layout, net, start, loader in zip(self._layouts, self._nets, pack.starts, pack.loader_of, strict=True):
+            assert net.unit.formula
+            activation, fold = FORMULAS.index(net.unit.formula), 2 if net.unit.gated else 1
+            sizes = net.inputs, *net.widths, net.outputs
+            fields = start, net.trained, loader, activation, fold, len(net.layers), *sizes
+            layout[: len(fields)] = fields
+        scratch_rows = max(_hidden_rows(net) + net.outputs + max(net.widths) for net in self._nets)
+        self._scratch = _aligned((scratch_rows * STRIDE,), pack.dtype)
+        self._jacobian = self._scratch[:0]
+        self._loss = entries.LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
+
+        state_names = pack.rule.state if pack.rule else ()
+        self._state = _aligned((1 + len(state_names), pack.size), pack.dtype)
+        self.weights = self._state[0]
+        self.weights[:] = pack.initial_weights()
+        self.rule_state = dict(zip(state_names, self._state[1:], strict=True))
+        self.gradients = _aligned((pack.size,), pack.dtype)
+
+    def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
+        assert self.pack.rule
+        evaluate, update = entries.evaluate, entries.UPDATES[self.pack.rule]
+        layouts, weights, gradients, no_losses = self._layouts, self.weights, self.gradients, np.empty(0)
+        batches = self.batches(start, start + len(coefficients))
+        for batch, of_this_step in zip(batches, self.to_device(coefficients), strict=True):
+            evaluate(layouts, active, weights, *batch, self._scratch, *self._loss, no_losses, gradients)
+            update(layouts, active, self._state, gradients, of_this_step)
+
+    def losses(self, batch: Tiles, active: np.ndarray, backward: bool = False, step: int | None = None) -> np.ndarray:
+        losses = np.full(len(self._layouts), np.nan)
+        gradients = self.gradients if backward else self.gradients[:0]
+        entries.evaluate(self._layouts, active, self.weights, *batch, self._scratch, *self._loss, losses, gradients)
+        return losses
+
+    def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Tiles | None = None) -> Tiles:
+        pack = self.pack
+        if reuse is None:
+            shape = len(counts), math.ceil(rows.shape[1] / TILE), pack.shift.shape[1], STRIDE
+            reuse = _aligned(shape, pack.dtype), counts
+        entries.stage(*reuse, pack.x, pack.y, rows, pack.shift, pack.scale)
+        return reuse
+
+    def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
+        net = self._nets[index]
+        return self._read_scratch(index, weights, batch, _hidden_rows(net) + np.arange(net.outputs))
+
+    def hidden_units(self, index: int, weights: np.ndarray, batch: Tiles, units: np.ndarray) -> np.ndarray:
+        net = self._nets[index]
+        in_earlier_layers = np.repeat(list(itertools.accumulate(net.widths[:-1], initial=0)), net.widths)[units]
+        their_slopes = (2 if net.unit.gated else 1) * in_earlier_layers
+        return self._read_scratch(index, weights, batch, units + their_slopes)
+
+    def jacobian(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> np.ndarray:
+        count = batch[1][self.pack.loader_of[index]]
+        shape = len(weights), math.ceil(count / ALIGN) * ALIGN + STRIDE - TILE
+        if len(self._jacobian) != shape[0] or self._jacobian.shape[1] < shape[1]:
+            self._jacobian = _aligned(shape, self.pack.dtype)
+        entries.jacobian(self._layouts[index], self.to_device(weights), *batch, self._scratch, output, self._jacobian)
+        return self._jacobian[:, :count]
+
+    def to_device(self, array: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(array, self.pack.dtype)
+
+    def to_host(self, array: np.ndarray) -> np.ndarray:
+        return array.copy()
+
+    def sum_of_squares(self, values: np.ndarray, per_layer: bool) -> np.ndarray:
+        starts = self.pack.layer_starts if per_layer else self.pack.starts
+        return np.add.reduceat(np.square(values, dtype=np.float64), starts)
+
+    def _read_scratch(self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray) -> np.ndarray:
+        out = np.empty((len(rows), batch[1][self.pack.loader_of[index]]))
+        entries.read_rows(self._layouts[index], self.to_device(weights), *batch, self._scratch, rows, out)
+        return out.T

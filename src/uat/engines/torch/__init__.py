@@ -1,0 +1,1 @@
+"""The torch engine, for any module, loss and device."""

@@ -1,0 +1,47 @@
+"""A whole pack's step, replayed as one CUDA graph."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uat.engines.pack import Pack
+from uat.engines.torch.trainer import TorchBatch, TorchTrainer
+
+_WARM_UP_STEPS = 3
+
+
+class GraphTrainer(TorchTrainer):
+    """A graph repeats its operations on the same memory. So batches are staged in place, each step's coefficients
+    are copied into one tensor, and networks that have ended go on computing; their results were read when they ended.
+    """
+
+    def __init__(self, pack: Pack, device: str) -> None:
+        super().__init__(pack, device)
+        self._replay: Callable[[], None] | None = None
+
+    def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int) -> None:
+        if self._replay is None:
+            self._coefficients = coefficients.clone()
+            everyone = np.arange(len(self.pack))
+            before = self._state.clone()
+            self._replay = self._capture(lambda: TorchTrainer._step(self, batch, everyone, self._coefficients, 0))
+            self._state.copy_(before)
+        self._coefficients.copy_(coefficients)
+        self._replay()
+
+    def _capture(self, step: Callable[[], None]) -> Callable[[], None]:
+        """On the CPU there is nothing to capture, and the same step runs as it is."""
+        if not self.weights.is_cuda:
+            return step
+        with torch.cuda.device(self.weights.device):
+            side_stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+            side_stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side_stream):
+                for _ in range(_WARM_UP_STEPS):
+                    step()
+            torch.cuda.current_stream().wait_stream(side_stream)
+            with torch.cuda.graph(graph, stream=side_stream):
+                step()
+        return graph.replay

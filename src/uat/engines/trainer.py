@@ -1,0 +1,146 @@
+"""An engine at work on one pack."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from uat.engines.batches import BatchOrder
+from uat.engines.pack import Pack
+from uat.optim.solvers.jacobian import Batch
+
+DeviceArray = Any
+"""A NumPy array or a torch tensor, wherever the engine computes."""
+
+
+class Trainer(ABC):
+    """Holds a pack's arrays on its device, runs steps on them, and observes them.
+
+    `active` lists the indices of the networks to work on.
+    """
+
+    weights: DeviceArray
+    """(pack.size,); so are `gradients` and each array of `rule_state`."""
+    gradients: DeviceArray
+    rule_state: dict[str, DeviceArray]
+    """What the pack's update rule keeps, by name."""
+
+    def __init__(self, pack: Pack) -> None:
+        self.pack = pack
+        self.batch_order = BatchOrder(pack)
+
+    @abstractmethod
+    def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
+        """Take steps of the pack's update rule from step `start`. `coefficients` is (steps, networks, coefficients)."""
+
+    @abstractmethod
+    def losses(self, batch: Batch, active: np.ndarray, backward: bool = False, step: int | None = None) -> DeviceArray:
+        """Each network's mean loss, NaN unless it is active. `backward` also fills `gradients`.
+
+        With a `step`, modules are in training mode and draw that step's random numbers.
+        """
+
+    @abstractmethod
+    def stage(self, rows: DeviceArray, counts: np.ndarray, reuse: Batch = None) -> Batch:
+        """Gather and standardise rows from `Pack.select`. `reuse`, a batch with the same counts, is refilled."""
+
+    @abstractmethod
+    def predict(self, index: int, weights: np.ndarray, batch: Batch) -> np.ndarray:
+        """(rows, outputs) of one network with the given weights, on its loader's rows of the batch."""
+
+    @abstractmethod
+    def hidden_units(self, index: int, weights: np.ndarray, batch: Batch, units: np.ndarray) -> np.ndarray:
+        """Likewise the (rows, len(units)) outputs of some hidden units, which are numbered through all layers."""
+
+    @abstractmethod
+    def to_device(self, array: np.ndarray) -> DeviceArray:
+        """In the pack's dtype."""
+
+    @abstractmethod
+    def to_host(self, array: DeviceArray) -> np.ndarray:
+        """A copy."""
+
+    @abstractmethod
+    def sum_of_squares(self, values: DeviceArray, per_layer: bool) -> DeviceArray:
+        """Of an array like `weights`, in float64, for each network or for each of the pack's layers."""
+
+    def fetch(self, arrays: Mapping[str, DeviceArray]) -> dict[str, np.ndarray]:
+        """Vectors on the host in float64, all in one transfer."""
+        return dict(arrays)
+
+    def rows_to_device(self, rows: np.ndarray) -> DeviceArray:
+        """So that staging a slice of them transfers nothing."""
+        return rows
+
+    def buffers(self, index: int) -> dict[str, np.ndarray]:
+        """A copy of a network's buffers and frozen parameters. Batch normalisation changes some as it trains."""
+        return {}
+
+    def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
+        assert not arrays
+
+    def get_weights(self, index: int) -> np.ndarray:
+        return self.to_host(self.weights[self.pack.span(index)])
+
+    def set_weights(self, index: int, weights: np.ndarray) -> None:
+        self.weights[self.pack.span(index)] = self.to_device(weights)
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        """Those of these steps. Each is valid until the next is asked for."""
+        order, batch = self.batch_order, self._training_batch
+        if order.is_full_batch:
+            yield from [batch] * (stop - start)
+        else:
+            for rows in self.rows_to_device(order.rows(start, stop)):
+                yield self.stage(rows, order.counts, batch)
+
+    @cached_property
+    def _training_batch(self) -> Batch:
+        return self.stage(self.batch_order.rows(0, 1)[0], self.batch_order.counts)
+
+
+class WithJacobians(Trainer):
+    """A trainer that solvers can use."""
+
+    @abstractmethod
+    def jacobian(self, index: int, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
+        """The (params, rows) derivatives of one output. It is valid until the next call."""
+
+
+class OneNetwork:
+    """One network of a pack as a function of its weights, for solvers and for scoring."""
+
+    def __init__(self, trainer: Trainer, index: int) -> None:
+        self._trainer, self._index = trainer, index
+        self._only_this = np.array([index])
+
+    def stage(self, rows: np.ndarray) -> Batch:
+        pack = self._trainer.pack
+        own_loader = pack.loader_of[self._index]
+        return self._trainer.stage(
+            *pack.select([rows if loader == own_loader else rows[:0] for loader in range(len(pack.datasets))])
+        )
+
+    def loss_and_gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
+        trainer, index = self._trainer, self._index
+        trainer.set_weights(index, weights)
+        loss = float(trainer.losses(batch, self._only_this, backward=True)[index])
+        return loss, trainer.to_host(trainer.gradients[trainer.pack.span(index)]).astype(np.float64, copy=False)
+
+    def predict(self, weights: np.ndarray, batch: Batch) -> np.ndarray:
+        return self._trainer.predict(self._index, weights, batch)
+
+    def hidden_units(self, weights: np.ndarray, batch: Batch, units: np.ndarray) -> np.ndarray:
+        return self._trainer.hidden_units(self._index, weights, batch, units)
+
+    def jacobian(self, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
+        assert isinstance(self._trainer, WithJacobians)
+        return self._trainer.jacobian(self._index, weights, batch, output)
+
+    def to_device(self, array: np.ndarray) -> DeviceArray:
+        return self._trainer.to_device(array)
+
+    def to_host(self, array: DeviceArray) -> np.ndarray:
+        return self._trainer.to_host(array)

@@ -1,0 +1,143 @@
+"""From a fitted model to its record and the arrays to save."""
+
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from uat.data.dataset import chunks, thinned
+from uat.data.sample import Sample
+from uat.engines.trainer import OneNetwork
+from uat.fitting.anchors import anchors
+from uat.fitting.loop import Training
+from uat.fitting.monitor import Ending
+from uat.fitting.scores import profile, score
+from uat.models.architecture import Architecture
+from uat.models.design import Design, as_fields
+from uat.models.families import FAMILIES
+from uat.optim.optimizers import OPTIMIZERS
+from uat.records.record import Curve, Record, Status
+from uat.trial import Trial
+
+DEAD_RANGE = 1e-6
+"""A hidden unit is dead if its output varies by no more than this over the training rows."""
+_CURVE_POINTS = 101
+
+
+class Result(NamedTuple):
+    record: Record
+    arrays: dict[str, np.ndarray] | None
+    """The model's arrays and the scaling. None if it diverged."""
+
+
+def bare_record(trial: Trial, status: Status, reason: str = "", design: Design | None = None, **fields: Any) -> Record:
+    """What is known of a trial whether or not it was fitted. `design` replaces the trial's if fitting refined it."""
+    design, source = design or trial.design, trial.source
+    return Record(
+        trial=trial.name,
+        status=status,
+        reason=reason,
+        settings=dict(trial.identity),
+        inputs=source.inputs,
+        outputs=source.outputs,
+        notes=source.notes(trial.settings.data),
+        conventions=source.conventions,
+        design=as_fields(design),
+        results={**design.columns, "params": design.params, **fields.pop("results", {})},
+        **fields,
+    )
+
+
+def _about(sample: Sample) -> dict[str, Any]:
+    """A record's fields on the data."""
+    dataset = sample.dataset
+    rows = len(dataset.train), len(dataset.val), len(dataset.test)
+    return {"rows": rows, "extent": sample.extent.tolist(), "spread": sample.scaling.largest_y_scale}
+
+
+def _with_scaling(arrays: dict[str, np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
+    return arrays | {"scaling.shift": sample.scaling.shift, "scaling.scale": sample.scaling.scale}
+
+
+def solve(trial: Trial, sample: Sample) -> Result:
+    """Fit a classical method or a construction, and score it."""
+    method, started = FAMILIES[trial.settings.model.name].solve, time.perf_counter()
+    assert method
+    solution = method(trial.design, sample, trial.settings)
+    design = solution.design
+    costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
+    if "condition_number" in solution.results:
+        terms = solution.results.get("trained_params", design.params) // design.outputs
+        costs["flop"] = 2.0 * len(sample.dataset.train) * terms**2
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        return solution.predict(sample.x(rows))
+
+    results = score(predict, sample) | costs | solution.results | anchors(design, solution.arrays, sample)
+    fields = {"profile": profile(predict, sample), "environment": {"backend": "closed form"}, **_about(sample)}
+    return Result(
+        bare_record(trial, "ok", "", design, results=results, **fields), _with_scaling(solution.arrays, sample)
+    )
+
+
+def network_result(training: Training, index: int, engine: str) -> Result:
+    """Score a network that has ended, or as it is now."""
+    trial, sample, net = training.pack.trials[index], training.pack.samples[index], training.pack.nets[index]
+    ending = training.endings.get(index, Ending("still_improving", training.step))
+    model = OneNetwork(training.trainer, index)
+    weights, buffers = training.result(index)
+    training.trainer.set_buffers(index, buffers)
+
+    def predict(rows: np.ndarray) -> np.ndarray:
+        return model.predict(weights, model.stage(rows))
+
+    scores = score(predict, sample)
+    batch_size = int(training.trainer.batch_order.counts[training.pack.loader_of[index]])
+    results: dict[str, Any] = {
+        "steps": ending.steps,
+        "seconds": round(float(training.seconds[index]), 4),
+        "flop": ending.steps * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trained, batch_size, net.outputs),
+        "ended": ending.reason,
+        "gradient_fade": float(training.gradient_fade[index]),
+    }
+    curve = _curve(training.history(index), has_val=len(sample.dataset.val) > 0)
+    fields = {"curve": curve, "profile": profile(predict, sample), "environment": {"backend": engine}, **_about(sample)}
+    # Test rows never choose anything, not even the status.
+    if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
+        advice = " Try a lower optim.lr." if "optim.lr" in trial.identity else ""
+        reason = f"The loss blew up by step {ending.steps}.{advice}"
+        return Result(bare_record(trial, "diverged", reason, results=results | {"ended": "diverged"}, **fields), None)
+
+    arrays = net.unpack(weights) | buffers
+    if isinstance(net, Architecture):
+        results["dead_units"] = _dead_units(model, weights, sum(net.widths), thinned(sample.dataset.train))
+    results = scores | results | anchors(net, arrays, sample)
+    if net.code:
+        from uat.models.survey import saved_probe
+
+        arrays["scaling.probe"] = saved_probe(net, arrays)
+    return Result(bare_record(trial, "ok", results=results, **fields), _with_scaling(arrays, sample))
+
+
+def _curve(history: np.ndarray, has_val: bool) -> Curve:
+    steps, train, val = thinned(history, _CURVE_POINTS).T.tolist()
+
+    def rounded(losses: list[float]) -> list[float | None]:
+        return [float(f"{loss:.5g}") for loss in losses]
+
+    return Curve(list(map(int, steps)), rounded(train), rounded(val) if has_val else [])
+
+
+def _dead_units(model: OneNetwork, weights: np.ndarray, units: int, rows: np.ndarray) -> int:
+    """How many hidden units put out the same value on all these rows. A few rows clear most of them."""
+    suspects = np.arange(units)
+    low, high = np.full(units, np.inf), np.full(units, -np.inf)
+    for some_rows in (rows[:256], *chunks(rows[256:], max(2**22 // units, 1))):
+        outputs = model.hidden_units(weights, model.stage(some_rows), suspects)
+        low, high = np.minimum(low, outputs.min(axis=0)), np.maximum(high, outputs.max(axis=0))
+        still_constant = high - low <= DEAD_RANGE
+        suspects, low, high = suspects[still_constant], low[still_constant], high[still_constant]
+        if not len(suspects):
+            break
+    return len(suspects)

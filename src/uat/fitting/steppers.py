@@ -1,0 +1,103 @@
+"""Moving a pack's weights: a stepper joins one kind of optimiser to any engine's trainer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from uat.engines.trainer import OneNetwork, Trainer
+from uat.optim.optimizers import Solver
+from uat.optim.rules import Rule
+from uat.optim.schedules import BLOCK, coefficient_table, learning_rate
+from uat.records.checkpoint import decode, encode
+
+State = dict[str, np.ndarray]
+
+
+class Stepper(ABC):
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer, self.pack = trainer, trainer.pack
+        self.total_steps = self.pack.settings.train.steps or 0
+
+    @abstractmethod
+    def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
+        """Take these steps. Returns the networks that can go no lower, each with its number of steps."""
+
+    @abstractmethod
+    def metrics(self, step: int) -> dict[str, np.ndarray]:
+        """What sets its step size, by TensorBoard tag, for each network."""
+
+    @abstractmethod
+    def state_dict(self, index: int) -> State: ...
+
+    @abstractmethod
+    def load_state_dict(self, index: int, state: Mapping[str, np.ndarray]) -> None: ...
+
+
+class RuleStepper(Stepper):
+    """The engine runs the steps. Each network has its own rate, decay and other coefficients."""
+
+    def __init__(self, trainer: Trainer, rule: Rule) -> None:
+        super().__init__(trainer)
+        self._rule = rule
+        of_each_network = [trial.settings.optim for trial in self.pack.trials]
+        self._distinct = {optim: place for place, optim in enumerate(dict.fromkeys(of_each_network))}
+        self._place_of = np.array([self._distinct[optim] for optim in of_each_network])
+
+    def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
+        for first in range(start, stop, BLOCK):
+            last = min(first + BLOCK, stop)
+            tables = [coefficient_table(self._rule, optim, first, last, self.total_steps) for optim in self._distinct]
+            self.trainer.run_steps(active, first, np.stack(tables, axis=1)[:, self._place_of])
+        return {}
+
+    def metrics(self, step: int) -> dict[str, np.ndarray]:
+        rates = np.array([learning_rate(optim, step, self.total_steps) for optim in self._distinct])
+        return {"learning_rate": rates[self._place_of]}
+
+    def state_dict(self, index: int) -> State:
+        span = self.pack.span(index)
+        return {name: self.trainer.to_host(array[span]) for name, array in self.trainer.rule_state.items()}
+
+    def load_state_dict(self, index: int, state: Mapping[str, np.ndarray]) -> None:
+        for name, array in self.trainer.rule_state.items():
+            array[self.pack.span(index)] = self.trainer.to_device(state[name])
+
+
+class SolverStepper(Stepper):
+    """A solver for each network."""
+
+    def __init__(self, trainer: Trainer, solver: Solver) -> None:
+        from uat.optim.solvers.problem import Problem  # SciPy is slow to load
+
+        super().__init__(trainer)
+        self._problems = [
+            Problem(OneNetwork(trainer, index), trial.net, sample, trial.settings)
+            for index, (trial, sample) in enumerate(zip(self.pack.trials, self.pack.samples, strict=True))
+        ]
+        self._solvers: list[Any] = [
+            solver.load().start(problem, trainer.get_weights(index).astype(np.float64))
+            for index, problem in enumerate(self._problems)
+        ]
+
+    def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
+        converged = {}
+        for index in active.tolist():
+            solver, problem = self._solvers[index], self._problems[index]
+            for step in range(start, stop):
+                if solver.value <= problem.floor or not solver.step(problem):
+                    converged[index] = step
+                    break
+            self.trainer.set_weights(index, solver.w)
+        return converged
+
+    def metrics(self, step: int) -> dict[str, np.ndarray]:
+        tag = self._solvers[0].LOGGED
+        return {tag: np.array([getattr(solver, tag) for solver in self._solvers], np.float64)}
+
+    def state_dict(self, index: int) -> State:
+        return {"solver": np.frombuffer(encode(self._solvers[index]), np.uint8)}
+
+    def load_state_dict(self, index: int, state: Mapping[str, np.ndarray]) -> None:
+        self._solvers[index] = decode(state["solver"].tobytes(), type(self._solvers[index]))

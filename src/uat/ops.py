@@ -1,0 +1,55 @@
+"""The elementwise operations that formulas are written in, here for NumPy arrays and torch tensors.
+
+Activations, losses and update rules use only these and `+ - * /`. Each compiling engine has its own module of the
+same names, so a formula is written once and runs on all of them. See `formulas.specialise`.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+Array = Any
+"""A NumPy array, a torch tensor, or a kernel's vector."""
+
+
+def _library(x: Array) -> Any:
+    return sys.modules["torch"] if hasattr(x, "requires_grad") else np
+
+
+def where_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
+    """`then` where a < b, else `otherwise`. NaN is less than nothing."""
+    is_less = a < b
+    return _library(is_less).where(is_less, then, otherwise)
+
+
+def ones_like(x: Array) -> Array:
+    return _library(x).ones_like(x)
+
+
+def absolute(x: Array) -> Array:
+    return abs(x)
+
+
+def sqrt(x: Array) -> Array:
+    return _library(x).sqrt(x)
+
+
+def exp(x: Array) -> Array:
+    """Kernels need x <= 0."""
+    return _library(x).exp(x)
+
+
+def log1p(x: Array) -> Array:
+    """Kernels need 0 <= x <= 1."""
+    return _library(x).log1p(x)
+
+
+def tanh(x: Array) -> Array:
+    return _library(x).tanh(x)
+
+
+def normal_cdf(x: Array) -> Array:
+    erfc = np.vectorize(math.erfc) if _library(x) is np else _library(x).erfc
+    return erfc(x / -math.sqrt(2)) / 2

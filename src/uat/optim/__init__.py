@@ -1,0 +1,1 @@
+"""The optimisers: elementwise update rules, any class of `torch.optim`, and solvers that use curvature."""

@@ -1,0 +1,137 @@
+"""Every choice of `optim=`, as far as a sweep must know it to plan. Torch and SciPy are slow to load, so load late."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from uat.optim.rules import RULES, Rule
+from uat.optim.solvers import limits
+from uat.settings import OptimSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer:
+    """The defaults are for a first-order method."""
+
+    keys: tuple[str, ...]
+    """The settings that it reads, beyond those of the loop."""
+    steps: int = 2000
+    """The default of `train.steps`."""
+    logs: int = 50
+    """By default it logs about this many times."""
+    dtypes: tuple[str, ...] = ("float32", "float64")
+    """Those that it works in, the default first."""
+    keeps_best: bool = False
+    """Whether it returns the best validation weights even without `train.patience`."""
+    check_size: Callable[[int], None] = lambda params: None
+    """Refuses a network that is too large for it."""
+    step_seconds: Callable[[int, int, float], float] = lambda params, terms, gradient_seconds: gradient_seconds
+    """A step's rough cost, from the parameters, the loss terms and the seconds for one gradient."""
+    state_bytes: Callable[[int], float] = lambda params: 0.0
+    """The memory that it needs beyond a few copies of the weights."""
+    step_flop: Callable[[int, int, int], float] = lambda params, rows, outputs: 6.0 * params * rows
+    """A step's arithmetic, to leading order."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptimizer(Optimizer):
+    """An elementwise rule, which an engine applies to a whole pack at once."""
+
+    rule: Rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchOptimizer(Optimizer):
+    """Instances of `torch.optim.Optimizer`, for one network."""
+
+    create: Callable[[dict[str, Any], OptimSettings], list[Any]]
+    """From the parameters by name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Solver(Optimizer):
+    """A method that searches the loss over all rows, for one network."""
+
+    load: Callable[[], Any]
+    """Imports its class."""
+    needs_curvature: bool = True
+    keys: tuple[str, ...] = ("optim.weight_decay", "train.goal")
+    dtypes: tuple[str, ...] = ("float64", "float32")
+
+
+def _named_class(parameters: dict[str, Any], optim: OptimSettings) -> list[Any]:
+    from uat.optim.torch_optim import named_class
+
+    return named_class(parameters, optim)
+
+
+def _muon(parameters: dict[str, Any], optim: OptimSettings) -> list[Any]:
+    from uat.optim.torch_optim import muon
+
+    return muon(parameters, optim)
+
+
+def _lbfgs() -> type:
+    from uat.optim.solvers.quasi_newton import LBFGS
+
+    return LBFGS
+
+
+def _levenberg_marquardt() -> type:
+    from uat.optim.solvers.lm import LevenbergMarquardt
+
+    return LevenbergMarquardt
+
+
+def _precise() -> type:
+    from uat.optim.solvers.precise import Precise
+
+    return Precise
+
+
+def _with_python_overhead(params: int, terms: int, gradient_seconds: float) -> float:
+    return gradient_seconds + 2e-4 + 2e-9 * params
+
+
+_DESCENT = ("optim.lr", "optim.weight_decay", "optim.schedule", "optim.warmup", "train.batch_size")
+
+OPTIMIZERS: dict[str, Optimizer] = {
+    **{name: RuleOptimizer(rule=rule, keys=(*_DESCENT, *rule.keys)) for name, rule in RULES.items()},
+    "torch": TorchOptimizer(
+        create=_named_class, keys=(*_DESCENT, "optim.cls", "optim.args"), step_seconds=_with_python_overhead
+    ),
+    "muon": TorchOptimizer(
+        create=_muon,
+        keys=(*_DESCENT, "optim.momentum", "optim.beta1", "optim.beta2", "optim.eps"),
+        step_seconds=_with_python_overhead,
+    ),
+    "lbfgs": Solver(
+        load=_lbfgs,
+        needs_curvature=False,
+        steps=5000,
+        logs=200,
+        check_size=limits.check_lbfgs,
+        state_bytes=limits.lbfgs_bytes,
+        step_seconds=limits.lbfgs_step_seconds,
+    ),
+    "lm": Solver(
+        load=_levenberg_marquardt,
+        steps=500,
+        logs=250,
+        check_size=limits.check_lm,
+        state_bytes=limits.dense_bytes,
+        step_seconds=limits.dense_step_seconds,
+        step_flop=limits.dense_step_flop,
+    ),
+    "precise": Solver(
+        load=_precise,
+        steps=1000,
+        logs=500,
+        dtypes=("float64",),
+        keeps_best=True,
+        check_size=limits.check_lbfgs,
+        state_bytes=limits.precise_bytes,
+        step_seconds=limits.precise_step_seconds,
+        step_flop=limits.precise_step_flop,
+    ),
+}

@@ -1,0 +1,107 @@
+"""One network's training objective, as the solvers see it."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from uat.data.dataset import CHUNK, chunks, thinned
+from uat.data.sample import Sample
+from uat.models.architecture import Architecture
+from uat.models.network import Network
+from uat.optim.solvers.jacobian import Batch, Curvature, Differentiable, Jacobian
+from uat.settings import Settings
+
+_JACOBIAN_VALUES = 2**23
+"""The Jacobian is formed for so few rows at a time that it has about this many entries."""
+
+
+class Problem:
+    """Minimise (loss + decay |w|^2 / 2) exp(prior |w|^2), in float64 vectors. Predictions are (outputs, rows).
+
+    The last factor is 1 unless `prior` is set. It acts as a weight decay in proportion to the loss, so it
+    keeps a fit smooth and yet puts no floor under its error.
+    """
+
+    def __init__(self, model: Differentiable, net: Network, sample: Sample, settings: Settings) -> None:
+        self._model, self._sample, self._loss = model, sample, sample.loss
+        self._rows = sample.dataset.train
+        self._batch = model.stage(self._rows)
+        self.net, self.seed = net, settings.seed
+        self.decay = settings.optim.weight_decay
+        self.prior = 0.0
+        self.terms = len(self._rows) * self._loss.terms_per_row(net.outputs)
+        self.floor = -math.inf if self._loss.code else float(4 * np.finfo(settings.dtype).eps) ** 2
+        """A loss below this is rounding error. The user's own may be negative."""
+
+    def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = self._model.loss_and_gradient(w, self._batch)
+        if not (self.decay or self.prior):
+            return loss, gradient
+        value, factor, decay = self.penalise(loss, w)
+        return value, (gradient + decay * w) * factor
+
+    def penalise(self, loss: float, w: np.ndarray) -> tuple[float, float, float]:
+        """The objective, its last factor, and the plain weight decay with the same gradient direction here."""
+        size = float(w @ w)
+        decayed = loss + self.decay * size / 2
+        factor = math.exp(min(self.prior * size, 700.0))
+        return decayed * factor, factor, self.decay + 2 * self.prior * decayed
+
+    def predict(self, w: np.ndarray) -> np.ndarray:
+        return self._model.predict(w, self._batch).T
+
+    def loss(self, predictions: np.ndarray) -> float:
+        terms, _ = self._loss.terms_and_slopes(predictions.T, self._targets.T)
+        return float(terms.sum()) / self.terms
+
+    def slopes(self, predictions: np.ndarray) -> np.ndarray:
+        """The loss's derivative by each prediction."""
+        _, slopes = self._loss.terms_and_slopes(predictions.T, self._targets.T)
+        return slopes.T / self.terms
+
+    def curvature(self, predictions: np.ndarray) -> Curvature:
+        assert self._loss.curvature
+        diagonal = self._loss.curvature(predictions.T, self._targets.T)
+        if not isinstance(diagonal, np.ndarray):
+            return Curvature(diagonal / self.terms)
+        coupling = diagonal.T / math.sqrt(self.terms) if self._loss.link == "softmax" else None
+        return Curvature(diagonal.T / self.terms, coupling)
+
+    def linearise(self, w: np.ndarray, only: slice | np.ndarray = slice(None)) -> Jacobian:
+        """The Jacobian by all the weights, or by `only` some."""
+        return Jacobian(self._model, w, self._jacobian_batches, (self.net.outputs, len(self._rows)), only)
+
+    @cached_property
+    def linear(self) -> np.ndarray:
+        """The indices of a set of weights in which the loss is quadratic. Only the squared error has any."""
+        net, mask = self.net, np.zeros(self.net.trained, bool)
+        if isinstance(net, Architecture) and self._loss.quadratic:
+            parts, last = net.unpack(mask), f"hidden.{len(net.widths) - 1}.linear"
+            parts["output.bias"][:] = True
+            if net.unit.gated and net.outputs == 1:  # the partners are then the larger such set
+                parts[f"{last}.weight"][net.widths[-1] :] = True
+                parts[f"{last}.bias"][net.widths[-1] :] = True
+            else:
+                parts["output.weight"][:] = True
+        return np.flatnonzero(mask)
+
+    def inspect(self, w: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+        """On some of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
+        places = thinned(np.arange(len(self._rows)))
+        rows, layer_ends = self._rows[places], np.cumsum(self.net.widths)
+        units = self._model.hidden_units(w, self._model.stage(rows), np.arange(layer_ends[-1]))
+        misfit = np.square(self.slopes(self.predict(w))[:, places]).sum(axis=0)
+        return [self._sample.x(rows), *np.split(units, layer_ends[:-1], axis=1)], misfit
+
+    @cached_property
+    def _targets(self) -> np.ndarray:
+        return np.ascontiguousarray(self._sample.y(self._rows).T)
+
+    @cached_property
+    def _jacobian_batches(self) -> list[tuple[slice, Batch]]:
+        size = min(max(_JACOBIAN_VALUES // self.net.trained, 256), CHUNK)
+        return [
+            (slice(number * size, (number + 1) * size), self._model.stage(rows))
+            for number, rows in enumerate(chunks(self._rows, size))
+        ]

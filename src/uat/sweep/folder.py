@@ -1,0 +1,108 @@
+"""A sweep's folder: which trials it holds, and writing their files."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from uat.fitting.results import Result, bare_record
+from uat.records.checkpoint import CHECKPOINT
+from uat.records.environment import environment
+from uat.records.events import EventLog
+from uat.records.record import Record
+from uat.records.store import (
+    RECORD,
+    DamagedError,
+    read_record,
+    read_weights,
+    sweep_drafts,
+    write_atomically,
+    write_config,
+    write_result,
+)
+from uat.records.table import SETTING_COLUMNS, cell
+from uat.sweep.progress import Finished
+from uat.trial import Skipped, Trial
+
+_ERROR_FILE = "error.txt"
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    """Where a sweep's trials go, and what all their records share."""
+
+    path: Path
+    swept: list[str]
+    device: str
+    tune: list[str]
+    command: str
+    checkpoint_seconds: float
+    variables: dict[str, str]
+    """Environment variables for workers that do not inherit this process's."""
+
+    def finished(self, trial: str, strict: bool = False) -> Finished | None:
+        """None if the trial has yet to run, or failed. Also if it is damaged, unless `strict` raises that."""
+        if not (self.path / trial / RECORD).exists():
+            return None
+        try:
+            record = read_record(self.path / trial)
+            if record.status == "ok":
+                read_weights(self.path / trial, record)
+        except DamagedError:
+            if strict:
+                raise
+            return None
+        return Finished.of(record) if record.status in ("ok", "diverged") else None
+
+    def begin(self, trial: Trial, event_bytes: int = 0) -> EventLog:
+        """Make the trial's folder, with its configuration. Of an earlier attempt's events, so many bytes stay."""
+        folder = self.path / trial.name
+        if folder.exists():
+            for stale in (folder / RECORD, folder / _ERROR_FILE):
+                stale.unlink(missing_ok=True)
+            sweep_drafts(folder)
+        write_config(folder, trial.job.config, trial.job.overrides)
+        return EventLog(folder, _hparams(trial), event_bytes)
+
+    def finish(self, log: EventLog, result: Result) -> Finished:
+        results = result.record.results
+        scores = {
+            f"final/{key}": value for key, value in results.items() if key.startswith(("train_", "val_", "test_"))
+        }
+        if scores:
+            log.scalars(list(scores), [(results["steps"], time.time(), list(scores.values()))])
+        log.flush()
+        return self._write(result.record, result.arrays)
+
+    def skip(self, skipped: Skipped) -> Finished:
+        write_config(self.path / skipped.name, skipped.job.config, skipped.job.overrides)
+        record = Record(trial=skipped.name, status="skipped", reason=skipped.reason, settings=dict(skipped.identity))
+        return self._write(record)
+
+    def fail(self, trial: Trial, reason: str, traceback: str) -> Finished:
+        write_config(self.path / trial.name, trial.job.config, trial.job.overrides)
+        write_atomically(self.path / trial.name / _ERROR_FILE, traceback.encode(errors="replace"))
+        return self._write(bare_record(trial, "failed", reason))
+
+    def _write(self, record: Record, arrays: dict[str, np.ndarray] | None = None) -> Finished:
+        record = msgspec.structs.replace(
+            record,
+            swept=self.swept,
+            tune=self.tune,
+            command=self.command,
+            time=round(time.time(), 3),
+            environment=environment() | {"device": self.device, "backend": ""} | record.environment,
+        )
+        write_result(self.path / record.trial, record, arrays)
+        if record.status != "failed":  # another attempt goes on from it
+            (self.path / record.trial / CHECKPOINT).unlink(missing_ok=True)
+        return Finished.of(record)
+
+
+def _hparams(trial: Trial) -> dict[str, str | float | bool]:
+    hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.identity.items()}
+    if isinstance(width := trial.design.columns.get("width"), int):
+        hparams["width"] = width
+    return hparams | {"params": trial.design.params}

@@ -1,0 +1,166 @@
+"""Freezing a sweep's jobs into trials."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from uat import usercode
+from uat.data.catalogue import open_target
+from uat.data.dataset import Request, Source
+from uat.errors import InfeasibleError, UatError
+from uat.models.design import Design
+from uat.models.families import FAMILIES, size_model
+from uat.models.network import Network
+from uat.records.record import CODE, FINGERPRINT, OWN_SEED
+from uat.records.store import RECORD
+from uat.settings import LOGGING_KEYS, OPTION_KEYS, Options, Settings, by_key, check_tune, code_paths, nest, parse
+from uat.sweep.trials.checks import Checks
+from uat.sweep.trials.names import trial_name
+from uat.sweep.trials.resolve import OVERRULED, pick, resolve, why_unused
+from uat.sweep.trials.start import Start
+from uat.trial import Job, Skipped, Trial
+
+MAX_TRIALS = 200_000
+
+
+@dataclass(frozen=True)
+class Sweep:
+    trials: list[Trial]
+    skipped: list[Skipped]
+    options: Options
+    swept: list[str]
+    """The typed keys that take more than one value."""
+    trial_of_job: list[str]
+    """For each job, the name of its trial, skipped or not."""
+
+
+@functools.lru_cache(maxsize=4096)
+def _interned(value: Any) -> Any:
+    """One object for equal values, which thousands of trials can then share."""
+    return value
+
+
+class _Freezer:
+    """Opens each target, sizes each model and hashes each file of code once for the whole sweep."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._open_target = functools.cache(open_target)
+        self._size_model = functools.cache(size_model)
+        self._code_hash = functools.cache(usercode.joint_fingerprint)
+        self._check = Checks()
+        self.open_start = functools.cache(Start.open)
+        self.trials: dict[str, Trial | Skipped] = {}
+
+    def add(self, job: Job, applicable: dict[str, Any], split_is_auto: bool) -> str:
+        """Returns the name of the job's trial, which may be that of an earlier job."""
+        parsed = msgspec.convert(nest(applicable), Settings)
+        settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
+        asked = pick(by_key(settings), applicable)
+        if paths := code_paths(asked):
+            asked[CODE] = self._code_hash(tuple(paths))
+        try:
+            source = self._open_target(Request.of(settings))
+            if source.fingerprint:
+                asked[FINGERPRINT] = source.fingerprint
+            if split_is_auto and source.ids:
+                asked["data.split"] = "group"
+                settings = dataclasses.replace(settings, data=dataclasses.replace(settings.data, split="group"))
+            design = self._size_model(settings.model, source)
+            self._check(settings, source, design)
+            trial = self._trial(job, settings, asked, source, design)
+        except InfeasibleError as error:
+            name = trial_name(asked, None)
+            return self.trials.setdefault(name, Skipped(name, job, asked, str(error))).name
+        return self._merged(trial, asked).name
+
+    def _trial(self, job: Job, settings: Settings, asked: dict[str, Any], source: Source, design: Design) -> Trial:
+        changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
+        identity = {key: value for key, value in asked.items() if key not in changes_nothing}
+        start = self.open_start(asked["model.start"]) if "model.start" in asked else None
+        if start:
+            design = start.fit_to(design, identity)
+            identity |= start.identity()
+        elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
+            design = dataclasses.replace(design, seed=settings.seed)
+            identity[OWN_SEED] = True
+        return Trial(
+            trial_name(identity, design), job, settings, identity, source, design, start.arrays if start else None
+        )
+
+    def _merged(self, trial: Trial, asked: dict[str, Any]) -> Trial:
+        """Jobs that differ only in what they log are one trial, which logs what any of them does."""
+        key = trial.name
+        if isinstance(earlier := self.trials.get(key), Trial):
+            ours, theirs = trial.settings.train, earlier.settings.train
+            train = dataclasses.replace(
+                theirs, log_weights=ours.log_weights or theirs.log_weights, log_fit=ours.log_fit or theirs.log_fit
+            )
+            settings = dataclasses.replace(earlier.settings, train=train)
+            trial = dataclasses.replace(earlier, settings=settings)
+        elif self._folder and asked.keys() > trial.identity.keys():
+            # Release 0.1 hashed the keys that change nothing too. A result stored under that name is kept.
+            former = trial_name(asked, trial.design)
+            if (self._folder / former / RECORD).exists():
+                trial = dataclasses.replace(trial, name=former)
+        self.trials[key] = trial
+        return trial
+
+
+def freeze(jobs: Iterable[Job], whole: bool = True, folder: Path | None = None) -> Sweep:
+    """Check every job before anything trains, and merge those that differ only in keys that do not apply.
+
+    Unless the jobs are the `whole` of their sweep, a key without use or a lack of feasible trials is no error.
+    `folder` is where the results will go.
+    """
+    freezer = _Freezer(folder)
+    all_options: set[Options] = set()
+    typed_values: dict[str, set[Any]] = {}
+    used: set[str] = set()
+    names: list[str] = []
+    for job in jobs:
+        if len(names) == MAX_TRIALS:
+            raise UatError(f"The sweep has more combinations than the limit of {MAX_TRIALS:,}. Split it up.")
+        settings, options = parse(job.config)
+        if settings.model.start:
+            job = freezer.open_start(settings.model.start).inherit(job)
+            settings, options = parse(job.config)
+        all_options.add(options)
+        flat, applicable = by_key(settings), resolve(settings)
+        for key in job.typed & flat.keys():
+            typed_values.setdefault(key, set()).add(flat[key])
+            honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
+            if honoured or flat[key] is False or flat[key] in (None, "auto", "none"):
+                used.add(key)
+        names.append(freezer.add(job, applicable, split_is_auto=settings.data.split == "auto"))
+
+    if not names:
+        raise UatError("The sweep is empty: one of its ranges or lists has no values.")
+    for key in sorted(OPTION_KEYS):
+        if len(set(map(operator.attrgetter(key), all_options))) > 1:
+            raise UatError(f"{key} cannot be swept: it holds for the whole sweep.")
+    everything = list(freezer.trials.values())
+    sweep = Sweep(
+        trials=[each for each in everything if isinstance(each, Trial)],
+        skipped=[each for each in everything if isinstance(each, Skipped)],
+        options=all_options.pop(),
+        swept=sorted(key for key, values in typed_values.items() if len(values) > 1),
+        trial_of_job=names,
+    )
+    check_tune(list(sweep.options.tune))
+    if whole and (unused := sorted(typed_values.keys() - used)):
+        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], everything[0].identity)}")
+    if whole and not sweep.trials:
+        raise none_can_run(sweep.skipped)
+    return sweep
+
+
+def none_can_run(skipped: list[Skipped]) -> UatError:
+    reasons = list(dict.fromkeys(each.reason for each in skipped))
+    return UatError(reasons[0] if len(skipped) == 1 else "No trial can run. " + " ".join(reasons[:3]))

@@ -1,0 +1,105 @@
+"""`model.start=TRIAL`: going on from a finished trial. Whatever the user does not set is as in that trial."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uat.errors import InfeasibleError, UatError
+from uat.losses import find_loss
+from uat.models.architecture import Architecture
+from uat.models.design import Design
+from uat.models.families import design_of
+from uat.models.network import Network
+from uat.process import as_typed
+from uat.records.record import CODE, FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
+from uat.records.store import read_record, read_weights, trial_folder
+from uat.settings import CODE_KEYS, SIZE_KEYS, as_configured, defaults, flatten, is_users_code, nest
+from uat.sweep.trials.names import identity_hash
+from uat.trial import Job
+
+_DEFAULTS = flatten(defaults())
+_SPLIT_KEYS = ("data.seed", "data.split", "data.group", "data.val_fraction", "data.test_fraction")
+
+
+@dataclass(frozen=True)
+class Start:
+    record: Record
+    net: Network
+    arrays: dict[str, np.ndarray]
+
+    @classmethod
+    def open(cls, path: str) -> "Start":
+        folder = trial_folder(as_typed(path))
+        record = read_record(folder)
+        if record.status != "ok":
+            raise UatError(f"model.start={path} has no weights: its status is {record.status}.")
+        net = design_of(record)
+        if not isinstance(net, Network):
+            raise UatError(f"model.start needs a network, but {path} is {net.label}.")
+        return cls(record, net, read_weights(folder, record))
+
+    def inherit(self, job: Job) -> Job:
+        """The job, with that trial's value for each key that is neither typed nor set by a chosen file."""
+        config, earlier = flatten(job.config), as_configured(self.record.settings)
+        if "optim.name" not in earlier:  # a construction or random features, which train as an MLP
+            assert isinstance(self.net, Architecture)
+            earlier = {key: value for key, value in earlier.items() if not key.startswith("model.") and key != "dtype"}
+            earlier |= {"model.width": list(self.net.widths), "model.activation": self.net.activation}
+        not_inherited = ["model.init", "model.start", "model.construction", "model.weights"]
+        if _is_chosen("target", job) and config["target.name"] != earlier["target.name"]:
+            not_inherited += [key for key in earlier if key.startswith(("target.", "data."))]
+        if _is_chosen("optim", job) and config["optim.name"] != earlier.get("optim.name"):
+            how = ("optim.", "train.", "dtype", "backend")
+            not_inherited += [key for key in earlier if key.startswith(how) and key != "train.loss"]
+        if "train.steps" in job.typed:
+            not_inherited.append("train.log_every")
+        if not job.typed.isdisjoint(SIZE_KEYS):
+            not_inherited += SIZE_KEYS
+        for key, value in earlier.items():
+            if key in not_inherited or key in job.typed or config[key] != _DEFAULTS[key]:
+                continue
+            if key in (*CODE_KEYS, "target.fn") and is_users_code(value):
+                raise UatError(f"The trial of model.start runs the code {value!r}. If you trust it, add {key}={value}.")
+            config[key] = value
+        return dataclasses.replace(job, config=nest(config))
+
+    def identity(self) -> dict[str, Any]:
+        """Its weights, and how they were trained apart from seed and size, which the report pools and varies."""
+        settings = self.record.settings
+        varied = (*SIZE_KEYS, "model.depth", "model.start", START_WEIGHTS, "seed", "data.seed")
+        recipe = identity_hash({key: value for key, value in settings.items() if key not in varied})
+        method = settings.get("optim.name", settings["model.name"])
+        return {START_WEIGHTS: f"{self.record.weights_crc32c:08x}", START_HISTORY: f"{method} ({recipe[:4]})"}
+
+    def fit_to(self, design: Design, identity: Mapping[str, Any]) -> Network:
+        """The design, built as that trial's was. Refuses another network, or a split that would test on its rows."""
+        assert isinstance(design, Network)
+        design = dataclasses.replace(design, seed=self.net.seed)
+        earlier = self.record.settings
+        if design != self.net:
+            sizes = (f"{net.label} with {net.inputs} inputs and {net.outputs} outputs" for net in (self.net, design))
+            raise InfeasibleError("model.start is {}, so it cannot start {}.".format(*sizes))
+        if design.code and identity.get(CODE) != earlier.get(CODE):
+            from uat.models.survey import check_probe
+
+            check_probe(design, self.arrays, "model.start")
+        if find_loss(identity["train.loss"]).link != find_loss(earlier["train.loss"]).link:
+            raise InfeasibleError(f"The outputs of model.start are for train.loss={earlier['train.loss']}.")
+        same_table = all(identity.get(key) == earlier.get(key) for key in ("target.name", FINGERPRINT))
+        for key in _SPLIT_KEYS if same_table and "data.split" in identity else ():
+            if _as_list(identity.get(key)) != earlier.get(key):
+                raise InfeasibleError(
+                    f"With another {key}, the test rows would include some that model.start trained on."
+                )
+        return design
+
+
+def _is_chosen(group: str, job: Job) -> bool:
+    return group in job.typed or f"{group}.name" in job.typed
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

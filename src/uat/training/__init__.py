@@ -1,1 +1,0 @@
-"""The training loop, its optimisers and its back ends."""

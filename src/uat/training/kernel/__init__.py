@@ -1,1 +1,0 @@
-"""The CPU back end for the built-in MLPs, compiled by Numba."""

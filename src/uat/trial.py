@@ -1,0 +1,69 @@
+"""A `Job` is what was asked for, and a `Trial` is what is fitted. The third form is the `Record` that it leaves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from uat.data.dataset import Source
+from uat.losses import Loss, find_loss
+from uat.models.design import Design
+from uat.models.network import Network
+from uat.settings import Settings, code_paths
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One point of a sweep, as Hydra composed it."""
+
+    config: Mapping[str, Any]
+    overrides: tuple[str, ...] = ()
+    typed: frozenset[str] = frozenset()
+    """The keys that the user set by an override."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    name: str
+    """Its folder: a readable label, then the hash of its `identity`."""
+    job: Job
+    settings: Settings
+    """Keys that do not apply hold their defaults."""
+    identity: Mapping[str, Any]
+    """All that determines its result: the settings that apply, and hashes of the user's files."""
+    source: Source
+    """Its target, ready to be sampled."""
+    design: Design
+    """Its model, with the size fixed."""
+    start: Mapping[str, np.ndarray] | None = None
+    """Under `model.start`, that trial's weights, buffers and scaling."""
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether an optimiser trains it. A classical method or a construction is fitted in one go."""
+        return "optim.name" in self.identity
+
+    @property
+    def net(self) -> Network:
+        assert isinstance(self.design, Network)
+        return self.design
+
+    @property
+    def loss(self) -> Loss:
+        return find_loss(self.settings.train.loss)
+
+    @property
+    def code_paths(self) -> list[str]:
+        """The import paths of all the user's code that fitting it runs."""
+        return code_paths(self.identity)
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A combination of settings that cannot be fitted. It gets a record with the reason."""
+
+    name: str
+    job: Job
+    identity: Mapping[str, Any]
+    reason: str

@@ -1,0 +1,91 @@
+"""What a GPU must do, and as much of that as a CPU can check."""
+
+import signal
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL, choices, dataset_of
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import uat
+from uat.fitting.loop import Training
+from uat.fitting.steppers import RuleStepper
+from uat.seeding import seeded
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+MIXED = f"{SMALL} model.width=4,6 model.activation=relu,swiglu seed=0,1 dtype=float64"
+
+
+@needs_gpu
+@pytest.mark.parametrize("optim", choices("optim"))
+def test_gpu_and_cpu_agree_over_a_short_run(run, optim):
+    sweep = f"{MIXED} optim={optim} model.activation=relu,gelu,sigmoid,tanh,swiglu,reglu,silu,identity train.steps=3"
+    cpu, gpu = (run(f"{sweep} device={device}") for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(gpu.train_rmse, cpu.train_rmse, rtol=1e-6)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("optim", ["adam", "sgd"])
+def test_replayed_steps_agree_with_eager_ones_under_schedules_batches_and_stops(run, device, optim):
+    sweep = f"{MIXED} optim={optim} optim.lr=0.01,0.2 optim.warmup=0.1 train.batch_size=32 train.patience=null,4 train.steps=40 train.log_every=4"
+    eager, replayed = (run(f"{sweep} device={device} backend={backend}") for backend in ("torch", "graph"))
+    assert replayed.steps.tolist() == eager.steps.tolist() and eager.steps.nunique() > 1
+    np.testing.assert_allclose(replayed.test_rmse, eager.test_rmse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("backend", ["torch", "graph"])
+def test_a_step_never_reads_a_value_back(run, monkeypatch, backend):
+    operations, advance = set(), RuleStepper.run
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            operations.add(operation.overloadpacket.__name__)
+            return operation(*arguments, **(options or {}))
+
+    def watched(self, *arguments):
+        with Watch(), monkeypatch.context() as patch:
+            for name in ("numpy", "tolist", "cpu"):
+                patch.setattr(torch.Tensor, name, lambda *_, name=name: pytest.fail(f"Tensor.{name} was called"))
+            return advance(self, *arguments)
+
+    monkeypatch.setattr(RuleStepper, "run", watched)
+    assert run(f"{MIXED} train.batch_size=16 train.steps=6 train.log_every=3 backend={backend}").status.eq("ok").all()
+    assert "bmm" in operations and not operations & {"_local_scalar_dense", "nonzero", "equal", "is_nonzero"}
+
+
+@needs_gpu
+def test_float32_means_float32(run):
+    row = run("model.width=256 model.activation=tanh train.steps=300 device=cuda").iloc[0]
+    data = dataset_of(row.folder)
+    errors = uat.load(row.folder)(data.x[data.test]).numpy() - data.y[data.test]
+    assert np.abs(errors).max() == pytest.approx(row.test_max_error, abs=2e-5)
+
+
+@pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
+def test_a_sweep_checkpointed_on_another_device_resumes_on_the_kernel(run, tmp_path, monkeypatch, device):
+    sweep, advance = f"{MIXED} train.steps=40 train.log_every=10", Training.advance
+
+    def pressing(self, most):
+        if self.step == 10:
+            signal.raise_signal(signal.SIGINT)
+        return advance(self, 10)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Training, "advance", pressing)
+        if device == "cpu:0":  # torch's name for the CPU, which the kernel does not claim
+            patch.setattr("uat.sweep.executors.local.resolve_devices", lambda _: [device])
+            patch.setattr("uat.sweep.executors.local.free_memory", lambda _: 1e9)
+        run(f"{sweep} device={device}", out=tmp_path / "out")
+    assert len(list(tmp_path.glob("out/*/checkpoint.msgpack"))) == 8
+    np.testing.assert_allclose(run(sweep, out=tmp_path / "out").test_rmse, run(sweep).test_rmse, rtol=1e-8)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_dropout_follows_the_seed(device):
+    def mask(*seed):
+        with seeded(*seed, device=torch.device(device)):
+            return torch.nn.functional.dropout(torch.ones(99, device=device))
+
+    assert torch.equal(mask(1, 5), mask(1, 5)) and not torch.equal(mask(1, 5), mask(2, 5))

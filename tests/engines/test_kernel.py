@@ -1,0 +1,132 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import pack_of, torch_loss
+from hypothesis import given
+from hypothesis import strategies as st
+
+from uat.engines.numba.trainer import NumbaTrainer
+from uat.engines.torch.trainer import TorchTrainer
+from uat.engines.trainer import OneNetwork
+from uat.losses import LOSSES
+from uat.models.activations import ACTIVATIONS
+from uat.models.architecture import Architecture
+from uat.models.init import initial_weights
+
+TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
+ON_KERNELS = [name for name, activation in ACTIVATIONS.items() if activation.formula]
+LOSSES_ON_KERNELS = [name for name, loss in LOSSES.items() if loss.formula]
+
+
+def autograd(net, weights, x, y, loss):
+    """The network written out by hand, in float64."""
+    flat = torch.tensor(weights, dtype=torch.float64, requires_grad=True)
+    h, start = torch.tensor(x), 0
+    for index, (rows, fan_in) in enumerate(net.layers):
+        matrix, bias = flat[start : start + rows * (fan_in + 1)].split([rows * fan_in, rows])
+        h, start = h @ matrix.view(rows, fan_in).T + bias, start + rows * (fan_in + 1)
+        if index < len(net.widths):
+            unit = getattr(torch.nn, net.unit.module)()
+            h = unit(h[:, : rows // 2]) * h[:, rows // 2 :] if net.unit.gated else unit(h)
+    value = torch_loss(loss)(h, torch.tensor(y))
+    value.backward()
+    return value.item(), flat.grad.numpy(), h.detach().numpy()
+
+
+def check(trainer, loss="mse"):
+    pack = trainer.pack
+    for index, net in enumerate(pack.nets):
+        noise = 0.05 * np.random.default_rng(index).standard_normal(net.params)
+        trainer.set_weights(index, initial_weights(net, "auto", index) + noise)
+    (batch,) = trainer.batches(0, 1)
+    losses, tolerance = trainer.losses(batch, np.arange(len(pack)), backward=True), TOLERANCE[pack.dtype.name]
+    for index, net in enumerate(pack.nets):
+        weights = trainer.get_weights(index)
+        x = pack.x.astype(pack.dtype).astype(np.float64)
+        value, gradient, predicted = autograd(net, weights, x, pack.y, loss)
+        assert float(losses[index]) == pytest.approx(value, rel=tolerance)
+        ours = trainer.to_host(trainer.gradients[pack.span(index)])
+        np.testing.assert_allclose(ours, gradient, rtol=0, atol=tolerance * np.abs(gradient).max())
+        ours = trainer.predict(index, weights, batch)
+        np.testing.assert_allclose(ours, predicted, rtol=0, atol=tolerance * np.abs(predicted).max())
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("activation", ON_KERNELS)
+@pytest.mark.parametrize("rows", [1, 63, 257, 600])
+@pytest.mark.parametrize("loss", LOSSES_ON_KERNELS)
+def test_loss_and_gradient_match_autograd(activation, dtype, rows, loss):
+    nets = [Architecture(3, 2, widths, activation) for widths in [(1,), (7, 5), (4, 13, 9), (33, 16)]]
+    check(NumbaTrainer(pack_of(nets, rows, dtype, loss)), loss)
+
+
+@given(
+    inputs=st.integers(1, 9),
+    outputs=st.integers(1, 6),
+    shapes=st.lists(
+        st.tuples(st.lists(st.integers(1, 21), min_size=1, max_size=5), st.sampled_from(ON_KERNELS)),
+        min_size=1,
+        max_size=4,
+    ),
+    rows=st.integers(1, 530),
+    loss=st.sampled_from(LOSSES_ON_KERNELS),
+)
+def test_both_engines_match_autograd_on_any_mix_of_shapes(inputs, outputs, shapes, rows, loss):
+    nets = [Architecture(inputs, outputs, tuple(widths), name) for widths, name in shapes for _ in range(2)]
+    check(NumbaTrainer(pack_of(nets, rows, loss=loss)), loss)
+    check(TorchTrainer(pack_of(nets, rows, loss=loss), "cpu"), loss)
+
+
+@pytest.mark.parametrize("activation", ON_KERNELS)
+@pytest.mark.parametrize("spread", [1e-8, 30.0, 1e6])
+def test_tiny_and_saturating_inputs(activation, spread):
+    check(NumbaTrainer(pack_of([Architecture(2, 1, (9,), activation)], 100, spread=spread)))
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("name", [name for name in ON_KERNELS if not ACTIVATIONS[name].gated])
+def test_activations_are_accurate_to_rounding(name, dtype):
+    sizes = np.concatenate([np.linspace(0, 12, 2001), np.geomspace(1e-20, 1e30, 400)])
+    z = np.concatenate([sizes, -sizes]).astype(dtype).astype(np.float64)
+    pack = pack_of([Architecture(1, 1, (1,), name)], len(z), dtype)
+    pack.x = z[:, None]
+    trainer = NumbaTrainer(pack)
+    ours = trainer.predict(0, np.array([1.0, 0, 1, 0]), OneNetwork(trainer, 0).stage(np.arange(len(z))))[:, 0]
+    exact, eps = getattr(torch.nn, ACTIVATIONS[name].module)()(torch.tensor(z)).numpy(), np.finfo(dtype).eps
+    assert np.all(np.abs(ours - exact) <= 4 * eps * np.maximum(np.abs(exact), np.minimum(np.abs(z), 1)))
+
+
+@pytest.mark.parametrize("activation", ON_KERNELS)
+def test_nan_reaches_the_loss(activation):
+    net = Architecture(2, 1, (5, 5), activation)
+    trainer = NumbaTrainer(pack_of([net], 10, "float32"))
+    weights = initial_weights(net, "auto", 0)
+    weights[0] = np.nan
+    trainer.set_weights(0, weights)
+    assert np.isnan(trainer.losses(OneNetwork(trainer, 0).stage(np.arange(10)), np.arange(1))[0])
+
+
+def test_the_kernel_leaves_denormals_on():
+    check(NumbaTrainer(pack_of([Architecture(1, 1, (3,), "relu")], 5)))
+    assert sys.float_info.min / float("4") > 0
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs an x86 processor")
+def test_narrower_registers_give_the_same_gradients(tmp_path):
+    target = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    test = f"{__file__}::test_loss_and_gradient_match_autograd"
+    result = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", test, "-k", "float32 and 257"],
+        env=os.environ | target,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout

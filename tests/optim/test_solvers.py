@@ -1,0 +1,193 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL, choices, dataset_of, pack_of, saved_weights
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import uat
+from uat.analysis import piecewise_linear_limits
+from uat.engines.numba.trainer import NumbaTrainer
+from uat.engines.torch.trainer import TorchTrainer
+from uat.engines.trainer import OneNetwork
+from uat.losses import LOSSES
+from uat.models.activations import ACTIVATIONS
+from uat.models.architecture import Architecture
+from uat.models.init import initial_weights
+from uat.models.modules import build_module
+from uat.optim.solvers.jacobian import Curvature
+from uat.optim.solvers.problem import Problem
+from uat.optim.solvers.quasi_newton import HISTORY, LBFGS
+from uat.optim.solvers.renewal import move_a_unit
+from uat.records.store import read_record
+
+SOLVERS = ["lbfgs", "lm", "precise"]
+BACKENDS = {"kernel": NumbaTrainer, "torch": lambda pack: TorchTrainer(pack, "cpu")}
+
+
+def problem_of(net, rows, backend="kernel", loss="mse"):
+    pack = pack_of([net], rows, loss=loss)
+    model = OneNetwork(BACKENDS[backend](pack), 0)
+    return Problem(model, net, pack.samples[0], pack.settings), initial_weights(net, "auto", 0)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("activation", [name for name, each in ACTIVATIONS.items() if each.formula])
+def test_the_jacobian_matches_autograd_across_chunks(activation, backend, monkeypatch):
+    monkeypatch.setattr("uat.optim.solvers.problem._JACOBIAN_VALUES", 1)
+    net, rng = Architecture(3, 2, (5, 3), activation), np.random.default_rng(0)
+    problem, w = problem_of(net, 301, backend)
+    w += 0.1 * rng.standard_normal(len(w))
+    module, x = build_module(net).double(), torch.tensor(pack_of([net], 301).x)
+    named = {name: torch.tensor(part) for name, part in net.unpack(w).items()}
+    blocks = torch.func.jacfwd(lambda named: torch.func.functional_call(module, named, x).T)(named)
+    exact = np.hstack([block.reshape(2 * 301, -1) for block in blocks.values()])
+    jacobian, values = problem.linearise(w), rng.random((2, 301))
+    np.testing.assert_allclose(jacobian.jvp(w).ravel(), exact @ w, atol=1e-11)
+    np.testing.assert_allclose(jacobian.vjp(values), values.ravel() @ exact, atol=1e-10)
+    np.testing.assert_allclose(jacobian.gram(Curvature(values)), exact.T * values.ravel() @ exact, atol=1e-9)
+    np.testing.assert_allclose(jacobian.gram(Curvature(2.0)), 2 * exact.T @ exact, atol=1e-9)
+
+
+def test_the_normal_equations_never_hold_the_whole_jacobian():
+    problem, w = problem_of(Architecture(2, 1, (16, 16), "relu"), 200_000)
+    tracemalloc.start()
+    problem.linearise(w).gram(Curvature(1.0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * len(w) * 200_000 / 8
+
+
+@pytest.mark.parametrize("loss", [name for name, loss in LOSSES.items() if loss.formula])
+def test_the_penalised_gradient_matches_finite_differences(loss):
+    problem, w = problem_of(Architecture(2, 2, (3,), "tanh"), 20, loss=loss)
+    problem.decay, problem.prior = 0.3, 0.05
+    value, gradient = problem.value_and_gradient(w)
+    assert value == pytest.approx(problem.penalise(problem.loss(problem.predict(w)), w)[0])
+    steps = 1e-6 * np.eye(len(w))
+    slopes = [(problem.value_and_gradient(w + h)[0] - problem.value_and_gradient(w - h)[0]) / 2e-6 for h in steps]
+    np.testing.assert_allclose(gradient, slopes, atol=1e-7)
+
+
+def test_the_compact_form_equals_the_bfgs_recursion():
+    problem, w = problem_of(Architecture(2, 1, (12,), "tanh"), 80)
+    solver, pairs = LBFGS.start(problem, w), []
+    for _ in range(HISTORY + 9):
+        before = solver.w, solver.gradient
+        assert solver.step(problem)
+        pairs.append((solver.w - before[0], solver.gradient - before[1]))
+    inverse = np.eye(len(w)) * (pairs[-1][0] @ pairs[-1][1]) / (pairs[-1][1] @ pairs[-1][1])
+    for s, y in pairs[-HISTORY:]:
+        left = np.eye(len(w)) - np.outer(s, y) / (s @ y)
+        inverse = left @ inverse @ left.T + np.outer(s, s) / (s @ y)
+    np.testing.assert_allclose(solver._direction(), -inverse @ solver.gradient, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize("optim", SOLVERS)
+def test_a_linear_stack_reaches_the_closed_form(run, optim, backend):
+    row = run(
+        f"data.n_train=70 data.n_val=0 model=linear_stack model.width=3 optim={optim} backend={backend} train.steps=60",
+        *("target=formula", "target.expr=[exp(x0)+x1,sin(x1)]"),
+    ).iloc[0]
+    data = dataset_of(row.folder)
+    design = np.c_[data.x[data.train], np.ones(70)]
+    best = design @ np.linalg.lstsq(design, data.y[data.train])[0]
+    np.testing.assert_allclose(uat.load(row.folder)(data.x[data.train]), best, atol=1e-5)
+
+
+@pytest.mark.parametrize("optim", choices("optim"))
+def test_a_trial_does_not_depend_on_its_neighbours(run, optim, monkeypatch):
+    common = f"{SMALL} optim={optim} train.steps=40"
+    alone = run(f"{common} model.width=5 model.activation=relu seed=1").iloc[0]
+    monkeypatch.setattr("uat.sweep.executors.local._WORTH_A_POOL", 0)
+    sweep = run(f"{common} model.width=8,5 model.activation=swiglu,relu seed=2,1 optim.weight_decay=0,1e300 workers=2")
+    twin = sweep.set_index("trial").folder[alone.trial]
+    assert (twin / "weights.safetensors").read_bytes() == (alone.folder / "weights.safetensors").read_bytes()
+    assert "failed" not in set(sweep.status)
+
+
+@pytest.mark.parametrize("optim", ["lbfgs", "lm"])
+def test_weight_decay_gives_a_stationary_point_of_the_decayed_loss(run, optim):
+    row = run(f"{SMALL} optim={optim} optim.weight_decay=0.01 model.width=4 model.depth=1 model.activation=tanh").iloc[
+        0
+    ]
+    model, data = uat.load(row.folder).requires_grad_(), dataset_of(row.folder)
+    errors = (model(data.x[data.train]) - torch.tensor(data.y[data.train])) / model.scale[-1]
+    (errors.square().mean() + 0.005 * sum(part.square().sum() for part in model.parameters())).backward()
+    assert row.ended == "converged" and max(part.grad.abs().max() for part in model.parameters()) < 1e-6
+
+
+@pytest.mark.parametrize(("optim", "tag"), [("lbfgs", "step_length"), ("lm", "damping"), ("precise", "stage")])
+def test_endings_and_curves(run, optim, tag):
+    common = f"optim={optim} model.activation=tanh model.width=8 data.n_train=60"
+    stopped = run(f"{common} data.noise=0.3 train.patience=10 train.log_every=1").iloc[0]
+    assert stopped.ended == "stopped_early" and stopped.steps == np.argmin(read_record(stopped.folder).curve.val) + 10
+    assert tag in EventAccumulator(str(stopped.folder)).Reload().Tags()["scalars"]
+    assert run(f"{common} train.steps=8").ended[0] == "still_improving"
+    arrived = run(f"{common} train.goal=0.01").iloc[0]
+    assert arrived.ended == "reached_goal" and 1e-4 < arrived.train_rmse <= 0.01
+
+
+def test_precise_returns_the_best_validation_weights_on_noisy_data(run):
+    row = run("optim=precise target=sine data.noise=0.2 data.n_train=40 model.width=10 train.steps=100").iloc[0]
+    curve, spread = read_record(row.folder).curve, saved_weights(row.folder)["scaling.scale"][-1]
+    assert (row.val_rmse / spread) ** 2 == pytest.approx(min(curve.val), rel=1e-3) and curve.val[-1] > min(curve.val)
+
+
+def test_precise_comes_close_to_the_limit_and_never_beats_it(run):
+    table = run("optim=precise target=runge,cos_ratio model.depth=1 model.width=9 data.sampling=grid data.n_train=400")
+    for row in table.itertuples():
+        data = dataset_of(row.folder)
+        limit = piecewise_linear_limits(data.x[data.train], data.y[data.train], 10)[-1]
+        assert limit <= row.train_rmse < 2 * limit and row.dead_units == 0
+
+
+def test_precise_learns_a_teacher_to_nine_digits(run):
+    assert run("optim=precise target=teacher model.activation=tanh model.width=8 train.steps=300").test_rmse[0] < 1e-9
+
+
+def test_precise_trains_a_large_network(run):
+    table = run(f"{SMALL} optim=precise model.params=100000 model.activation=gelu train.steps=15")
+    assert table.params[0] > 99_000 and table.train_rmse[0] < 0.05
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_dead_units_are_counted(run, backend):
+    row = run(f"{SMALL} model.width=4 model.depth=6 model.init=torch train.steps=0 backend={backend}").iloc[0]
+    model, data, dead = uat.load(row.folder), dataset_of(row.folder), 0
+    h = ((torch.tensor(data.x[data.train]) - model.shift[:2]) / model.scale[:2]).float()
+    for layer in model.core.hidden:
+        h = layer(h)
+        dead += int((h.max(dim=0).values - h.min(dim=0).values <= 1e-6).sum())
+    assert row.dead_units == dead > 0
+
+
+def test_moving_a_dead_unit_keeps_the_function_and_wakes_the_unit():
+    net = Architecture(2, 1, (4,), "relu")
+    problem, w = problem_of(net, 50)
+    net.unpack(w)["hidden.0.linear.bias"][:] = -100
+    moved = move_a_unit(problem, w, np.random.default_rng(0))
+    np.testing.assert_allclose(problem.predict(moved), problem.predict(w), atol=1e-12)
+    assert problem.inspect(moved)[0][1].any(axis=0).sum() == 1
+
+
+def test_lm_refuses_a_network_that_is_too_large(run):
+    with pytest.raises(uat.UatError, match=r"would need 40\.3 GB for 41,001 parameters.*Use optim=precise"):
+        run("optim=lm model.width=200")
+    assert run(f"{SMALL} optim=lm model.width=200,3 train.steps=1").status.tolist() == ["ok", "skipped"]
+
+
+@pytest.mark.parametrize("loss", ["mse", "logistic", "cross_entropy"])
+def test_the_gauss_newton_matrix_is_the_hessian_in_the_output_layer(loss, monkeypatch):
+    monkeypatch.setattr("uat.optim.solvers.problem._JACOBIAN_VALUES", 1)
+    problem, w = problem_of(Architecture(2, 3, (4,), "tanh"), 300, loss=loss)
+    last, curvature = slice(-15, None), problem.curvature(problem.predict(w))
+    steps = 1e-6 * np.eye(len(w))[last]
+    hessian = (
+        np.array([problem.value_and_gradient(w + h)[1] - problem.value_and_gradient(w - h)[1] for h in steps]) / 2e-6
+    )
+    jacobian = problem.linearise(w)
+    np.testing.assert_allclose(jacobian.gram(curvature)[last, last], hessian[:, last], atol=1e-8)
+    np.testing.assert_allclose(jacobian.vjp(curvature.times(jacobian.jvp(w))), jacobian.gram(curvature) @ w, atol=1e-12)
