@@ -3,4 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh dev
+# The tests run a process for each core, so more threads would only wait for each other.
+export OMP_NUM_THREADS=1
 exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 "$@"

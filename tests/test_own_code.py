@@ -172,7 +172,7 @@ def test_a_simulator_is_evaluated_once_for_each_point_until_it_changes(run):
     edit("constants.py", "2", "7")
     changed = run(f"{sweep} data.seed=0")
     data = dataset_of(changed.folder[0])
-    assert len(calls()) == 6 * 140 + 9 and not changed.trial.isin(first.trial).any()
+    assert len(calls()) == 6 * 140 + 2 * 9 and not changed.trial.isin(first.trial).any()
     np.testing.assert_allclose(data.y[:, 0], 7 * data.x.sum(axis=1))
     Path("sim.py").unlink()
     assert uat.load(first.folder[0]) and "Pass --trust" in uat.inspect(first.folder[0]).read_text()

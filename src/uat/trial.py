@@ -26,12 +26,12 @@ class Job:
 @dataclass(frozen=True, slots=True)
 class Trial:
     name: str
-    """Its folder: a readable label, then the hash of its `identity`."""
+    """Its folder: a readable label, then a hash of all that determines its result."""
     job: Job
     settings: Settings
     """Keys that do not apply hold their defaults."""
-    identity: Mapping[str, Any]
-    """All that determines its result: the settings that apply, and hashes of the user's files."""
+    applicable: Mapping[str, Any]
+    """The settings that apply, by dotted key, and hashes of the user's files. Its record keeps these."""
     source: Source
     """Its target, ready to be sampled."""
     design: Design
@@ -42,7 +42,7 @@ class Trial:
     @property
     def is_trained(self) -> bool:
         """Whether an optimiser trains it. A classical method or a construction is fitted in one go."""
-        return "optim.name" in self.identity
+        return "optim.name" in self.applicable
 
     @property
     def net(self) -> Network:
@@ -56,7 +56,7 @@ class Trial:
     @property
     def code_paths(self) -> list[str]:
         """The import paths of all the user's code that fitting it runs."""
-        return code_paths(self.identity)
+        return code_paths(self.applicable)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,5 +65,5 @@ class Skipped:
 
     name: str
     job: Job
-    identity: Mapping[str, Any]
+    applicable: Mapping[str, Any]
     reason: str

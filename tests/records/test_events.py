@@ -52,7 +52,7 @@ def test_curves_are_on_disk_while_training_goes_on(run, tmp_path, monkeypatch):
             seen.extend(event.step for event in EventAccumulator(str(folder)).Reload().Scalars("loss/train"))
         return advance(self, 10)
 
-    monkeypatch.setattr("uat.sweep.curves.FLUSH_SECONDS", 0)
+    monkeypatch.setattr("uat.sweep.tensorboard.FLUSH_SECONDS", 0)
     monkeypatch.setattr(Training, "advance", spy)
     folder = run(f"{SMALL} train.steps=40 train.log_every=10", out=tmp_path).folder[0]
     assert seen == [0, 10, 20]

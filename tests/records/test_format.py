@@ -78,6 +78,6 @@ def test_its_trials_keep_their_names(stored):
 def test_a_trial_that_was_named_by_its_logging_too_is_still_found(run, tmp_path):
     sweep = f"{SMALL} train.steps=2 train.log_weights=true"
     folder = run(sweep, out=tmp_path).folder[0]
-    former = trial_name(read_record(folder).settings | {"train.log_weights": True}, design_of(read_record(folder)))
+    former = trial_name(read_record(folder).settings, design_of(read_record(folder)))
     folder.rename(tmp_path / former)
     assert run(sweep, out=tmp_path).trial.tolist() == [former] and not folder.exists()

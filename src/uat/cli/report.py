@@ -16,6 +16,9 @@ from uat.settings import check_tune
 
 def _default_folder(options: argparse.Namespace) -> Path:
     """Only the plain report of one sweep takes the place of that sweep's own."""
+    first = options.folders[0]
+    if len(options.folders) > 1:
+        return first / "comparison"
     words = []
     if options.metric != "rmse":
         words.append(f"metric-{options.metric}")
@@ -23,8 +26,7 @@ def _default_folder(options: argparse.Namespace) -> Path:
         words.append(f"tolerance-{options.tolerance}")
     if options.tune is not None:
         words.append(f"tune-{options.tune.replace(',', '+') or 'nothing'}")
-    folder = options.folders[0] / "comparison" if len(options.folders) > 1 else options.folders[0]
-    return folder / "reports" / "_".join(words) if words else folder
+    return first / "reports" / "_".join(words) if words else first
 
 
 def main(arguments: list[str]) -> int:

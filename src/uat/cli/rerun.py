@@ -36,7 +36,7 @@ def main(arguments: list[str]) -> int:
     if sweep.skipped:
         raise none_can_run(sweep.skipped)
     hashes = FINGERPRINT, CODE, START_WEIGHTS
-    if any(sweep.trials[0].identity.get(key) != old.settings.get(key) for key in hashes):
+    if any(sweep.trials[0].applicable.get(key) != old.settings.get(key) for key in hashes):
         raise UatError("The data, code or weights that the trial names have changed since, so this would be another.")
     with tempfile.TemporaryDirectory() as scratch:
         name = sweep.trials[0].name

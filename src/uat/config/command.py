@@ -17,6 +17,7 @@ from uat.config.jobs import (
     job_surroundings,
     remove_if_empty,
     shared_variables,
+    sweep_folder,
 )
 from uat.config.location import CONFIG_NAME
 from uat.config.overrides import expand
@@ -89,8 +90,8 @@ class Command:
 
         check_fusable(config)
         composed = list(map(Composer(context.config_loader, compose).job, jobs))
-        folder = Path(config.hydra.sweep.dir).absolute()
-        callbacks = JobCallbacks(context, config, jobs, first, folder)
+        folder = sweep_folder(config)
+        callbacks = JobCallbacks(context, config, jobs, first)
         with job_surroundings(config):
             sweep = freeze(composed, whole, folder)
             _check_chdir(sweep, config.hydra.job.chdir)
@@ -115,7 +116,7 @@ class Command:
         """Check jobs that another launcher will run, and return one for each trial."""
         composer = Composer(loader, lambda overrides: loader.load_sweep_config(config, overrides))
         composed = list(map(composer.job, jobs))
-        folder = Path(config.hydra.sweep.dir).absolute()
+        folder = sweep_folder(config)
         with job_surroundings(config):
             sweep = freeze(composed, folder=folder)
         self.expect(sweep, folder)

@@ -73,10 +73,16 @@ def check_same_for_job(config: DictConfig, job: DictConfig) -> None:
             raise UatError(f"hydra.{key} is set for some jobs only, but a fused sweep has one for all. {_UNFUSED}")
 
 
+def sweep_folder(config: DictConfig) -> Path:
+    """As typed, unless the working folder is about to change."""
+    folder = Path(config.hydra.sweep.dir)
+    return folder.absolute() if config.hydra.job.chdir else folder
+
+
 @contextlib.contextmanager
 def job_surroundings(config: DictConfig) -> Iterator[None]:
     """Apply `hydra.job.env_set` and `hydra.job.chdir`. Workers inherit both."""
-    folder, variables = Path(config.hydra.sweep.dir).absolute(), shared_variables(config)
+    folder, variables = sweep_folder(config), shared_variables(config)
     with contextlib.ExitStack() as stack:
         if config.hydra.job.chdir:
             variables[LAUNCH_FOLDER] = str(Path.cwd())
@@ -97,16 +103,14 @@ def remove_if_empty(folder: Path) -> None:
 class JobCallbacks:
     """Hydra's `on_job_start` for every job before they train together, and `on_job_end` for each afterwards."""
 
-    def __init__(
-        self, context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[str]], first: int, folder: Path
-    ) -> None:
+    def __init__(self, context: HydraContext, config: DictConfig, jobs: Sequence[Sequence[str]], first: int) -> None:
         self._callbacks = context.callbacks
         self._configs: list[DictConfig] = []
         for number, overrides in enumerate(jobs if config.hydra.callbacks else (), first):
             job = context.config_loader.load_sweep_config(config, list(overrides))
             with read_write(job.hydra), open_dict(job.hydra):
                 job.hydra.job.id = job.hydra.job.num = number
-                job.hydra.runtime.output_dir = str(folder)
+                job.hydra.runtime.output_dir = str(sweep_folder(config).absolute())
             self._configs.append(job)
 
     def start(self, task_function: TaskFunction) -> None:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from uat.engines.numba.ops import TAIL_SCALE, tail_coefficients
 from uat.errors import UatError
+from uat.models.activations import ACTIVATIONS
 from uat.models.fitted import FittedModel
 
 
@@ -40,6 +41,16 @@ class _PlainGELU(nn.Module):
             series = series * (2 * t - 1) + coefficient
         tail = torch.exp(z * z * -0.5) * t * series
         return z * torch.where(z < 0, tail, 1 - tail)
+
+
+class _PlainSoftplus(nn.Module):
+    """Nor has it softplus in float64."""
+
+    def forward(self, z: Tensor) -> Tensor:
+        formula = ACTIVATIONS["softplus"].formula
+        assert formula
+        value, _ = formula(z)
+        return value
 
 
 def _traced(model: FittedModel) -> Any:
@@ -76,6 +87,8 @@ def onnx_model(model: FittedModel) -> bytes:
         for name, part in list(model.core.named_modules()):
             if type(part) is nn.GELU and part.approximate == "none":
                 model.core.set_submodule(name, _PlainGELU())
+            elif type(part) is nn.Softplus and (part.beta, part.threshold) == (1, 20):
+                model.core.set_submodule(name, _PlainSoftplus())
     with _quiet():
         program = torch.onnx.export(_traced(model), input_names=["x"], output_names=["y"], verbose=False)
     assert program

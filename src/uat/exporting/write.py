@@ -14,7 +14,7 @@ from uat.records.store import trial_folder
 _FORMATS: dict[str, tuple[str, Callable[[FittedModel], bytes]]] = {
     "torch": (".pt2", torch_program),
     "onnx": (".onnx", onnx_model),
-    "formula": (".py", lambda model: formula(model).encode()),
+    "formula": (".py", lambda model: f"# Written by uat export.\n{formula(model)}".encode()),
 }
 
 

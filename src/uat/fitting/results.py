@@ -38,7 +38,7 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
         trial=trial.name,
         status=status,
         reason=reason,
-        settings=dict(trial.identity),
+        settings=dict(trial.applicable),
         inputs=source.inputs,
         outputs=source.outputs,
         notes=source.notes(trial.settings.data),
@@ -105,7 +105,7 @@ def network_result(training: Training, index: int, engine: str) -> Result:
     fields = {"curve": curve, "profile": profile(predict, sample), "environment": {"backend": engine}, **_about(sample)}
     # Test rows never choose anything, not even the status.
     if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
-        advice = " Try a lower optim.lr." if "optim.lr" in trial.identity else ""
+        advice = " Try a lower optim.lr." if "optim.lr" in trial.applicable else ""
         reason = f"The loss blew up by step {ending.steps}.{advice}"
         return Result(bare_record(trial, "diverged", reason, results=results | {"ended": "diverged"}, **fields), None)
 

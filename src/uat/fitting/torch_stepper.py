@@ -51,7 +51,7 @@ class TorchStepper(Stepper):
                 with seeded(self._seed, 6, step, device=self._device) if may_draw else contextlib.nullcontext():
                     step_with(first, closure)
                 for optimizer in others:
-                    optimizer.step()
+                    step_with(optimizer, closure=lambda: None)
         return {}
 
     def _backward(self, batch: Any, active: np.ndarray, step: int) -> torch.Tensor:

@@ -58,11 +58,16 @@ def _needs_closure(step: Callable[..., Any]) -> bool:
 
 def step_with(optimizer: Optimizer, closure: Callable[[], Any]) -> None:
     """`closure` computes the loss and the gradients. Only an optimiser that demands it, as L-BFGS does, is given it."""
-    if _needs_closure(optimizer.__class__.step):
-        optimizer.step(closure)
-    else:
-        closure()
-        optimizer.step()
+    try:
+        if _needs_closure(optimizer.__class__.step):
+            optimizer.step(closure)
+        else:
+            closure()
+            optimizer.step()
+    except RuntimeError as error:
+        if "without overflow" not in str(error):
+            raise
+        optimizer.param_groups[0]["params"][0].data.fill_(torch.nan)  # a rate too large for float32: it has diverged
 
 
 def save_state(optimizers: list[Optimizer]) -> bytes:

@@ -78,7 +78,7 @@ class SweepFolder:
 
     def skip(self, skipped: Skipped) -> Finished:
         write_config(self.path / skipped.name, skipped.job.config, skipped.job.overrides)
-        record = Record(trial=skipped.name, status="skipped", reason=skipped.reason, settings=dict(skipped.identity))
+        record = Record(trial=skipped.name, status="skipped", reason=skipped.reason, settings=dict(skipped.applicable))
         return self._write(record)
 
     def fail(self, trial: Trial, reason: str, traceback: str) -> Finished:
@@ -102,7 +102,7 @@ class SweepFolder:
 
 
 def _hparams(trial: Trial) -> dict[str, str | float | bool]:
-    hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.identity.items()}
+    hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.applicable.items()}
     if isinstance(width := trial.design.columns.get("width"), int):
         hparams["width"] = width
     return hparams | {"params": trial.design.params}

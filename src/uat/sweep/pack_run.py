@@ -22,7 +22,7 @@ Stopping = Callable[[], bool]
 
 def fit_pack(plan: Plan, folder: SweepFolder, stopping: Stopping) -> Iterator[Progress]:
     """Yields often, so that the caller can show progress. Once `stopping()`, it saves its state and ends."""
-    for paths, code_hash in {tuple(trial.code_paths): trial.identity.get(CODE, "") for trial in plan.trials}.items():
+    for paths, code_hash in {tuple(trial.code_paths): trial.applicable.get(CODE, "") for trial in plan.trials}.items():
         usercode.check_unchanged(paths, code_hash)
     if plan.engine is None:
         yield from _solve_each(plan, folder, stopping)

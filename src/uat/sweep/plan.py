@@ -59,7 +59,7 @@ def plan(trials: Sequence[Trial], device: str, workers: int, memory: float) -> t
         if needed > free:
             sizes = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
             reason = f"{trial.design.label} needs {sizes}. Use a smaller model or fewer rows."
-            too_large.append(Skipped(trial.name, trial.job, trial.identity, reason))
+            too_large.append(Skipped(trial.name, trial.job, trial.applicable, reason))
         else:
             groups.setdefault((engine, _pack_key(trial, engine, device)), []).append(trial)
 

@@ -78,23 +78,21 @@ class _Freezer:
         except InfeasibleError as error:
             name = trial_name(asked, None)
             return self.trials.setdefault(name, Skipped(name, job, asked, str(error))).name
-        return self._merged(trial, asked).name
+        return self._merged(trial).name
 
     def _trial(self, job: Job, settings: Settings, asked: dict[str, Any], source: Source, design: Design) -> Trial:
-        changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
-        identity = {key: value for key, value in asked.items() if key not in changes_nothing}
         start = self.open_start(asked["model.start"]) if "model.start" in asked else None
         if start:
-            design = start.fit_to(design, identity)
-            identity |= start.identity()
+            design = start.fit_to(design, asked)
+            asked |= start.identity()
         elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
             design = dataclasses.replace(design, seed=settings.seed)
-            identity[OWN_SEED] = True
-        return Trial(
-            trial_name(identity, design), job, settings, identity, source, design, start.arrays if start else None
-        )
+            asked[OWN_SEED] = True
+        changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
+        name = trial_name({key: value for key, value in asked.items() if key not in changes_nothing}, design)
+        return Trial(name, job, settings, asked, source, design, start.arrays if start else None)
 
-    def _merged(self, trial: Trial, asked: dict[str, Any]) -> Trial:
+    def _merged(self, trial: Trial) -> Trial:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""
         key = trial.name
         if isinstance(earlier := self.trials.get(key), Trial):
@@ -104,10 +102,10 @@ class _Freezer:
             )
             settings = dataclasses.replace(earlier.settings, train=train)
             trial = dataclasses.replace(earlier, settings=settings)
-        elif self._folder and asked.keys() > trial.identity.keys():
+        elif self._folder and trial.applicable.keys() & {*LOGGING_KEYS, "model.params"}:
             # Release 0.1 hashed the keys that change nothing too. A result stored under that name is kept.
-            former = trial_name(asked, trial.design)
-            if (self._folder / former / RECORD).exists():
+            former = trial_name(trial.applicable, trial.design)
+            if former != trial.name and (self._folder / former / RECORD).exists():
                 trial = dataclasses.replace(trial, name=former)
         self.trials[key] = trial
         return trial
@@ -155,7 +153,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True, folder: Path | None = None) 
     )
     check_tune(list(sweep.options.tune))
     if whole and (unused := sorted(typed_values.keys() - used)):
-        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], everything[0].identity)}")
+        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], everything[0].applicable)}")
     if whole and not sweep.trials:
         raise none_can_run(sweep.skipped)
     return sweep

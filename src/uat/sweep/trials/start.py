@@ -16,7 +16,7 @@ from uat.models.network import Network
 from uat.process import as_typed
 from uat.records.record import CODE, FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
 from uat.records.store import read_record, read_weights, trial_folder
-from uat.settings import CODE_KEYS, SIZE_KEYS, as_configured, defaults, flatten, is_users_code, nest
+from uat.settings import CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, as_configured, defaults, flatten, is_users_code, nest
 from uat.sweep.trials.names import identity_hash
 from uat.trial import Job
 
@@ -48,7 +48,7 @@ class Start:
             assert isinstance(self.net, Architecture)
             earlier = {key: value for key, value in earlier.items() if not key.startswith("model.") and key != "dtype"}
             earlier |= {"model.width": list(self.net.widths), "model.activation": self.net.activation}
-        not_inherited = ["model.init", "model.start", "model.construction", "model.weights"]
+        not_inherited = [*LOGGING_KEYS, "model.init", "model.start", "model.construction", "model.weights"]
         if _is_chosen("target", job) and config["target.name"] != earlier["target.name"]:
             not_inherited += [key for key in earlier if key.startswith(("target.", "data."))]
         if _is_chosen("optim", job) and config["optim.name"] != earlier.get("optim.name"):
@@ -69,7 +69,7 @@ class Start:
     def identity(self) -> dict[str, Any]:
         """Its weights, and how they were trained apart from seed and size, which the report pools and varies."""
         settings = self.record.settings
-        varied = (*SIZE_KEYS, "model.depth", "model.start", START_WEIGHTS, "seed", "data.seed")
+        varied = (*SIZE_KEYS, *LOGGING_KEYS, "model.depth", "model.start", START_WEIGHTS, "seed", "data.seed")
         recipe = identity_hash({key: value for key, value in settings.items() if key not in varied})
         method = settings.get("optim.name", settings["model.name"])
         return {START_WEIGHTS: f"{self.record.weights_crc32c:08x}", START_HISTORY: f"{method} ({recipe[:4]})"}
