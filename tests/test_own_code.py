@@ -89,7 +89,7 @@ def test_the_documented_examples_run_from_an_installed_wheel(tmp_path, tmp_path_
     environment = install(tmp_path_factory)
     for block in re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL):
         subprocess.run(["bash", "-ec", block.replace("train -m", "train -m report=false")], env=environment, check=True)
-    for name, count in (("snake", 4), ("fourier", 4), ("pipe", 4)):
+    for name, count in (("snake", 4), ("fourier", 4), ("ideas", 4), ("pipe", 4)):
         table = pd.read_csv(f"{name}/results.csv")
         assert table.status.tolist() == ["ok"] * count and table.params.le(60).all()
         for row in table.itertuples():

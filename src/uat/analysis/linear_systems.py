@@ -121,7 +121,7 @@ def elimination(system: LinearSystem) -> Iterator[str]:
     for column in range(system.a.cols):
         if (pivot := next((i for i in range(row, matrix.rows) if matrix[i, column]), None)) is None:
             continue
-        steps = [f"swap R{row + 1} and R{pivot + 1}"] * (pivot != row)
+        steps = [f"swap R{row + 1} and R{pivot + 1}"] if pivot != row else []
         matrix.row_swap(row, pivot)
         if (lead := matrix[row, column]) != 1:
             steps.append(f"R{row + 1} -> ({1 / lead}) R{row + 1}")
@@ -168,8 +168,8 @@ def cramer(system: LinearSystem) -> Iterator[str]:
     for column, unknown in enumerate(system.unknowns):
         replaced = system.a.copy()
         replaced[:, column] = system.b
-        mine = replaced.det()
-        yield f"D_{unknown} = det {replaced.tolist()} = {mine}, so {unknown} = D_{unknown} / D = {mine / determinant}"
+        numerator = replaced.det()
+        yield f"D_{unknown} = det {replaced.tolist()} = {numerator}, so {unknown} = D_{unknown} / D = {numerator / determinant}"
 
 
 METHODS = {"elimination": elimination, "substitution": substitution, "cramer": cramer}

@@ -43,8 +43,8 @@ def _from_modules(network: Any) -> Layers:
     for part in leaves(network):
         if isinstance(part, nn.Linear):
             bias = part.weight.new_zeros(part.out_features) if part.bias is None else part.bias
-            mine = paired([tensor.detach().cpu().double().numpy() for tensor in (part.weight, bias)])
-            layers += composed(layers.pop(), mine) if open_ended else mine
+            affine = paired([tensor.detach().cpu().double().numpy() for tensor in (part.weight, bias)])
+            layers += composed(layers.pop(), affine) if open_ended else affine
             open_ended, size = True, part.out_features
         elif isinstance(part, nn.ReLU) and layers:
             open_ended = False

@@ -82,7 +82,7 @@ def partition(
     gradients = result[:, :2].transpose(0, 2, 1) / size
     sides, turned = corners - corners[:, :1], np.roll(corners, -1, axis=1) - corners[:, :1]
     areas = (sides[..., 0] * turned[..., 1] - sides[..., 1] * turned[..., 0]).sum(axis=1) * size.prod() / 2
-    polygons = [mine[:count] for mine, count in zip(low + corners * size, counts.tolist(), strict=True)]
+    polygons = [padded[:count] for padded, count in zip(low + corners * size, counts.tolist(), strict=True)]
     offsets = result[:, 2] + last_bias - gradients @ low
     return Partition(polygons, gradients, offsets, areas, _merge(corners, counts, result[:, :2], terms[:, :2]))
 

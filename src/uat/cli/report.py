@@ -57,7 +57,8 @@ def main(arguments: list[str]) -> int:
     if out == first and not several:
         write_results(first)  # which names the damaged ones
     else:
-        print(*problems, sep="\n", end="\n" * bool(problems), file=sys.stderr)
+        for problem in problems:
+            print(problem, file=sys.stderr)
 
     from uat.report.write import write_report
 

@@ -55,9 +55,9 @@ def main(arguments: list[str]) -> int:
 
     folder = command.folder.relative_to(Path.cwd()) if command.folder.is_relative_to(Path.cwd()) else command.folder
     records = write_results(folder)
-    mine = [record for record in records if record.trial in command.trials]
-    print(f"\n{summary(mine, command.options.tune)}\n")
-    places = {"Trial": folder / mine[0].trial} if len(mine) == 1 else {}
+    asked_for = [record for record in records if record.trial in command.trials]
+    print(f"\n{summary(asked_for, command.options.tune)}\n")
+    places = {"Trial": folder / asked_for[0].trial} if len(asked_for) == 1 else {}
     places["Results"] = folder / RESULTS
     if command.options.report:
         from uat.report.write import write_report
@@ -74,5 +74,5 @@ def main(arguments: list[str]) -> int:
     for name, path in places.items():
         print(f"{name + ':':<13}{path}")
     print(f"TensorBoard: uat board {shlex.quote(str(folder))}")
-    statuses = {record.status for record in mine}
+    statuses = {record.status for record in asked_for}
     return 1 if "failed" in statuses or "ok" not in statuses else 0

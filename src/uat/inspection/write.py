@@ -42,7 +42,7 @@ class _Writer:
     def fit(self) -> None:
         subject, inputs = self.subject, len(self.subject.inputs)
         self.page.heading("The fit")
-        self.page.items([subject.missing] * bool(subject.missing), "warning")
+        self.page.items([subject.missing] if subject.missing else [], "warning")
         for output in range(min(len(subject.outputs), _MOST_OUTPUTS)):
             suffix = f"_{output}" if output else ""
             if inputs == 1:
@@ -72,7 +72,7 @@ class _Writer:
             kinks = -bias[weight[:, 0] != 0] / weight[weight[:, 0] != 0, 0]
         figure = network_figures.contributions(subject, kinks)
         self.page.heading("The units")
-        along = " Along the first input, with the others at their means." * (len(subject.inputs) > 1)
+        along = " Along the first input, with the others at their means." if len(subject.inputs) > 1 else ""
         self.show("units", figure, f"The output is the sum of what the last hidden layer's units give.{along}")
 
     def pieces(self) -> None:
@@ -105,12 +105,12 @@ class _Writer:
         subject, dead = self.subject, _dead_units(self.subject)
         self.page.heading("The network")
         listed = [
-            f"layer {index}: {', '.join(map(str, np.flatnonzero(mine)[:40] + 1))}"
-            for index, mine in enumerate(dead, 1)
-            if mine.any()
+            f"layer {index}: {', '.join(map(str, np.flatnonzero(is_dead)[:40] + 1))}"
+            for index, is_dead in enumerate(dead, 1)
+            if is_dead.any()
         ]
         if dead:
-            count = f"{sum(mine.sum() for mine in dead)} of {sum(map(len, dead))} units are dead"
+            count = f"{sum(is_dead.sum() for is_dead in dead)} of {sum(map(len, dead))} units are dead"
             self.page.text(f"{count}: they put out one value on all training rows. {'; '.join(listed).capitalize()}")
         caption = "Weights in the data's units: blue is positive, orange negative, thicker larger. Dead units are dark."
         self.show("diagram", network_figures.diagram(subject, network_layers(subject.model), dead), caption)
@@ -121,10 +121,9 @@ class _Writer:
         if value(subject.record, "params") <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
             text = formula(subject.whole, digits=5)
             self.page.heading("The formula")
-            self.page.text(
-                "A linear stack of any depth collapses to this. " * bool(collapses)
-                + "Rounded; uat export gives every digit."
-            )
+            if collapses:
+                self.page.text("A linear stack of any depth collapses to this.")
+            self.page.text("Rounded; uat export gives every digit.")
             self.page.code(text)
 
 

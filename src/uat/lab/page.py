@@ -170,7 +170,7 @@ class LabPage:
         parts = [
             errors(main),
             pieces,
-            f"step {main.steps:,}" * bool(main.curve),
+            f"step {main.steps:,}" if main.curve else "",
             f"compared: {errors(rival)}" if rival else "",
         ]
         self._numbers.text = " &middot; ".join(filter(None, parts))
@@ -185,7 +185,7 @@ class LabPage:
             f'<a download="{name}" href="data:text/plain;base64,{base64.b64encode(content).decode()}">{name}</a>'
             for name, content in setup.files().items()
         ]
-        links += [f"your table, as table{setup.table_suffix}"] * (setup.target == "table" and not setup.edited)
-        self._command.text = f"The same from the command line:{commands}" + f"It reads {', '.join(links)}." * bool(
-            links
-        )
+        if setup.target == "table" and not setup.edited:
+            links.append(f"your table, as table{setup.table_suffix}")
+        reads = f"It reads {', '.join(links)}." if links else ""
+        self._command.text = f"The same from the command line:{commands}{reads}"

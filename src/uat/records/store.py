@@ -139,8 +139,9 @@ def gather(folders: Sequence[Path]) -> tuple[list[Record], list[str]]:
                 if damaged
                 else f"{folder} {'holds no finished trial' if folder.is_dir() else 'is not there'}."
             )
-        if waiting := sum(1 for _ in folder.glob("*/.hydra")) - len(records) - len(damaged):
-            damaged += [f"{waiting:,} trials in {folder} have begun but not finished."] * (waiting > 0)
+        waiting = sum(1 for _ in folder.glob("*/.hydra")) - len(records) - len(damaged)
+        if waiting > 0:
+            damaged.append(f"{waiting:,} trials in {folder} have begun but not finished.")
         problems += damaged
         for record in records:
             if record.trial in found and found[record.trial].status == "failed":

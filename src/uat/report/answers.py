@@ -76,36 +76,37 @@ def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
     if (rival := _rival(panel, best, level)) is None:
         return Claim("")
     name = "The one-layer net" if rival is one_layer(panel, best) else f"The next best, {rival.name},"
-    ours, theirs = (curves(series.points, f"test_{panel.metric}") for series in (best, rival))
-    sizes = {seed: (needed(ours[seed], level), needed(theirs[seed], level)) for seed in ours.keys() & theirs.keys()}
-    pairs = list(sizes.values())
-    if not pairs:
+    best_curves, rival_curves = (curves(series.points, f"test_{panel.metric}") for series in (best, rival))
+    seeds = best_curves.keys() & rival_curves.keys()
+    if not seeds:
         return Claim(f" {name} shares no seed with it.")
-    never, largest = sum(other[1] > 0 for _, other in pairs), rival.points[-1].params
-    if any(mine[1] > 0 for mine, _ in pairs):
-        missed = sum(mine[1] > 0 for mine, _ in pairs)
-        theirs_too = f" {name} misses it on {never}, with up to {largest:,} parameters." if never else ""
-        return Claim(f" On test rows its series misses that level on {missed} of {len(pairs)} seeds.{theirs_too}")
-    if any(other[1] < 0 for _, other in pairs):
+    best_needs = {seed: needed(best_curves[seed], level) for seed in seeds}
+    rival_needs = {seed: needed(rival_curves[seed], level) for seed in seeds}
+    best_bounds = [bound for _, bound in best_needs.values()]
+    rival_bounds = [bound for _, bound in rival_needs.values()]
+    best_misses, rival_misses = (sum(bound > 0 for bound in bounds) for bounds in (best_bounds, rival_bounds))
+    largest = rival.points[-1].params
+    if best_misses:
+        also = f" {name} misses it on {rival_misses}, with up to {largest:,} parameters." if rival_misses else ""
+        return Claim(f" On test rows its series misses that level on {best_misses} of {len(seeds)} seeds.{also}")
+    if min(rival_bounds) < 0:
         return Claim(
             f" {name} can get there at its smallest size, "
             f"{rival.points[0].params:,} parameters; sweep smaller ones to compare."
         )
-    estimate = Estimate.of({seed: other[0] - mine[0] for seed, (mine, other) in sizes.items()}, panel.overlap)
+    estimate = Estimate.of({seed: rival_needs[seed][0] - best_needs[seed][0] for seed in seeds}, panel.overlap)
     assert estimate
-    if not (never or any(mine[1] for mine, _ in pairs)):
+    if not (rival_misses or any(best_bounds)):
         verdict, different = _verdict(estimate, _comparisons(panel))
         return Claim(f" {name} needs {estimate.text(ratio=True)} as many.{verdict}", different)
     # A size beyond those tried stands in at the nearest one tried, which can only understate the ratio.
-    bound = f"at least {estimate.text(ratio=True)} as many"
-    if never:
-        bound = (
-            f"does not get there within {largest:,} parameters on {never} of {len(pairs)} seeds"
-            + f", so it needs {bound}" * (estimate.mean > 0)
-        )
+    statement = f"needs at least {estimate.text(ratio=True)} as many"
+    if rival_misses:
+        misses = f"does not get there within {largest:,} parameters on {rival_misses} of {len(seeds)} seeds"
+        statement = f"{misses}, so it {statement}" if estimate.mean > 0 else misses
     different = estimate.sign(_comparisons(panel)) > 0
-    unsure = " The seeds cannot tell them apart." * (not different and never < len(pairs))
-    return Claim(f" {name} {bound if never else f'needs {bound}'}.{unsure}", different)
+    unsure = "" if different or rival_misses == len(seeds) else " The seeds cannot tell them apart."
+    return Claim(f" {name} {statement}.{unsure}", different)
 
 
 def at_level(panel: Panel, level: float) -> Claim:
@@ -126,11 +127,11 @@ def at_level(panel: Panel, level: float) -> Claim:
 
 def at_equal_size(panel: Panel, deep: Series, shallow: Series, params: int) -> Estimate | None:
     """How many times lower the deep series' test error is, both interpolated to one parameter count."""
-    ours, theirs = (
+    deep_errors, shallow_errors = (
         {seed: error_at(curve, params) for seed, curve in curves(series.points, f"test_{panel.metric}").items()}
         for series in (deep, shallow)
     )
-    return Estimate.of_ratio(theirs, ours, panel.overlap)
+    return Estimate.of_ratio(shallow_errors, deep_errors, panel.overlap)
 
 
 def shared_sizes(deep: Series, shallow: Series) -> list[int]:
@@ -139,7 +140,7 @@ def shared_sizes(deep: Series, shallow: Series) -> list[int]:
         min(each.points[-1].params for each in (deep, shallow)),
     )
     if low > high:
-        return [high] * (low <= high * _NEAR)
+        return [high] if low <= high * _NEAR else []
     return sorted({min(max(point.params, low), high) for point in deep.points})
 
 
@@ -174,7 +175,7 @@ def _linear(panel: Panel) -> Claim | None:
         return None
     verdict, different = _verdict(estimate, len(others) * (_MOST_LEVELS + 2))
     start = (
-        f"A linear model does as well{' or better' * (estimate.mean < 0)}: it"
+        f"A linear model does as well{' or better' if estimate.mean < 0 else ''}: it"
         if estimate.mean < math.log(_AS_GOOD)
         else "A linear model"
     )
@@ -204,9 +205,8 @@ def answer(panel: Panel, tolerance: float | None = None) -> list[Claim]:
                 for split in ("val", "test")
                 if f"{split}_{panel.metric}" in record.results
             )
-            missed = " On test rows it misses the tolerance." * (
-                tolerance < value(record, f"test_{panel.metric}") < math.inf
-            )
+            misses = tolerance < value(record, f"test_{panel.metric}") < math.inf
+            missed = " On test rows it misses the tolerance." if misses else ""
             claims.append(Claim(f"Use the trial {record.trial} ({errors}).{missed}"))
         return claims
     best = panel.front[-1]

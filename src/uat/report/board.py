@@ -57,7 +57,8 @@ def write_board(
     taken: set[str] = set()
     for _, panel, point in ranked[:MOST_RUNS]:
         name = "/".join(re.sub(r"[^\w=,.+ -]|^\.", "_", part)[:120] for part in (panel.title, point.name))
-        name += f" ({len(taken)})" * (name in taken)
+        if name in taken:
+            name += f" ({len(taken)})"
         taken.add(name)
         _log_point(logdir / name, panel, point)
     (logdir / "report").mkdir()

@@ -22,7 +22,9 @@ def _estimate(finding: Finding, records: Sequence[Record]) -> Estimate | None:
     if not finding.slope:
         top, bottom = (best(matching(records, side)) for side in finding.ratio or ({}, {}))
         return Estimate.of_ratio(logs(top, finding.of), logs(bottom, finding.over or finding.of), overlap)
-    sizes = {size: logs(best(mine), finding.of) for size, mine in by_size(records, finding.slope).items() if size > 0}
+    sizes = {
+        size: logs(best(matched), finding.of) for size, matched in by_size(records, finding.slope).items() if size > 0
+    }
     seeds = set.intersection(*map(set, sizes.values())) if len(sizes) > 1 else set()
     with np.errstate(invalid="ignore"):
         slopes = {
@@ -36,7 +38,7 @@ def _measure(finding: Finding, records: Sequence[Record]) -> str:
     if not (finding.ratio or finding.slope or finding.over):
         found = values(records, finding.of)
         low, middle, high = (number(float(each)) for each in band(found))
-        spread = f" (median of {len(found)} seeds; {low} to {high})" * (low != high)
+        spread = f" (median of {len(found)} seeds; {low} to {high})" if low != high else ""
         return missing if np.isnan(found).any() else f"{middle}{spread}."
     if not (estimate := _estimate(finding, records)):
         return missing
@@ -48,10 +50,11 @@ def _measure(finding: Finding, records: Sequence[Record]) -> str:
 def findings(wanted: Sequence[Finding], records: Sequence[Record]) -> Iterator[str]:
     """Different problems are never pooled, unless the finding itself compares them."""
     for finding in wanted:
-        mine = matching(records, finding.where)
+        matched = matching(records, finding.where)
         named = [*finding.per, *filter(None, [finding.slope]), *(key for side in finding.ratio or () for key in side)]
-        groups = split(mine, [*finding.per, *apart(mine, named)])
+        groups = split(matched, [*finding.per, *apart(matched, named)])
         if not groups:
             yield f"{finding.say}: not measured, as no trial matches."
         for label, some in groups.items():
-            yield f"{finding.say}{f' ({label})' * bool(label)}: {_measure(finding, some)}"
+            subject = f"{finding.say} ({label})" if label else finding.say
+            yield f"{subject}: {_measure(finding, some)}"

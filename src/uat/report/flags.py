@@ -12,7 +12,8 @@ _ENOUGH_SEEDS = 5
 
 
 def _names(names: list[str]) -> str:
-    return "; ".join(names[:4]) + f"; and {len(names) - 4} more" * (len(names) > 4)
+    listed = "; ".join(names[:4])
+    return f"{listed}; and {len(names) - 4} more" if len(names) > 4 else listed
 
 
 def _edges(panel: Panel) -> Iterator[str]:

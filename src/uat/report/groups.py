@@ -95,7 +95,7 @@ class Series:
     @property
     def name(self) -> str:
         first, *rest = self.kind.split(", ", 1)
-        return ", ".join([first, *[f"depth {self.depth}"] * bool(self.depth), *rest])
+        return ", ".join([first, f"depth {self.depth}", *rest]) if self.depth else self.kind
 
     @property
     def sample(self) -> Record:
@@ -188,14 +188,14 @@ def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse")
             # A file is known by its contents, however its path was spelled.
             keys = (key for key in record.settings if _sets_the_panel(key, record) and not key.endswith("path"))
             groups.setdefault(_key(record.settings, sorted(keys)), []).append(record)
-    names = [mine[0].settings.get("target.expr") or target_label(mine[0].settings) for mine in groups.values()]
+    names = [group[0].settings.get("target.expr") or target_label(group[0].settings) for group in groups.values()]
     all_paths = [_paths(its_records) for its_records in groups.values()]
     titles = []
     for name, paths, differences in zip(names, all_paths, _differences(list(groups), names), strict=True):
         words = [name, *(word for word in differences if not word.startswith("file="))]
-        namesakes = [theirs for other, theirs in zip(names, all_paths, strict=True) if other == name]
+        namesakes = [each for other, each in zip(names, all_paths, strict=True) if other == name]
         for key, path in paths.items():
-            if any(theirs.get(key) != path for theirs in namesakes):
+            if any(each.get(key) != path for each in namesakes):
                 words.append(f"tested on {path}" if key == "target.test_path" else path)
         titles.append(", ".join(words))
 
@@ -275,7 +275,9 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) 
     for ((what, _), depths), optim, more in zip(groups.items(), optims, extras, strict=True):
         more = [optim, *more] if optim and len(set(optims) - {None}) > 1 else more
         for depth, sizes in depths.items():
-            points = [Point(", ".join([f"{what} {size}".strip(), *more]), metric, mine) for size, mine in sizes.items()]
+            points = [
+                Point(", ".join([f"{what} {size}".strip(), *more]), metric, group) for size, group in sizes.items()
+            ]
             series.append(Series(", ".join([what, *more]), depth, sorted(points, key=lambda point: point.params)))
     return Panel(
         title, metric, sorted(series, key=lambda each: (each.depth is None, natural(each.kind), each.depth)), validated

@@ -64,9 +64,9 @@ def by_size(records: Sequence[Record], key: str) -> dict[float, list[Record]]:
 def apart(records: Sequence[Record], named: Sequence[str]) -> list[str]:
     """The settings of the problem that still differ among records that agree in the named keys."""
     found = set()
-    for mine in split(records, named).values():
-        for key in {key for record in mine for key in record.settings if is_problem(key)}:
-            if len({cell(record.settings.get(key)) for record in mine}) > 1:
+    for group in split(records, named).values():
+        for key in {key for record in group for key in record.settings if is_problem(key)}:
+            if len({cell(record.settings.get(key)) for record in group}) > 1:
                 found.add(key)
     return sorted(found)
 

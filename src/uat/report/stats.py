@@ -69,7 +69,7 @@ class Estimate:
         spread = f"95% interval {shown[1]} to {shown[2]}, {self.seeds} seeds"
         if self.error == math.inf:
             spread = f"{f'the same on all {self.seeds} seeds' if self.seeds > 1 else '1 seed'}, so no interval"
-        lost = f"; {self.lost} more diverged or failed" * bool(self.lost)
+        lost = f"; {self.lost} more diverged or failed" if self.lost else ""
         return f"{shown[0]}{' times' * ratio} ({spread}{lost})"
 
 
@@ -88,7 +88,7 @@ def curves(points: Sequence[Point], column: str) -> dict[Repeat, ErrorBySize]:
     for point in points:
         for repeat, record in point.chosen.items():
             pairs.setdefault(repeat, []).append((value(record, "params"), max(value(record, column), TINY)))
-    return {repeat: tuple(np.log(sorted(mine)).T) for repeat, mine in pairs.items()}
+    return {repeat: tuple(np.log(sorted(points)).T) for repeat, points in pairs.items()}
 
 
 def needed(curve: ErrorBySize, level: float) -> tuple[float, int]:

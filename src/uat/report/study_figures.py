@@ -20,11 +20,11 @@ def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
     panels = split(records, [*plot.panels, *apart(records, [*plot.panels, *plot.lines, plot.x])])
     if not panels:
         return None
-    labels = list(split([record for mine in panels.values() for record in mine], plot.lines))
+    labels = list(split([record for group in panels.values() for record in group], plot.lines))
     columns = min(len(panels), 2 if len(panels) == 4 else 4 if len(panels) > 6 else 3)
     rows, figure = math.ceil(len(panels) / columns), Figure(layout="constrained")
-    for index, (title, mine) in enumerate(panels.items()):
-        axes, lines = figure.add_subplot(rows, columns, index + 1), split(mine, plot.lines)
+    for index, (title, group) in enumerate(panels.items()):
+        axes, lines = figure.add_subplot(rows, columns, index + 1), split(group, plot.lines)
         (_fits if plot.y == "fit" else _lines)(
             axes, plot, {label: (each, nth_look(labels.index(label))) for label, each in lines.items()}
         )
@@ -47,7 +47,7 @@ def _lines(axes: Any, plot: Plot, lines: Lines) -> None:
     for label, (records, look) in lines.items():
         sizes = by_size(records, plot.x)
         for column in filter(None, (plot.y, plot.beside)):
-            found = np.array([(size, *band(values(mine, column))) for size, mine in sizes.items()]).reshape(-1, 4)
+            found = np.array([(size, *band(values(group, column))) for size, group in sizes.items()]).reshape(-1, 4)
             x, low, middle, high = np.where(
                 np.isfinite(found) & ((found > 0) | (np.arange(4) == 0) | (not plot.log_y)), found, np.nan
             ).T

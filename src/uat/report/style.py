@@ -23,7 +23,8 @@ def nth_look(index: int) -> dict[str, Any]:
 
 def literal(text: str) -> str:
     """Users' text, safe from Matplotlib's mathematics and from its hiding of labels that start with _."""
-    return ("\N{ZERO WIDTH SPACE}" * text.startswith("_") + text).replace("$", r"\$")
+    shown = f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
+    return shown.replace("$", r"\$")
 
 
 def log_axis(axes: Any, which: str) -> None:

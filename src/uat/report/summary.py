@@ -26,25 +26,25 @@ def _best(panel: Panel) -> str:
     columns = [key for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy") if key in panel.sample.results]
     table = [["architecture", "params", *(key.replace("_", " ").replace("rmse", "RMSE") for key in columns), "seeds"]]
     for point in shown:
-        name = point.name + " *" * (heading[0] == "*" and len(shown) > 1 and point in panel.front)
+        is_starred = heading.startswith("*") and len(shown) > 1 and point in panel.front
+        name = f"{point.name} *" if is_starred else point.name
         table.append(
             [name, f"{point.params:,}", *(f"{point.median(key):.4g}" for key in columns), str(len(point.chosen))]
         )
-    return f"{panel.title}:{f' {heading}' * (len(panel.points) > 1)}\n{_aligned(table)}"
+    title = f"{panel.title}: {heading}" if len(panel.points) > 1 else f"{panel.title}:"
+    return f"{title}\n{_aligned(table)}"
 
 
 def tally(records: Sequence[Record]) -> list[str]:
     """How many trials have each status, then every failure and a few of the other reasons."""
     counts = collections.Counter(record.status for record in records)
-    lines = [
-        (
-            f"{len(records):,} trial{'s' * (len(records) != 1)}: "
-            f"{', '.join(f'{n:,} {status}' for status, n in counts.most_common())}."
-        )
-    ]
+    by_status = ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
+    lines = [f"{len(records):,} {'trial' if len(records) == 1 else 'trials'}: {by_status}."]
     for status in ("skipped", "diverged", "failed"):
-        mine = [record for record in records if record.status == status]
-        listed = mine if status == "failed" else list({record.reason: record for record in mine}.values())[:3]
+        with_status = [record for record in records if record.status == status]
+        listed = (
+            with_status if status == "failed" else list({record.reason: record for record in with_status}.values())[:3]
+        )
         lines += [f"{status}: {record.trial}: {record.reason}" for record in listed]
     return lines
 

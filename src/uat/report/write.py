@@ -53,9 +53,9 @@ class _Writer:
     def table(self, name: str, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             self._files[f"tables/{name}.csv"] = to_csv(header, rows)
-            self.page.heading(
-                title + f" (the first {_MOST_ROWS}; tables/{name}.csv has all)" * (len(rows) > _MOST_ROWS), 3
-            )
+            if len(rows) > _MOST_ROWS:
+                title += f" (the first {_MOST_ROWS}; tables/{name}.csv has all)"
+            self.page.heading(title, 3)
             self.page.table(header, rows[:_MOST_ROWS])
 
     def close(self) -> Written:
@@ -159,15 +159,15 @@ def write_report(
     answers = [[claim.text for claim in answer(panel, tolerance)] for panel in found]
     if tolerance or not sentences:
         sentences[:] = [
-            f"{panel.title}: " * (len(found) > 1) + text
-            for panel, mine in zip(found, answers, strict=True)
-            for text in mine
+            f"{panel.title}: {text}" if len(found) > 1 else text
+            for panel, claims in zip(found, answers, strict=True)
+            for text in claims
         ]
 
-    for number, (panel, mine) in enumerate(zip(found, answers, strict=True), 1):
+    for number, (panel, claims) in enumerate(zip(found, answers, strict=True), 1):
         suffix = f"_{number}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
         page.heading(panel.title)
-        page.items(mine, "answer")
+        page.items(claims, "answer")
         page.items(list(flags(panel)), "warning")
         writer.show(f"error_vs_params{suffix}", figures.against_params(panel), figures.BAND)
         if len(found) <= _PANELS_IN_FULL:

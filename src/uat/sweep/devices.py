@@ -32,7 +32,7 @@ def resolve_devices(name: str) -> list[str]:
     if name == "auto" and not count:
         return ["cpu"]
     if (index or 0) >= count:
-        found = f"only {count} CUDA GPU{'s' * (count > 1)}" if count else "no CUDA GPU"
+        found = f"only {count} CUDA GPU{'s' if count > 1 else ''}" if count else "no CUDA GPU"
         raise UatError(f"device={name}, but torch finds {found}. Use device=cpu or device=auto.")
     return [f"cuda:{each}" for each in (range(count) if index is None else [index])]
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray]
+_TRAIN, _VAL, _TEST = range(3)
 
 
 def twins(x: np.ndarray) -> np.ndarray:
@@ -40,16 +41,19 @@ def at_random(groups: np.ndarray, strata: np.ndarray | None, val: float, test: f
     sizes = np.bincount(groups)
     order = np.random.default_rng([seed, 0]).permutation(len(sizes))
     split_of = np.zeros(len(sizes), np.int8)
-    for mine in [order] if strata is None else [order[strata[order] == label] for label in np.unique(strata)]:
-        rows = int(sizes[mine].sum())
-        for split, fraction in ((2, test), (1, val)):
+    by_stratum = [order] if strata is None else [order[strata[order] == label] for label in np.unique(strata)]
+    for unassigned in by_stratum:
+        rows = int(sizes[unassigned].sum())
+        for split, fraction in ((_TEST, test), (_VAL, val)):
             if wanted := _held_out(rows, fraction):
-                middles = np.cumsum(sizes[mine]) - sizes[mine] / 2
-                spare = len(mine) - 1 - (split == 2 and val > 0 and len(mine) > 2)  # leave some for the others
+                middles = np.cumsum(sizes[unassigned]) - sizes[unassigned] / 2
+                val_needs_one = split == _TEST and val > 0 and len(unassigned) > 2
+                spare = len(unassigned) - (2 if val_needs_one else 1)  # training keeps at least one
                 count = min(max(int(np.searchsorted(middles, wanted)), 1), spare)
-                split_of[mine[:count]], mine = split, mine[count:]
+                split_of[unassigned[:count]] = split
+                unassigned = unassigned[count:]
     split_of = split_of[groups]
-    return np.flatnonzero(split_of == 0), np.flatnonzero(split_of == 1), np.flatnonzero(split_of == 2)
+    return np.flatnonzero(split_of == _TRAIN), np.flatnonzero(split_of == _VAL), np.flatnonzero(split_of == _TEST)
 
 
 def in_order(groups: np.ndarray, val: float, test: float) -> Split:
@@ -58,4 +62,4 @@ def in_order(groups: np.ndarray, val: float, test: float) -> Split:
     first_test = rows - _held_out(rows, test)
     split_of = np.digitize(np.arange(rows), (first_test - _held_out(rows, val), first_test))
     split_of[split_of != split_of[np.unique(groups, return_index=True)[1]][groups]] = -1
-    return np.flatnonzero(split_of == 0), np.flatnonzero(split_of == 1), np.flatnonzero(split_of == 2)
+    return np.flatnonzero(split_of == _TRAIN), np.flatnonzero(split_of == _VAL), np.flatnonzero(split_of == _TEST)

@@ -96,9 +96,9 @@ class _Freezer:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""
         key = trial.name
         if isinstance(earlier := self.trials.get(key), Trial):
-            ours, theirs = trial.settings.train, earlier.settings.train
+            new, old = trial.settings.train, earlier.settings.train
             train = dataclasses.replace(
-                theirs, log_weights=ours.log_weights or theirs.log_weights, log_fit=ours.log_fit or theirs.log_fit
+                old, log_weights=new.log_weights or old.log_weights, log_fit=new.log_fit or old.log_fit
             )
             settings = dataclasses.replace(earlier.settings, train=train)
             trial = dataclasses.replace(earlier, settings=settings)
