@@ -163,14 +163,21 @@ def _as_text(cell: object) -> str:
     return f"{text}0" if text[-4:-3] == "." else text  # 1.125 could be taken for 1125; 1.1250 cannot
 
 
-def _text(path: Path, wanted: Sequence[str], ending: str, keep_gaps: bool) -> Cells:
-    text = decode(_content(path)).rstrip("\x1a").encode()  # DOS ends a file with that character
-    if b"\0" in text:
+def _text_lines(path: Path) -> Any:
+    text = decode(_content(path)).rstrip("\x1a")  # DOS ends a file with that character
+    if "\0" in text:
         raise UatError(f"{path} is not text in UTF-8, Windows-1252 or UTF-16 with a byte-order mark. {FORMATS}")
-    pieces = text.splitlines()
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    ends_in_a_break = text[-1:] in ("\n", "")
+    whole = pa.array([text], pa.large_string())
     del text
-    all_lines = pa.array(pieces, pa.large_string())
-    del pieces
+    lines = pc.split_pattern(whole, "\n").values
+    return lines[:-1] if ends_in_a_break else lines
+
+
+def _text(path: Path, wanted: Sequence[str], ending: str, keep_gaps: bool) -> Cells:
+    all_lines = _text_lines(path)
     lines = Lines(all_lines, _delimiter(all_lines, wanted))
     layout = find_table(lines, wanted, keep_gaps)
     if layout and ending not in (*TEXT, ""):

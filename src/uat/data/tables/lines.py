@@ -1,8 +1,10 @@
 """The lines of a text file, split at one delimiter."""
 
 import csv
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,23 @@ import pyarrow.csv
 
 from uat.data.tables.spelling import NUMBER_LIKE, matches
 
-_LINES_AT_A_TIME = 100_000
+_LINES_AT_A_TIME = 20_000
 _is_number = re.compile(NUMBER_LIKE).fullmatch
 
 
 def is_number(cell: str) -> bool:
     return bool(_is_number(cell))
+
+
+def _in_blocks(work: Callable[[slice], Any], length: int) -> list[Any]:
+    """Blocks stay in the cache, and threads can share them since Arrow and NumPy release the GIL."""
+    blocks = [slice(start, start + _LINES_AT_A_TIME) for start in range(0, max(length, 1), _LINES_AT_A_TIME)]
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        return list(threads.map(work, blocks))
+
+
+def _count(text: Any, character: str) -> np.ndarray:
+    return np.concatenate(_in_blocks(lambda block: pc.count_substring(text[block], character), len(text)))
 
 
 class Lines:
@@ -36,9 +49,10 @@ class Lines:
         """Where it starts in the file."""
         self.stray_quote = np.zeros(len(text), bool)
         """Whether it opens a quote that is no cell's."""
-        if pc.any(pc.match_substring(text, '"')).as_py():
-            text = self._read_quotes()
-        self.width = np.asarray(pc.count_substring(text, delimiter)) + 1
+        self.width = _count(text, delimiter) + 1
+        """Its number of cells."""
+        if len(quoted := np.flatnonzero(matches(text, '"'))):
+            self._read_quotes(quoted)
         self.blank = matches(self._text, rf'^([\s{delimiter}]|"")*$')
         self.comment = matches(self._text, r"^\s*#($|[\s#])")
         self.has_number = matches(self._text, rf'(^|{self._edge})[\s"]*{NUMBER_LIKE}[\s"]*($|{self._edge})')
@@ -59,31 +73,34 @@ class Lines:
         keys = [str(index) for index in range(width)]
         longest = pc.max(pc.binary_length(self._text)).as_py()
         options = (
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**22, 2 * longest)),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(2**24, 2 * longest), use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         line_end, newline = pa.array([""], self._text.type), pa.scalar("\n", self._text.type)
-        chunks: list[list[Any]] = [[] for _ in keys]
-        for start in range(0, len(rows), _LINES_AT_A_TIME):
-            some = pa.concat_arrays([self._text.take(rows[start : start + _LINES_AT_A_TIME]), line_end])
+
+        def split(block: slice) -> list[Any]:
+            some = pa.concat_arrays([self._text.take(rows[block]), line_end])
             # Arrow owns this buffer. Its threads would abort the process if they freed one of Python's during exit.
             content = pc.binary_join(pa.LargeListArray.from_arrays([0, len(some)], some), newline)[0].as_buffer()
             table = pyarrow.csv.read_csv(pa.BufferReader(content), *options)
-            for so_far, column in zip(chunks, table.columns, strict=True):
-                so_far += pc.utf8_trim_whitespace(column).chunks
-        return [pa.chunked_array(column, pa.string()) for column in chunks]
+            return [pc.utf8_trim_whitespace(column).chunks for column in table.columns]
 
-    def _read_quotes(self) -> Any:
-        """Join the lines of each quoted cell. Returns the lines with every quoted cell as one character."""
-        if self.delimiter != " ":
-            self._text = pc.replace_substring_regex(self._text, f'(^|{self._edge}) +"', r'\1"')
-        closed = f'(^|{self._edge})"(?:[^"]|"")*"'
-        bare = pc.replace_substring_regex(self._text, closed, "\\1\0")
+        by_column = zip(*_in_blocks(split, len(rows)), strict=True)
+        return [pa.chunked_array(itertools.chain.from_iterable(chunks), pa.string()) for chunks in by_column]
+
+    def _read_quotes(self, quoted: np.ndarray) -> None:
+        """Join the lines of each quoted cell, and count no delimiter inside one. `quoted` lines have a quote mark."""
+        after_blanks = f'(^|{self._edge}) +"'
+        if self.delimiter != " " and matches(self._text.take(quoted), after_blanks).any():
+            self._text = pc.replace_substring_regex(self._text, after_blanks, r'\1"')
+
+        bare = self._without_quoted_cells(self._text.take(quoted))
+        self.width[quoted] = _count(bare, self.delimiter) + 1
         opens = matches(bare, f'(^|{self._edge}|\\x00)"') & ~matches(bare, r"^\s*# ")
         joined: dict[int, str] = {}
-        kept = np.ones(len(bare), bool)
-        for line in np.flatnonzero(opens).tolist():
+        kept = np.ones(len(self), bool)
+        for line in quoted[opens].tolist():
             if kept[line]:
                 parts = self._lines_of_record(line)
                 self.stray_quote[line] = not parts
@@ -91,11 +108,17 @@ class Lines:
                     joined[line] = "\n".join(parts)
                     kept[line + 1 : line + len(parts)] = False
         if not joined:
-            return bare
-        replaced = np.isin(np.arange(len(bare)), list(joined))
-        text = pc.replace_with_mask(self._text, replaced, pa.array(joined.values(), self._text.type))
-        self._text, self.number, self.stray_quote = text.filter(kept), self.number[kept], self.stray_quote[kept]
-        return pc.replace_substring_regex(self._text, closed, "\\1\0")
+            return
+
+        records = pa.array(joined.values(), self._text.type)
+        replaced = np.isin(np.arange(len(self)), list(joined))
+        self.width[replaced] = _count(self._without_quoted_cells(records), self.delimiter) + 1
+        self._text = pc.replace_with_mask(self._text, replaced, records).filter(kept)
+        self.number, self.stray_quote, self.width = self.number[kept], self.stray_quote[kept], self.width[kept]
+
+    def _without_quoted_cells(self, text: Any) -> Any:
+        """Each becomes one NUL character."""
+        return pc.replace_substring_regex(text, f'(^|{self._edge})"(?:[^"]|"")*"', "\\1\0")
 
     def _lines_of_record(self, first: int) -> list[str]:
         """The lines up to the end of a quote. None if it never ends properly, or if it would swallow a row."""
