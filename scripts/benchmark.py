@@ -22,6 +22,7 @@ PARTS = {
     "scale": commands.scale,
     "commands": commands.others,
     "ray": commands.ray,
+    "host": gpu.host,
     "gpu": gpu.run,
 }
 

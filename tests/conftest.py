@@ -1,9 +1,14 @@
 import itertools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import uat
+from uat.sweep.devices import has_driver
+
+if not has_driver():
+    os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads this when it is imported
 
 settings.register_profile(
     "seeded",

@@ -1,41 +1,71 @@
-"""The reference sweep at 50 seeds and 1,024 points on one GPU, beside JAX on that GPU and stock Hydra."""
+"""The GPU sweep beside JAX, the choice of device on four commands, and the host's share of the work."""
 
 import json
-import os
+import math
+import resource
 from collections.abc import Iterator
 
 import pandas as pd
 
 from bench.measure import measure, print_table, scratch, sweep
-from bench.sweeps import scaled
 from bench.workloads import WORKLOADS
 
-DEVICE = os.environ.get("UAT_BENCH_DEVICE", "cuda:0")
-WORKLOAD = os.environ.get("UAT_BENCH_WORKLOAD", "gpu")
+GPU_SWEEP = WORKLOADS["gpu"].overrides()
+COMMANDS = {
+    "`study=quickstart`": ["study=quickstart"],
+    "The README's `precise` sweep": [
+        *("target=compositional", "model.activation=gelu", "model.depth=1,4", "model.params=100,400"),
+        *("optim=precise", "seed=range(5)"),
+    ],
+    "The reference sweep": WORKLOADS["reference"].overrides(),
+    "The GPU sweep": GPU_SWEEP,
+}
+_GIVE_UP = 1.5
+"""A forced device is stopped once it has taken so many times as long as the default, which keeps the run short."""
 
 
-def _rows() -> Iterator[list[str]]:
-    work = WORKLOADS[WORKLOAD]
-    jax = measure("-m", "bench.jax_peer", "whole", WORKLOAD)
+def _against_jax() -> Iterator[list[str]]:
+    jax = measure("-m", "bench.jax_peer", "whole", "gpu")
     training = json.loads(jax.output)["training"]
-    yield ["JAX, `jit(vmap(scan))`", f"{training:.1f}", f"{jax.seconds:.1f}", "", ""]
-    stock = measure("-m", "bench.torch_peers", "hydra", WORKLOAD)
-    hydra = scaled(stock.seconds, json.loads(stock.output), work.seeds)
-    yield ["stock Hydra on the CPU", "", f"{hydra:.0f}", "", ""]
-    for backend in ("graph", "torch"):
+    yield ["JAX, `jit(vmap(scan))`", f"{training:.1f}", f"{jax.seconds:.1f}", ""]
+    for backend in ("triton", "graph"):
         with scratch() as folder:
-            whole = sweep([*work.overrides(), f"device={DEVICE}", f"backend={backend}"], folder).seconds
+            whole = sweep([*GPU_SWEEP, "device=cuda", f"backend={backend}"], folder).seconds
             ours = pd.read_csv(folder / "results.csv").seconds.sum()
-        yield [
-            f"uat, `backend={backend}`",
-            f"{ours:.1f}",
-            f"{whole:.1f}",
-            f"{training / ours:.1f}x",
-            f"{hydra / whole:.0f}x",
-        ]
+        yield [f"uat, `backend={backend}`", f"{ours:.1f}", f"{whole:.1f}", f"{training / ours:.1f}x"]
+
+
+def _by_device() -> Iterator[list[str]]:
+    for name, overrides in COMMANDS.items():
+        seconds: dict[str, float] = {}
+        for device in ("auto", "cpu", "cuda"):
+            limit = _GIVE_UP * seconds["auto"] if seconds else None
+            with scratch() as folder:
+                seconds[device] = sweep([*overrides, f"device={device}"], folder, limit).seconds
+        cells = [f"{each:.1f}" if each < math.inf else f"over {limit:.0f}" for each in seconds.values()]
+        ratio = seconds["auto"] / min(seconds["cpu"], seconds["cuda"])
+        yield [name, *cells, f"{ratio:.2f}" if ratio else f"under {1 / _GIVE_UP:.2f}"]
 
 
 def run() -> None:
+    with scratch() as folder:  # compiles the kernels
+        sweep(["device=cuda", "backend=triton", "model.width=16,32,64", "train.steps=1", "report=false"], folder)
+    print_table(["Tool", "Training, seconds", "Whole command", "Training against JAX"], _against_jax())
     print_table(
-        ["Tool", "Training, seconds", "Whole command", "Training against JAX", "Command against Hydra"], _rows()
+        ["Command", "Default, seconds", "`device=cpu`", "`device=cuda`", "Default over the better"], _by_device()
     )
+
+
+def host() -> None:
+    """It needs no GPU. The CPU time is that of all processes, from start to end."""
+
+    def cpu_seconds() -> float:
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    with scratch() as folder:
+        before = cpu_seconds()
+        whole = measure("-m", "bench.stand_in", *GPU_SWEEP, f"hydra.sweep.dir={folder}").seconds
+        used, trials = cpu_seconds() - before, int(pd.read_csv(folder / "results.csv").status.eq("ok").sum())
+    row = [f"{trials:,}", f"{whole:.1f}", f"{1000 * used / trials:.2f}"]
+    print_table(["Trials on a GPU that takes no time", "Whole command, seconds", "CPU milliseconds a trial"], [row])

@@ -1,6 +1,7 @@
 """Timing whole commands."""
 
 import contextlib
+import math
 import os
 import subprocess
 import sys
@@ -24,8 +25,10 @@ class Measured:
     output: str
 
 
-def measure(*arguments: object, cwd: Path = SCRIPTS, status: int = 0, **environment: str) -> Measured:
-    """Run Python with these arguments."""
+def measure(
+    *arguments: object, cwd: Path = SCRIPTS, status: int = 0, limit: float | None = None, **environment: str
+) -> Measured:
+    """Run Python with these arguments. If it is stopped at `limit` seconds, its time is infinite."""
     peak, over = 0, threading.Event()
 
     def watch(process: psutil.Process) -> None:
@@ -45,7 +48,12 @@ def measure(*arguments: object, cwd: Path = SCRIPTS, status: int = 0, **environm
     ) as process:
         threading.Thread(target=watch, args=(process,)).start()
         try:
-            output, errors = process.communicate()
+            output, errors = process.communicate(timeout=limit)
+        except subprocess.TimeoutExpired:
+            for each in (*process.children(recursive=True), process):
+                with contextlib.suppress(psutil.Error):
+                    each.kill()
+            return Measured(math.inf, peak / 1e9, "")
         finally:
             over.set()
     if process.returncode != status:
@@ -53,8 +61,8 @@ def measure(*arguments: object, cwd: Path = SCRIPTS, status: int = 0, **environm
     return Measured(time.perf_counter() - started, peak / 1e9, output)
 
 
-def sweep(overrides: Iterable[str], folder: Path, **environment: str) -> Measured:
-    return measure("-m", "uat", "train", "-m", *overrides, f"hydra.sweep.dir={folder}", **environment)
+def sweep(overrides: Iterable[str], folder: Path, limit: float | None = None, **environment: str) -> Measured:
+    return measure("-m", "uat", "train", "-m", *overrides, f"hydra.sweep.dir={folder}", limit=limit, **environment)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Request, Scaling
+from uat.data.dataset import Request
+from uat.data.sample import Scaling
+from uat.losses import find_loss
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
 from uat.settings import DataSettings, TargetSettings
@@ -30,7 +32,9 @@ Stop = Callable[[float], bool]
 def _module(net: Architecture, w: np.ndarray) -> Any:
     import torch
 
-    module = net.build().double()
+    from uat.models.modules import build_module
+
+    module = build_module(net).double()
     torch.nn.utils.vector_to_parameters(torch.tensor(w), module.parameters())
     return module
 
@@ -103,7 +107,7 @@ PEERS = {
 def trial(peer: str, target: str, seed: int) -> bool:
     widths, goal = PROBLEMS[target]
     data = open_target(Request(TargetSettings(target))).draw(DataSettings(ROWS, seed=seed))
-    scaling, net = Scaling.fit(data, True), Architecture(data.x.shape[1], 1, widths, "tanh")
+    scaling, net = Scaling.fit(data, find_loss("mse")), Architecture(data.x.shape[1], 1, widths, "tanh")
     reached, deadline = False, None
 
     def stop(loss: float) -> bool:

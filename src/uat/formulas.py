@@ -29,15 +29,19 @@ def specialise(
     engine_ops: types.ModuleType,
     jit: Callable[[Formula], Any],
     constant: Callable[[float], Any] = float,
+    **names: Any,
 ) -> Any:
-    """Compile a formula, and those that it calls, with an engine's own `ops`. `constant` wraps a named number."""
-    namespace = dict(formula.__globals__)
+    """Compile a formula, and those that it calls, with an engine's own `ops`.
+
+    `constant` wraps a named number, and `names` are further globals that the engine's compiler looks for.
+    """
+    namespace = formula.__globals__ | names
     for name in formula.__code__.co_names:
         value = namespace.get(name)
         if value is ops:
             namespace[name] = engine_ops
         elif isinstance(value, types.FunctionType):
-            namespace[name] = specialise(value, engine_ops, jit, constant)
+            namespace[name] = specialise(value, engine_ops, jit, constant, **names)
         elif isinstance(value, float):
             namespace[name] = constant(value)
     return jit(types.FunctionType(formula.__code__, namespace, formula.__name__))

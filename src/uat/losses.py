@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -147,6 +147,9 @@ LOSSES = {
         link="softmax",
     ),
 }
+
+LOSS_FORMULAS: list[Any] = [loss.formula for loss in LOSSES.values() if loss.formula]
+"""A kernel knows a loss by its place in this list."""
 
 
 def find_loss(name: str) -> Loss:

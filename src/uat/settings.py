@@ -147,7 +147,7 @@ class Settings:
     train: TrainSettings = TrainSettings()
     seed: Seed = 0
     dtype: Literal["auto", "float32", "float64"] = "auto"
-    backend: Literal["auto", "torch", "graph"] = "auto"
+    backend: Literal["auto", "torch", "graph", "triton"] = "auto"
 
 
 @dataclass(frozen=True)

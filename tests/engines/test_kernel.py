@@ -5,54 +5,17 @@ import sys
 import numpy as np
 import pytest
 import torch
-from helpers import pack_of, torch_loss
+from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, TOLERANCE, check
+from helpers import pack_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from uat.engines.numba.trainer import NumbaTrainer
 from uat.engines.torch.trainer import TorchTrainer
 from uat.engines.trainer import OneNetwork
-from uat.losses import LOSSES
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
-
-TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
-ON_KERNELS = [name for name, activation in ACTIVATIONS.items() if activation.formula]
-LOSSES_ON_KERNELS = [name for name, loss in LOSSES.items() if loss.formula]
-
-
-def autograd(net, weights, x, y, loss):
-    """The network written out by hand, in float64."""
-    flat = torch.tensor(weights, dtype=torch.float64, requires_grad=True)
-    h, start = torch.tensor(x), 0
-    for index, (rows, fan_in) in enumerate(net.layers):
-        matrix, bias = flat[start : start + rows * (fan_in + 1)].split([rows * fan_in, rows])
-        h, start = h @ matrix.view(rows, fan_in).T + bias, start + rows * (fan_in + 1)
-        if index < len(net.widths):
-            unit = getattr(torch.nn, net.unit.module)()
-            h = unit(h[:, : rows // 2]) * h[:, rows // 2 :] if net.unit.gated else unit(h)
-    value = torch_loss(loss)(h, torch.tensor(y))
-    value.backward()
-    return value.item(), flat.grad.numpy(), h.detach().numpy()
-
-
-def check(trainer, loss="mse"):
-    pack = trainer.pack
-    for index, net in enumerate(pack.nets):
-        noise = 0.05 * np.random.default_rng(index).standard_normal(net.params)
-        trainer.set_weights(index, initial_weights(net, "auto", index) + noise)
-    (batch,) = trainer.batches(0, 1)
-    losses, tolerance = trainer.losses(batch, np.arange(len(pack)), backward=True), TOLERANCE[pack.dtype.name]
-    for index, net in enumerate(pack.nets):
-        weights = trainer.get_weights(index)
-        x = pack.x.astype(pack.dtype).astype(np.float64)
-        value, gradient, predicted = autograd(net, weights, x, pack.y, loss)
-        assert float(losses[index]) == pytest.approx(value, rel=tolerance)
-        ours = trainer.to_host(trainer.gradients[pack.span(index)])
-        np.testing.assert_allclose(ours, gradient, rtol=0, atol=tolerance * np.abs(gradient).max())
-        ours = trainer.predict(index, weights, batch)
-        np.testing.assert_allclose(ours, predicted, rtol=0, atol=tolerance * np.abs(predicted).max())
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

@@ -169,7 +169,8 @@ def cramer(system: LinearSystem) -> Iterator[str]:
         replaced = system.a.copy()
         replaced[:, column] = system.b
         numerator = replaced.det()
-        yield f"D_{unknown} = det {replaced.tolist()} = {numerator}, so {unknown} = D_{unknown} / D = {numerator / determinant}"
+        value = numerator / determinant
+        yield f"D_{unknown} = det {replaced.tolist()} = {numerator}, so {unknown} = D_{unknown} / D = {value}"
 
 
 METHODS = {"elimination": elimination, "substitution": substitution, "cramer": cramer}

@@ -11,6 +11,7 @@ from uat.records.record import CODE, FINGERPRINT, START_WEIGHTS
 from uat.records.store import read_record
 from uat.records.table import RESULTS, write_results
 from uat.settings import as_configured, code_paths, defaults, flatten, nest
+from uat.sweep.placement import Earlier
 from uat.sweep.run import run_sweep
 from uat.sweep.trials.freeze import freeze, none_can_run
 from uat.trial import Job
@@ -42,7 +43,8 @@ def main(arguments: list[str]) -> int:
         name = sweep.trials[0].name
         folder = _folder_without(name, options.out) if options.out else Path(scratch)
         OutputFolder(folder).check([RESULTS])
-        run_sweep(sweep, folder, ["uat", "rerun", *arguments])
+        where = Earlier.of(old)
+        run_sweep(sweep, folder, ["uat", "rerun", *arguments], earlier={name: where} if where else {})
         write_results(folder)
         new = read_record(folder / name)
     if options.out:

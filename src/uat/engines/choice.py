@@ -1,15 +1,29 @@
-"""Which engine trains a trial."""
+"""Which engines can train a trial."""
 
 from uat.engines.engine import Engine
 from uat.engines.numba.engine import NumbaEngine
 from uat.engines.torch.engine import GraphEngine, TorchEngine
+from uat.engines.triton.engine import TritonEngine
 from uat.trial import Trial
 
-ENGINES: dict[str, Engine] = {engine.name: engine for engine in (NumbaEngine(), GraphEngine(), TorchEngine())}
-_FOR_BACKEND = {"auto": ("kernel", "torch"), "graph": ("graph", "torch"), "torch": ("torch",)}
-"""The engines that a value of `backend` allows, the fastest first. Whatever one lacks falls back to torch."""
+ENGINES: dict[str, Engine] = {
+    engine.name: engine for engine in (NumbaEngine(), TritonEngine(), GraphEngine(), TorchEngine())
+}
+_ON_A_GPU: tuple[str, ...] = ("triton", "graph", "torch")
+"""Each falls back to the next for what it lacks."""
+_ON_THE_CPU: tuple[str, ...] = ("kernel", "torch")
 
 
-def choose_engine(trial: Trial, device: str) -> Engine:
-    allowed = (ENGINES[name] for name in _FOR_BACKEND[trial.settings.backend])
-    return next(engine for engine in allowed if engine.supports(trial, device))
+def able_engines(trial: Trial, device: str) -> list[Engine]:
+    """Those that `backend` allows and that support the trial, the most specialised first."""
+    backend = trial.settings.backend
+    if backend == "auto":
+        names = _ON_THE_CPU if device == "cpu" else _ON_A_GPU
+    else:
+        names = _ON_A_GPU[_ON_A_GPU.index(backend) :]
+    return [ENGINES[name] for name in names if ENGINES[name].supports(trial, device)]
+
+
+def scoring_engine(trial: Trial) -> Engine:
+    """The engine that scores on the CPU what a GPU has trained."""
+    return next(ENGINES[name] for name in _ON_THE_CPU if ENGINES[name].supports(trial, "cpu"))

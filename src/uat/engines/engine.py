@@ -32,12 +32,22 @@ class Engine(ABC):
     name: str
     limits: PackLimits
 
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @abstractmethod
     def supports(self, trial: Trial, device: str) -> bool: ...
 
     @abstractmethod
-    def seconds(self, trials: Sequence[Trial]) -> list[float]:
-        """Each trial's rough share of the time that they take to train together."""
+    def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
+        """Each trial's rough share of the time that they take to train together, on a Xeon's core or an H200."""
+
+    def seconds_alone(self, trial: Trial) -> float:
+        """The least time of a pack with this trial, if one network cannot keep the device busy."""
+        return 0.0
 
     def bytes(self, trial: Trial) -> float:
         """The memory of one network in training, without its data."""
@@ -51,8 +61,17 @@ class Engine(ABC):
         """Only trials with equal keys gain from sharing a pack."""
         return None
 
+    def proven(self, pack: Pack, device: str) -> tuple["Engine", str]:
+        """Itself if it works on this device; or else the engine to use, and a message that says why."""
+        return self, ""
+
     @abstractmethod
     def open(self, pack: Pack, device: str) -> Trainer: ...
+
+
+def batch_rows(trial: Trial) -> int:
+    rows, _, _ = trial.source.sizes(trial.settings.data)
+    return min(trial.settings.train.batch_size or rows, rows)
 
 
 def arithmetic_seconds(trial: Trial) -> float:
@@ -62,6 +81,6 @@ def arithmetic_seconds(trial: Trial) -> float:
     is_cheap = isinstance(net, Architecture) and net.unit.function in _CHEAP_ACTIVATIONS
     flop_per_row = 6.0 * net.params + (60 if is_cheap else 150) * sum(net.widths)
     per_row = flop_per_row / _FLOP_PER_SECOND * (2 if trial.settings.dtype == "float64" else 1)
-    gradient = per_row * (min(train.batch_size or rows, rows) + 32)
+    gradient = per_row * (batch_rows(trial) + 32)
     step = OPTIMIZERS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)
     return (train.steps or 0) * step + per_row * (rows + val_rows + test_rows)

@@ -87,6 +87,11 @@ class Trainer(ABC):
     def set_weights(self, index: int, weights: np.ndarray) -> None:
         self.weights[self.pack.span(index)] = self.to_device(weights)
 
+    def copy_weights(self, indices: list[int], into: DeviceArray) -> None:
+        """Copy these networks' weights into an array like `weights`, with no transfer to the host."""
+        for index in indices:
+            into[self.pack.span(index)] = self.weights[self.pack.span(index)]
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those of these steps. Each is valid until the next is asked for."""
         order, batch = self.batch_order, self._training_batch

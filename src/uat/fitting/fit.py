@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from uat.data.sample import Sample, Scaling
-from uat.engines.choice import choose_engine
+from uat.engines.choice import able_engines, scoring_engine
 from uat.engines.engine import Engine
 from uat.engines.pack import Arrays, Pack
-from uat.fitting.loop import Training
+from uat.fitting.loop import Trained, Training
 from uat.fitting.metrics import Observation
 from uat.fitting.results import Result, network_result, solve
 from uat.losses import find_loss
@@ -20,50 +21,79 @@ from uat.models.constructed import initial_arrays
 from uat.records.checkpoint import Checkpoint
 from uat.trial import Trial
 
-_STRIDE_SECONDS = 0.25
-"""About how long training runs between two updates, whatever `train.log_every` is."""
+_CALL_SECONDS = 0.25
+"""About how long training runs between two reports of progress, whatever `train.log_every` is."""
 
 
 @dataclass(frozen=True)
-class Update:
-    """Where a fit stands. It goes on when the caller asks for the next update."""
+class FitProgress:
+    """Where a fit stands. It goes on when the caller asks for the next one."""
 
-    finished: Iterable[tuple[int, Result]] = ()
-    """The trials that have just ended, by index. Each is scored as it is taken."""
+    ended: Sequence[int] = ()
+    """The trials that have just ended, by index."""
+    results: Iterable[Result] = ()
+    """Theirs. Each is scored as it is taken."""
     training: Training | None = None
     """The state of a pack of networks, to checkpoint or to look at."""
     observation: Observation | None = None
     """The metrics, if this is a logging point."""
+    message: str = ""
+    """For the user."""
 
 
 def fit(
     trials: Sequence[Trial], device: str = "cpu", engine: Engine | None = None, checkpoints: Sequence[Checkpoint] = ()
-) -> Iterator[Update]:
+) -> Iterator[FitProgress]:
     """Fit trials that can share a pack. To resume, give a checkpoint for each, all from one step."""
     if not trials[0].is_trained:
         for index, (trial, sample) in enumerate(zip(trials, draw_samples(trials, keep=1), strict=True)):
-            yield Update(finished=[(index, solve(trial, sample))])
+            yield FitProgress([index], [solve(trial, sample)])
         return
 
-    engine = engine or choose_engine(trials[0], device)
     samples = list(draw_samples(trials, keep=None))
     pack = Pack(trials, samples, list(map(_initial_arrays, trials, samples)))
-    training = Training(engine.open(pack, device))
+    engine, message = (engine or able_engines(trials[0], device)[0]).proven(pack, device)
+    if message:
+        yield FitProgress(message=message)
+    training = Training(pack, engine, device)
     if checkpoints:
         training.load_state_dicts(checkpoints[0].step, [checkpoint.state for checkpoint in checkpoints])
 
-    costs = np.array(engine.seconds(trials))
-    stride = max(1, int(_STRIDE_SECONDS / 4 * (pack.settings.train.steps or 1) / costs.sum()))
+    costs = np.array(engine.seconds(trials, device)) + 1e-9
+    steps_per_call = max(1, int(_CALL_SECONDS / 4 * (pack.settings.train.steps or 1) / costs.sum()))
     while len(active := training.active):
         step_before, started = training.step, time.perf_counter()
-        observation = training.advance(stride)
+        observation = training.advance(steps_per_call)
         took = time.perf_counter() - started
         if step_before >= 0:  # the first call loads the kernel, and may compile it
             training.seconds[active] += took * costs[active] / costs[active].sum()
-            growth = min(4.0, _STRIDE_SECONDS / (took + 1e-9))
-            stride = max(1, int((training.step - step_before) * growth))
+            growth = min(4.0, _CALL_SECONDS / (took + 1e-9))
+            steps_per_call = max(1, int((training.step - step_before) * growth))
         ended = np.setdiff1d(active, training.active).tolist() if len(training.active) < len(active) else []
-        yield Update(((index, network_result(training, index, engine.name)) for index in ended), training, observation)
+        yield FitProgress(ended, results_so_far(training, ended), training, observation)
+
+
+def results_so_far(training: Training, indices: list[int]) -> Iterator[Result]:
+    """Score these networks, whether or not they have ended."""
+    if not indices:
+        return
+    pack, trained = training.pack, training.trained(indices)
+    if training.device == "cpu":
+        yield from (network_result(training.trainer, *each) for each in zip(indices, trained, strict=True))
+    else:
+        yield from score_on_cpu([pack.trials[index] for index in indices], trained)
+
+
+def score_on_cpu(trials: Sequence[Trial], trained: Sequence[Trained]) -> Iterator[Result]:
+    """Score networks that a GPU has trained. They are from one pack."""
+    samples = list(draw_samples(trials, keep=None))
+    for engine, indices in itertools.groupby(range(len(trials)), lambda index: scoring_engine(trials[index])):
+        own_trials, own_samples, own_trained = zip(*((trials[i], samples[i], trained[i]) for i in indices), strict=True)
+        arrays = [
+            trial.net.unpack(each.weights) | each.buffers for trial, each in zip(own_trials, own_trained, strict=True)
+        ]
+        trainer = engine.open(Pack(own_trials, own_samples, arrays), "cpu")
+        yield from (network_result(trainer, index, each) for index, each in enumerate(own_trained))
 
 
 def draw_samples(trials: Sequence[Trial], keep: int | None) -> Iterator[Sample]:

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from uat.data.dataset import thinned
+from uat.engines.engine import Engine
+from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.fitting.metrics import Observation, measure
 from uat.fitting.monitor import Ending, Monitor
@@ -33,12 +36,28 @@ def _under(prefix: str, arrays: Mapping[str, np.ndarray]) -> State:
     return {name.removeprefix(f"{prefix}."): array for name, array in arrays.items() if name.startswith(f"{prefix}.")}
 
 
+@dataclass(frozen=True)
+class Trained:
+    """What training made of one network. It is on the host, and can be sent to another process."""
+
+    weights: np.ndarray
+    """Flat. Under early stopping, they and the buffers are those with the best validation loss."""
+    buffers: State
+    ending: Ending
+    history: np.ndarray
+    """(logging points, 3): the step, and the training and validation loss."""
+    seconds: float
+    gradient_fade: float
+    engine: str
+    device: str
+
+
 class Training:
     """A pack between two steps."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self.trainer = trainer
-        self.pack = pack = trainer.pack
+    def __init__(self, pack: Pack, engine: Engine, device: str) -> None:
+        self.pack, self.engine, self.device = pack, engine, device
+        self.trainer = trainer = engine.open(pack, device)
         self.monitor = Monitor(pack)
         self._stepper = _stepper(trainer)
         self._val_batch = trainer.stage(*pack.select([thinned(dataset.val) for dataset in pack.datasets]))
@@ -53,7 +72,7 @@ class Training:
         """The first layer's gradient norm over the last layer's, at the initial weights."""
         self._history: list[np.ndarray] = []
         """For each logging point, (networks, 3): the step, and the training and validation loss."""
-        self._best_weights = np.zeros(pack.size, pack.dtype)
+        self._best_weights = trainer.to_device(np.zeros(pack.size, pack.dtype))
         self._best_buffers: dict[int, State] = {}
 
     def advance(self, most: int) -> Observation | None:
@@ -90,30 +109,40 @@ class Training:
         return Observation(step, time.time(), active, metrics | self._stepper.metrics(step), layer_metrics)
 
     def _keep_as_best(self, indices: list[int]) -> None:
-        weights = self.trainer.to_host(self.trainer.weights)
+        self.trainer.copy_weights(indices, into=self._best_weights)
         for index in indices:
-            span = self.pack.span(index)
-            self._best_weights[span] = weights[span]
             if self.pack.nets[index].stochastic:
                 self._best_buffers[index] = self.trainer.buffers(index)
 
-    def history(self, index: int) -> np.ndarray:
-        """(logging points, 3): the step, and the training and validation loss."""
-        return np.array([point[index] for point in self._history])
+    def _history_of(self, indices: list[int]) -> np.ndarray:
+        """(networks, logging points, 3)"""
+        return np.stack([point[indices] for point in self._history], axis=1)
 
-    def result(self, index: int) -> tuple[np.ndarray, State]:
-        """The flat weights and the buffers to save: under early stopping, those with the best validation loss."""
-        if np.isfinite(self.monitor.best_val_loss[index]):
-            buffers = self._best_buffers.get(index) or self.trainer.buffers(index)
-            return self._best_weights[self.pack.span(index)].copy(), buffers
-        return self.trainer.get_weights(index), self.trainer.buffers(index)
+    def trained(self, indices: list[int]) -> list[Trained]:
+        """Networks that have ended, or as they are now."""
+        trainer, has_best = self.trainer, np.isfinite(self.monitor.best_val_loss)
+        last_weights = trainer.to_host(trainer.weights)
+        best_weights = trainer.to_host(self._best_weights) if has_best[indices].any() else last_weights
+        return [
+            Trained(
+                weights=(best_weights if has_best[index] else last_weights)[self.pack.span(index)].copy(),
+                buffers=(has_best[index] and self._best_buffers.get(index)) or trainer.buffers(index),
+                ending=self.endings.get(index, Ending("still_improving", self.step)),
+                history=history,
+                seconds=float(self.seconds[index]),
+                gradient_fade=float(self.gradient_fade[index]),
+                engine=self.engine.name,
+                device=self.device,
+            )
+            for index, history in zip(indices, self._history_of(indices), strict=True)
+        ]
 
     def state_dict(self, index: int) -> State:
         """All that one network needs to go on from `self.step`, on any engine."""
         return {
             "weights": self.trainer.get_weights(index),
-            "best_weights": self._best_weights[self.pack.span(index)],
-            "history": self.history(index),
+            "best_weights": self.trainer.to_host(self._best_weights[self.pack.span(index)]),
+            "history": self._history_of([index])[0],
             "seconds": np.asarray(self.seconds[index]),
             "gradient_fade": np.asarray(self.gradient_fade[index]),
             **_prefixed("buffers", self.trainer.buffers(index)),
@@ -128,7 +157,7 @@ class Training:
         self._history = list(np.stack([state["history"] for state in states], axis=1))
         for index, state in enumerate(states):
             self.trainer.set_weights(index, state["weights"])
-            self._best_weights[self.pack.span(index)] = state["best_weights"]
+            self._best_weights[self.pack.span(index)] = self.trainer.to_device(state["best_weights"])
             self.seconds[index] = state["seconds"]
             self.gradient_fade[index] = state["gradient_fade"]
             self.trainer.set_buffers(index, _under("buffers", state))

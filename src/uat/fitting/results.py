@@ -8,10 +8,9 @@ import numpy as np
 
 from uat.data.dataset import chunks, thinned
 from uat.data.sample import Sample
-from uat.engines.trainer import OneNetwork
+from uat.engines.trainer import OneNetwork, Trainer
 from uat.fitting.anchors import anchors
-from uat.fitting.loop import Training
-from uat.fitting.monitor import Ending
+from uat.fitting.loop import Trained
 from uat.fitting.scores import profile, score
 from uat.models.architecture import Architecture
 from uat.models.design import Design, as_fields
@@ -81,28 +80,29 @@ def solve(trial: Trial, sample: Sample) -> Result:
     )
 
 
-def network_result(training: Training, index: int, engine: str) -> Result:
-    """Score a network that has ended, or as it is now."""
-    trial, sample, net = training.pack.trials[index], training.pack.samples[index], training.pack.nets[index]
-    ending = training.endings.get(index, Ending("still_improving", training.step))
-    model = OneNetwork(training.trainer, index)
-    weights, buffers = training.result(index)
-    training.trainer.set_buffers(index, buffers)
+def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
+    """Score a network of the trainer's pack. It may have been trained elsewhere."""
+    pack = trainer.pack
+    trial, sample, net = pack.trials[index], pack.samples[index], pack.nets[index]
+    weights, buffers, ending = trained.weights, trained.buffers, trained.ending
+    model = OneNetwork(trainer, index)
+    trainer.set_buffers(index, buffers)
 
     def predict(rows: np.ndarray) -> np.ndarray:
         return model.predict(weights, model.stage(rows))
 
     scores = score(predict, sample)
-    batch_size = int(training.trainer.batch_order.counts[training.pack.loader_of[index]])
+    batch_size = int(trainer.batch_order.counts[pack.loader_of[index]])
     results: dict[str, Any] = {
         "steps": ending.steps,
-        "seconds": round(float(training.seconds[index]), 4),
+        "seconds": round(trained.seconds, 4),
         "flop": ending.steps * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trained, batch_size, net.outputs),
         "ended": ending.reason,
-        "gradient_fade": float(training.gradient_fade[index]),
+        "gradient_fade": trained.gradient_fade,
     }
-    curve = _curve(training.history(index), has_val=len(sample.dataset.val) > 0)
-    fields = {"curve": curve, "profile": profile(predict, sample), "environment": {"backend": engine}, **_about(sample)}
+    curve = _curve(trained.history, has_val=len(sample.dataset.val) > 0)
+    where = {"backend": trained.engine, "device": trained.device}
+    fields = {"curve": curve, "profile": profile(predict, sample), "environment": where, **_about(sample)}
     # Test rows never choose anything, not even the status.
     if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
         advice = " Try a lower optim.lr." if "optim.lr" in trial.applicable else ""

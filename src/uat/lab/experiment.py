@@ -9,8 +9,8 @@ from uat.data.catalogue import open_target
 from uat.data.dataset import Request
 from uat.data.functions import FunctionTarget
 from uat.errors import UatError
-from uat.fitting.fit import draw_samples, fit
-from uat.fitting.results import Result, network_result
+from uat.fitting.fit import draw_samples, fit, results_so_far
+from uat.fitting.results import Result
 from uat.lab.setup import STRIDES, Keys, Setup
 from uat.models.fitted import FittedModel
 from uat.report.groups import value
@@ -49,7 +49,7 @@ class LiveFit:
             raise UatError(f"The lab shows one output of one or two inputs, on up to {_MOST_ROWS:,} rows.")
         if keys.get("optim.name") == "lm" and design.params > _MOST_LM_PARAMS:
             raise UatError(f"Above {_MOST_LM_PARAMS:,} parameters lm is too slow to watch. Choose another optimiser.")
-        self._updates = fit([self.trial])
+        self._progress = fit([self.trial])
         self.advance()
 
     @property
@@ -73,12 +73,12 @@ class LiveFit:
 
     def _next_frame(self) -> Result:
         while True:
-            update = next(self._updates)
-            for _, result in update.finished:
+            progress = next(self._progress)
+            for result in progress.results:
                 self.finished = True
                 return result
-            if update.training and update.observation:
-                return network_result(update.training, 0, engine="")
+            if progress.training and progress.observation:
+                return next(results_so_far(progress.training, [0]))
 
 
 class Experiment:

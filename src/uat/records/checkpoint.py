@@ -22,6 +22,8 @@ class Checkpoint(msgspec.Struct):
     """Named arrays: the weights, the optimiser's state, and what early stopping remembers."""
     event_bytes: int
     """How much of the event file belongs to the steps so far."""
+    engine: str = ""
+    device: str = ""
 
 
 def _to_builtin(value: Any) -> Any:

@@ -1,40 +1,27 @@
-"""Choosing the device."""
+"""Finding this machine's GPUs."""
 
+import contextlib
 import ctypes
+import hashlib
+import importlib.metadata
+import os
+import platform
 import re
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+import platformdirs
 
 from uat.errors import UatError, nearest
+from uat.records.store import write_atomically
+from uat.sweep.machine import Gpus
+from uat.sweep.pools import ENVIRONMENT
 
-
-def _has_driver() -> bool:
-    """Whether NVIDIA's driver is installed. Asking torch would cost every CPU sweep a second."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
-
-
-def _count_gpus() -> int:
-    if not _has_driver():
-        return 0
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def resolve_devices(name: str) -> list[str]:
-    """`cpu`, or one `cuda:N` for each GPU to use. `auto` and `cuda` take all that there are."""
-    if name == "cpu":
-        return [name]
-    index, count = gpu_index(name), _count_gpus()
-    if name == "auto" and not count:
-        return ["cpu"]
-    if (index or 0) >= count:
-        found = f"only {count} CUDA GPU{'s' if count > 1 else ''}" if count else "no CUDA GPU"
-        raise UatError(f"device={name}, but torch finds {found}. Use device=cpu or device=auto.")
-    return [f"cuda:{each}" for each in (range(count) if index is None else [index])]
+_MEASURING = ("-m", "uat.sweep.measure_speeds")
+_MOST_SECONDS = 600
 
 
 def gpu_index(name: str) -> int | None:
@@ -44,7 +31,53 @@ def gpu_index(name: str) -> int | None:
     return int(match[1]) if match[1] else None
 
 
-def free_memory(gpu: str) -> float:
-    import torch
+def has_driver() -> bool:
+    """Whether NVIDIA's driver is installed. Asking torch would cost every CPU sweep a second."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
-    return float(torch.cuda.mem_get_info(gpu)[0])
+
+def named_gpus(device: str) -> Gpus:
+    """Those of `device=cuda` or `cuda:N`."""
+    index, gpus = gpu_index(device), measured_gpus() if has_driver() else Gpus()
+    count = len(gpus.names)
+    if (index or 0) >= count:
+        found = f"only {count} CUDA GPU{'s' if count > 1 else ''}" if count else "no CUDA GPU"
+        raise UatError(f"device={device}, but torch finds {found}. Use device=cpu or device=auto.")
+    return gpus if index is None else msgspec.structs.replace(gpus, names=(gpus.names[index],))
+
+
+def measured_gpus() -> Gpus:
+    """They are measured once for each set of GPUs and libraries, so the same command gets the same plan."""
+    path = platformdirs.user_cache_path("uat") / f"speeds-{_fingerprint()}.json"
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(path.read_bytes(), type=Gpus)
+    print(f"Timing this machine's GPU and cores. This happens once; the result is kept in {path}.", file=sys.stderr)
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "speeds.json")
+        command, environment = [sys.executable, *_MEASURING, str(result)], os.environ | ENVIRONMENT
+        try:
+            subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=_MOST_SECONDS)
+        except subprocess.SubprocessError as error:
+            last_line = str(getattr(error, "stderr", "") or error).strip().splitlines()[-1]
+            print(f"The GPU is not used, since timing it failed: {last_line}", file=sys.stderr)
+            return Gpus()
+        gpus = msgspec.json.decode(result.read_bytes(), type=Gpus)
+    with contextlib.suppress(OSError):  # a home folder may be read-only
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, msgspec.json.encode(gpus))
+    return gpus
+
+
+def _fingerprint() -> str:
+    facts = [platform.node(), sys.prefix, os.environ.get("CUDA_VISIBLE_DEVICES")]
+    for package in ("uat-lab", "torch", "triton"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            facts.append(importlib.metadata.version(package))
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=name,uuid,driver_version", "--format=csv"]
+        facts.append(subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout)
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from uat.sweep.machine import Machine
 from uat.sweep.memory import WORKER_BYTES
 from uat.sweep.plan import Plan
 from uat.trial import Skipped, Trial
@@ -9,7 +10,7 @@ from uat.trial import Skipped, Trial
 _MOST_LISTED = 30
 
 
-def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequence[Plan], workers: int) -> str:
+def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequence[Plan], machine: Machine) -> str:
     """`trials` are those that can be fitted, whether or not they are finished."""
     lines = [f"  {trial.name}  {trial.design.params:,} parameters" for trial in trials[:_MOST_LISTED]]
     lines += [f"  {each.name}  skipped: {each.reason}" for each in skipped[:_MOST_LISTED]]
@@ -19,13 +20,26 @@ def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequenc
     lines.append(
         f"{total:,} trials: {to_run:,} to run, {len(trials) - to_run:,} finished already, {len(skipped):,} skipped."
     )
-    busy = min(workers, len(plans))
-    times = [sum(plan.costs) for plan in plans]
-    seconds = 1 + max([sum(times) / workers, *times])
-    memory = sum(sorted((plan.memory for plan in plans), reverse=True)[:busy]) + busy * WORKER_BYTES
+    for place in dict.fromkeys(plan.place for plan in plans):
+        sizes = [len(plan.trials) for plan in plans if plan.place == place]
+        engine = place.engine.name if place.engine else "closed form"
+        lines.append(f"  {engine} on {place.device}: {sum(sizes):,} trials in {len(sizes):,} packs")
+
+    on_cores = [plan for plan in plans if not plan.place.on_gpu]
+    on_gpus = [plan for plan in plans if plan.place.on_gpu]
+    cores, gpus = min(machine.workers, len(on_cores)), min(len(machine.gpus.names), len(on_gpus))
+    seconds = 1 + _seconds(on_cores, cores)
+    if gpus:
+        seconds = max(seconds, machine.gpus.speeds.gpu_start_seconds + _seconds(on_gpus, gpus))
+    memory = sum(sorted((plan.memory for plan in on_cores), reverse=True)[:cores]) + (cores + gpus) * WORKER_BYTES
     needs = f"in up to {memory / 1e9:.1f} GB of memory and roughly {_duration(seconds)}"
-    lines.append(f"{len(plans):,} packs on {busy} workers, {needs}.")
+    lines.append(f"{len(plans):,} packs on {cores + gpus} workers, {needs}.")
     return "\n".join(lines)
+
+
+def _seconds(plans: Sequence[Plan], workers: int) -> float:
+    times = [sum(plan.costs) for plan in plans]
+    return max([sum(times) / max(workers, 1), *times])
 
 
 def _duration(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """A sweep's folder: which trials it holds, and writing their files."""
 
+import contextlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ import msgspec
 import numpy as np
 
 from uat.fitting.results import Result, bare_record
-from uat.records.checkpoint import CHECKPOINT
+from uat.records.checkpoint import CHECKPOINT, read_checkpoint
 from uat.records.environment import environment
 from uat.records.events import EventLog
 from uat.records.record import Record
@@ -23,6 +24,7 @@ from uat.records.store import (
     write_result,
 )
 from uat.records.table import SETTING_COLUMNS, cell
+from uat.sweep.placement import Earlier
 from uat.sweep.progress import Finished
 from uat.trial import Skipped, Trial
 
@@ -35,7 +37,6 @@ class SweepFolder:
 
     path: Path
     swept: list[str]
-    device: str
     tune: list[str]
     command: str
     checkpoint_seconds: float
@@ -55,6 +56,16 @@ class SweepFolder:
                 raise
             return None
         return Finished.of(record) if record.status in ("ok", "diverged") else None
+
+    def earlier(self, trial: str) -> Earlier | None:
+        """Where an unfinished trial was trained, if its checkpoint or its record tells."""
+        folder = self.path / trial
+        with contextlib.suppress(DamagedError):
+            if checkpoint := read_checkpoint(folder):
+                return Earlier(checkpoint.engine, checkpoint.device) if checkpoint.engine else None
+            if (folder / RECORD).exists():
+                return Earlier.of(read_record(folder))
+        return None
 
     def begin(self, trial: Trial, event_bytes: int = 0) -> EventLog:
         """Make the trial's folder, with its configuration. Of an earlier attempt's events, so many bytes stay."""
@@ -93,7 +104,7 @@ class SweepFolder:
             tune=self.tune,
             command=self.command,
             time=round(time.time(), 3),
-            environment=environment() | {"device": self.device, "backend": ""} | record.environment,
+            environment=environment() | {"device": "cpu", "backend": ""} | record.environment,
         )
         write_result(self.path / record.trial, record, arrays)
         if record.status != "failed":  # another attempt goes on from it

@@ -2,30 +2,44 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from uat import usercode
-from uat.engines.choice import ENGINES
-from uat.fitting.fit import fit
+from uat.fitting.fit import FitProgress, fit, score_on_cpu
 from uat.fitting.loop import Training
 from uat.records.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from uat.records.events import EventLog
 from uat.records.record import CODE
 from uat.records.store import DamagedError
 from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
-from uat.sweep.progress import Progress
-from uat.sweep.tensorboard import TensorBoardWriter
-
-Stopping = Callable[[], bool]
+from uat.sweep.progress import Progress, Unscored
+from uat.sweep.tensorboard import Curves, TensorBoardWriter
 
 
-def fit_pack(plan: Plan, folder: SweepFolder, stopping: Stopping) -> Iterator[Progress]:
-    """Yields often, so that the caller can show progress. Once `stopping()`, it saves its state and ends."""
+@dataclass(frozen=True)
+class Worker:
+    """What a pack needs to know of the process that runs it."""
+
+    stopping: Callable[[], bool]
+    """Whether to save the pack's state and end."""
+    gpu: str = "cuda:0"
+    """The one to use, if the pack is for a GPU."""
+    hands_over: bool = False
+    """Whether other workers score what a GPU has trained."""
+
+
+def fit_pack(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progress]:
+    """Yields often, so that the caller can show progress."""
     for paths, code_hash in {tuple(trial.code_paths): trial.applicable.get(CODE, "") for trial in plan.trials}.items():
         usercode.check_unchanged(paths, code_hash)
-    if plan.engine is None:
-        yield from _solve_each(plan, folder, stopping)
+    if plan.unscored:
+        yield from _score_each(plan, folder)
+        return
+    if plan.place.engine is None:
+        yield from _solve_each(plan, folder, worker)
         return
 
     checkpoints: dict[int, Checkpoint] = {}
@@ -38,53 +52,91 @@ def fit_pack(plan: Plan, folder: SweepFolder, stopping: Stopping) -> Iterator[Pr
             yield Progress(message=f"{error} The trial starts again.")
         by_step.setdefault(checkpoints[index].step if index in checkpoints else None, []).append(index)
     for indices in by_step.values():
-        if not stopping():
+        if not worker.stopping():
             saved = [checkpoints[index] for index in indices if index in checkpoints]
-            yield from NetworkRun(plan.only(indices), saved, folder).run(stopping)
+            yield from NetworkRun(plan.only(indices), saved, folder, worker).run()
 
 
-def _solve_each(plan: Plan, folder: SweepFolder, stopping: Stopping) -> Iterator[Progress]:
-    for update in fit(plan.trials):
-        for index, result in update.finished:
+def _solve_each(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progress]:
+    for progress in fit(plan.trials):
+        for index, result in zip(progress.ended, progress.results, strict=True):
             yield Progress(plan.costs[index], (folder.finish(folder.begin(plan.trials[index]), result),))
-        if stopping():
+        if worker.stopping():
             return
 
 
-class NetworkRun:
-    def __init__(self, plan: Plan, checkpoints: Sequence[Checkpoint], folder: SweepFolder) -> None:
-        """`checkpoints` is empty, or has one from the same step for every trial."""
-        self._plan, self._checkpoints, self._folder = plan, checkpoints, folder
-        event_bytes = [each.event_bytes for each in checkpoints] or [0] * len(plan.trials)
-        self._logs = list(map(folder.begin, plan.trials, event_bytes))
+def _score_each(plan: Plan, folder: SweepFolder) -> Iterator[Progress]:
+    results = score_on_cpu(plan.trials, [each.trained for each in plan.unscored])
+    for trial, unscored, result in zip(plan.trials, plan.unscored, results, strict=True):
+        log = folder.begin(trial, unscored.event_bytes)
+        unscored.curves.write(log)
+        yield Progress(finished=(folder.finish(log, result),))
 
-    def run(self, stopping: Stopping) -> Iterator[Progress]:
-        plan, folder = self._plan, self._folder
-        assert plan.engine
+
+class NetworkRun:
+    def __init__(self, plan: Plan, checkpoints: Sequence[Checkpoint], folder: SweepFolder, worker: Worker) -> None:
+        """`checkpoints` is empty, or has one from the same step for every trial."""
+        self._plan, self._checkpoints, self._folder, self._worker = plan, checkpoints, folder, worker
+        self._event_bytes = [each.event_bytes for each in checkpoints] or [0] * len(plan.trials)
+        self._logs: dict[int, EventLog] = {}
+        self._unscored: dict[str, Unscored] = {}
+
+    def run(self) -> Iterator[Progress]:
+        plan, folder, worker = self._plan, self._folder, self._worker
+        device = worker.gpu if plan.place.on_gpu else "cpu"
         costs = np.array(plan.costs)
         total_steps = plan.trials[0].settings.train.steps or 1
         reported_step, saved_at = 0, time.monotonic()
         writer = None
-        for update in fit(plan.trials, folder.device, ENGINES[plan.engine], self._checkpoints):
-            training = update.training
-            assert training
-            writer = writer or TensorBoardWriter(training, self._logs)
-            if update.observation:
-                writer.add(update.observation)
-            for index, result in update.finished:
-                finished = folder.finish(self._logs[index], result)
-                yield Progress(costs[index] * (1 - reported_step / total_steps), (finished,))
-            must_stop = stopping()
+        for progress in fit(plan.trials, device, plan.place.engine, self._checkpoints):
+            if not (training := progress.training):
+                yield Progress(message=progress.message)
+                continue
+            writer = writer or TensorBoardWriter(training, self._log)
+            if progress.observation:
+                yield from self._finish(progress, writer.add(progress.observation, list(progress.ended)))
+            must_stop = worker.stopping()
             if must_stop or time.monotonic() - saved_at > folder.checkpoint_seconds:
                 writer.flush()
                 self._save(training)
+                if len(training.active):  # those that have ended must not wait for the rest to be safe
+                    yield from self._score_here()
                 saved_at = time.monotonic()
-            yield Progress(costs[training.active].sum() * (training.step - reported_step) / total_steps)
+            work = costs[training.active].sum() * (training.step - reported_step) / total_steps
+            yield Progress(work + costs[list(progress.ended)].sum() * (1 - reported_step / total_steps))
             reported_step = training.step
             if must_stop:
-                return
+                break
+        if self._unscored:
+            yield Progress(unscored=self._unscored)
+
+    def _log(self, index: int) -> EventLog:
+        """A trial's folder is made when there is first something to write."""
+        if index not in self._logs:
+            self._logs[index] = self._folder.begin(self._plan.trials[index], self._event_bytes[index])
+        return self._logs[index]
+
+    def _finish(self, progress: FitProgress, last_curves: Sequence[Curves]) -> Iterator[Progress]:
+        assert progress.training
+        if not (progress.ended and self._plan.place.on_gpu and self._worker.hands_over):
+            for index, curves, result in zip(progress.ended, last_curves, progress.results, strict=True):
+                curves.write(self._log(index))
+                yield Progress(finished=(self._folder.finish(self._log(index), result),))
+            return
+        trained = progress.training.trained(list(progress.ended))
+        for index, curves, network in zip(progress.ended, last_curves, trained, strict=True):
+            if log := self._logs.get(index):
+                log.flush()
+            event_bytes = log.size if log else self._event_bytes[index]
+            self._unscored[self._plan.trials[index].name] = Unscored(network, curves, event_bytes)
+
+    def _score_here(self) -> Iterator[Progress]:
+        unscored, self._unscored = self._unscored, {}
+        for plan in self._plan.scoring(unscored):
+            yield from _score_each(plan, self._folder)
 
     def _save(self, training: Training) -> None:
         for index in training.active.tolist():
-            checkpoint = Checkpoint(training.step, training.state_dict(index), self._logs[index].size)
+            state, event_bytes = training.state_dict(index), self._log(index).size
+            checkpoint = Checkpoint(training.step, state, event_bytes, training.engine.name, training.device)
             write_checkpoint(self._folder.path / self._plan.trials[index].name, checkpoint)

@@ -1,45 +1,49 @@
 """Dividing trials into packs."""
 
+import dataclasses
 import math
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from uat.engines.choice import choose_engine
+from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine, PackLimits
-from uat.engines.pack import shared_settings
-from uat.models.families import FAMILIES
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.sweep.costs import HOST_SECONDS, Place, group_seconds, model_bytes, sample_size, sharing_groups, trial_bytes
+from uat.sweep.machine import Machine
 from uat.sweep.memory import data_bytes
+from uat.sweep.progress import Unscored
 from uat.trial import Skipped, Trial
 
 _CLOSED_FORM = PackLimits(trials=256)
+_SCORING = PackLimits(trials=48)
 _SMALLEST_SHARE = 1.0
 """A factor on each engine's shortest pack."""
 _PACK_BYTES = 3e8
 """On the CPU a pack gains nothing from being larger."""
 _WORTH_SHARING = 10**5
 """Values in a sample."""
-_SECONDS_PER_TRIAL = 1e-3
-"""For scoring it and writing its files."""
-_SECONDS_PER_VALUE = 5e-9
 
 
 @dataclass(frozen=True)
 class Plan:
-    """The trials of one pack."""
+    """The plan of one pack: its trials, where they run, and what that takes."""
 
     trials: list[Trial]
-    engine: str | None
-    """None for methods that need no training."""
+    place: Place
     costs: list[float]
     """Each trial's estimated seconds."""
     memory: float
     """Estimated bytes."""
+    unscored: Sequence[Unscored] = ()
+    """One for each trial, if only their scoring is left to do."""
 
     def only(self, indices: Sequence[int]) -> "Plan":
-        share = len(indices) / len(self.trials) if self.trials else 0.0
-        trials = [self.trials[index] for index in indices]
-        return Plan(trials, self.engine, [self.costs[index] for index in indices], self.memory * share)
+        return dataclasses.replace(
+            self,
+            trials=[self.trials[index] for index in indices],
+            costs=[self.costs[index] for index in indices],
+            memory=self.memory * len(indices) / max(len(self.trials), 1),
+            unscored=[self.unscored[index] for index in indices if self.unscored],
+        )
 
     def without(self, names: Collection[str]) -> "Plan":
         return self.only([index for index, trial in enumerate(self.trials) if trial.name not in names])
@@ -48,62 +52,40 @@ class Plan:
         middle, indices = len(self.trials) // 2, range(len(self.trials))
         return [self.only(half) for half in (indices[:middle], indices[middle:]) if half]
 
+    def scoring(self, unscored: Mapping[str, Unscored]) -> list["Plan"]:
+        """The plans that score those of its networks on the CPU. Those with one sample go together."""
+        trials = [trial for trial in self.trials if trial.name in unscored]
+        pairs = [(trial, HOST_SECONDS) for trial in sorted(trials, key=lambda trial: trial.settings.seed)]
+        plans = _split(pairs, Place(ENGINES["torch"], on_gpu=False), _SCORING, math.inf, _PACK_BYTES) if pairs else ()
+        return [dataclasses.replace(each, unscored=[unscored[trial.name] for trial in each.trials]) for each in plans]
 
-def plan(trials: Sequence[Trial], device: str, workers: int, memory: float) -> tuple[list[Plan], list[Skipped]]:
-    """Packs, the costliest first, and the trials that are too large. Each of the workers has `memory` bytes."""
-    groups: dict[tuple[Engine | None, Hashable], list[Trial]] = {}
-    too_large = []
+
+def plan_packs(
+    trials: Sequence[Trial], places: Mapping[str, Place], machine: Machine
+) -> tuple[list[Plan], list[Skipped]]:
+    """Packs, those for GPUs and the costliest first; and the trials that are too large."""
+    fitting, too_large = [], []
     for trial in trials:
-        engine = choose_engine(trial, device) if trial.is_trained else None
-        needed, free = _model_bytes(trial, engine) + data_bytes(trial), memory * workers
+        engine, on_gpu = places[trial.name]
+        needed, free = trial_bytes(trial, engine), machine.gpus.memory if on_gpu else machine.memory * machine.workers
         if needed > free:
             sizes = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
             reason = f"{trial.design.label} needs {sizes}. Use a smaller model or fewer rows."
             too_large.append(Skipped(trial.name, trial.job, trial.applicable, reason))
         else:
-            groups.setdefault((engine, _pack_key(trial, engine, device)), []).append(trial)
+            fitting.append(trial)
 
-    costed = [(engine, group, _seconds(group, engine)) for (engine, _), group in groups.items()]
-    seconds_per_worker = sum(sum(costs) for _, _, costs in costed) / workers
-    room = min(memory, _PACK_BYTES) if device == "cpu" else memory / 2
+    costed = [(place, group, group_seconds(group, place, machine)) for place, group in sharing_groups(fitting, places)]
+    on_cores = sum(sum(costs) for place, _, costs in costed if not place.on_gpu)
+    on_gpus = sum(sum(costs) for place, _, costs in costed if place.on_gpu)
     plans: list[Plan] = []
-    for engine, group, costs in costed:
-        limits = engine.limits if engine else _CLOSED_FORM
+    for place, group, costs in costed:
+        limits = place.engine.limits if place.engine else _CLOSED_FORM
+        seconds_per_worker = on_gpus / len(machine.gpus.names) if place.on_gpu else on_cores / machine.workers
         seconds = max(seconds_per_worker / limits.per_worker, _SMALLEST_SHARE * limits.least_seconds)
-        plans += _split(_in_packing_order(group, costs, engine), engine, limits, seconds, room)
-    return sorted(plans, key=lambda each: -sum(each.costs)), too_large
-
-
-def _pack_key(trial: Trial, engine: Engine | None, device: str) -> Hashable:
-    """Trials with equal keys may share a pack."""
-    if engine is None:
-        return id(trial.source), trial.settings.model.name
-    if trial.net.stochastic or not isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer):
-        return trial.name  # only an elementwise rule steps many networks at once
-    return id(trial.source), shared_settings(trial.settings), engine.pack_key(trial, device)
-
-
-def _sample_size(trial: Trial) -> int:
-    return sum(trial.source.sizes(trial.settings.data)) * (trial.design.inputs + trial.design.outputs)
-
-
-def _seconds(trials: Sequence[Trial], engine: Engine | None) -> list[float]:
-    fitting = engine.seconds(trials) if engine else map(_closed_form_seconds, trials)
-    return [
-        seconds + _SECONDS_PER_TRIAL + _SECONDS_PER_VALUE * _sample_size(trial)
-        for trial, seconds in zip(trials, fitting, strict=True)
-    ]
-
-
-def _closed_form_seconds(trial: Trial) -> float:
-    rows, _, _ = trial.source.sizes(trial.settings.data)
-    return _SECONDS_PER_TRIAL + FAMILIES[trial.settings.model.name].seconds(trial.design, rows)
-
-
-def _model_bytes(trial: Trial, engine: Engine | None) -> float:
-    if engine:
-        return engine.bytes(trial)
-    return FAMILIES[trial.settings.model.name].bytes(trial.design, trial.settings, trial.source)
+        room = machine.gpus.memory / 2 if place.on_gpu else min(machine.memory, _PACK_BYTES)
+        plans += _split(_in_packing_order(group, costs, place.engine), place, limits, seconds, room)
+    return sorted(plans, key=lambda each: (not each.place.on_gpu, -sum(each.costs))), too_large
 
 
 def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | None) -> list[tuple[Trial, float]]:
@@ -113,35 +95,34 @@ def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | 
     if engine is None:
         return sorted(pairs, key=lambda pair: pair[0].settings.data.seed or 0)
     pairs.sort(key=lambda pair: (-pair[1], first_seen[pair[0].design], pair[0].settings.seed))
-    if _sample_size(trials[0]) > _WORTH_SHARING and math.isfinite(engine.limits.params):
+    if sample_size(trials[0]) > _WORTH_SHARING and math.isfinite(engine.limits.params):
         pairs.sort(key=lambda pair: pair[0].settings.seed)
     return pairs
 
 
 def _split(
-    pairs: list[tuple[Trial, float]], engine: Engine | None, limits: PackLimits, most_seconds: float, room: float
+    pairs: list[tuple[Trial, float]], place: Place, limits: PackLimits, most_seconds: float, room: float
 ) -> Iterator[Plan]:
-    name = engine.name if engine else None
     trials: list[Trial] = []
     costs: list[float] = []
     samples: set[Hashable] = set()
     params, seconds, memory = 0, 0.0, 0.0
     for trial, cost in pairs:
         sample = trial.settings.data, trial.settings.seed
-        model_bytes = _model_bytes(trial, engine)
-        added_bytes = model_bytes + (0.0 if sample in samples else data_bytes(trial))
+        its_bytes = model_bytes(trial, place.engine)
+        added_bytes = its_bytes + (0.0 if sample in samples else data_bytes(trial))
         is_full = len(trials) >= limits.trials or params + trial.design.params > limits.params
         is_too_long = seconds + cost / 2 > most_seconds
         is_too_large = memory + added_bytes > room and added_bytes > memory / 20
         if trials and (is_full or is_too_long or is_too_large):
-            yield Plan(trials, name, costs, memory)
+            yield Plan(trials, place, costs, memory)
             trials, costs, samples = [], [], set()
             params, seconds, memory = 0, 0.0, 0.0
-            added_bytes = model_bytes + data_bytes(trial)
+            added_bytes = its_bytes + data_bytes(trial)
         trials.append(trial)
         costs.append(cost)
         samples.add(sample)
         params += trial.design.params
         seconds += cost
         memory += added_bytes
-    yield Plan(trials, name, costs, memory)
+    yield Plan(trials, place, costs, memory)

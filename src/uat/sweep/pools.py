@@ -56,6 +56,10 @@ class WorkerPool:
                 self._pools[slot] = loky.ProcessPoolExecutor(1, initializer=_join, initargs=arguments, env=ENVIRONMENT)
             return self._pools[slot].submit(*call)
 
+    def start(self, slot: int) -> None:
+        if slot not in self._pools:
+            self.submit(slot, int)
+
     def dismiss(self, *slots: int) -> None:
         """End these workers, or all."""
         for slot in slots or list(self._pools):
@@ -67,7 +71,7 @@ def start_early() -> None:
     if (cores := usable_cores()) > 1:
         _early.append(pool := WorkerPool())
         for slot in range(min(cores, _MOST_EARLY)):
-            pool.submit(slot, int)
+            pool.start(slot)
 
 
 def take_early() -> WorkerPool | None:

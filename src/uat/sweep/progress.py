@@ -2,12 +2,15 @@
 
 import math
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tqdm import tqdm
 
+from uat.fitting.loop import Trained
 from uat.records.record import Record, Status
+from uat.sweep.tensorboard import Curves
 
 
 class Finished(NamedTuple):
@@ -23,6 +26,16 @@ class Finished(NamedTuple):
         return cls(record.trial, record.status, math.inf if error is None else float(error))
 
 
+@dataclass(frozen=True)
+class Unscored:
+    """A network that a GPU has trained. A worker on the CPU scores it and writes its files."""
+
+    trained: Trained
+    curves: Curves
+    """Those that are not in its event file yet."""
+    event_bytes: int
+
+
 @dataclass(frozen=True, slots=True)
 class Progress:
     """What a pack has done since it last reported."""
@@ -31,6 +44,8 @@ class Progress:
     """In estimated seconds."""
     finished: tuple[Finished, ...] = ()
     message: str = ""
+    unscored: Mapping[str, Unscored] = field(default_factory=dict)
+    """By trial name, the networks that are left for other workers to score."""
 
 
 class ProgressBar:

@@ -20,7 +20,8 @@ from uat.sweep.dry_run import describe
 from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.executors.choice import open_executor
 from uat.sweep.folder import SweepFolder
-from uat.sweep.plan import Plan, plan
+from uat.sweep.placement import Earlier, place
+from uat.sweep.plan import Plan, plan_packs
 from uat.sweep.progress import Finished, Progress, ProgressBar
 from uat.sweep.signals import Interrupted, catching_signals
 from uat.sweep.trials.freeze import Sweep, none_can_run
@@ -36,17 +37,18 @@ def run_sweep(
     command: Sequence[str],
     study: Study | None = None,
     variables: Mapping[str, str] | None = None,
+    earlier: Mapping[str, Earlier] | None = None,
 ) -> dict[str, Finished]:
     """Fit the trials that `folder` does not hold yet.
 
     `command` is what the user typed. `variables` are those of the environment that workers need on any machine.
+    `earlier` says where trials were fitted in another folder.
     """
     options = sweep.options
     with contextlib.closing(open_executor(options)) as executor:
         sweep_folder = SweepFolder(
             folder.absolute(),
             sweep.swept,
-            executor.device,
             list(options.tune),
             shlex.join(command),
             options.checkpoint_seconds,
@@ -56,17 +58,17 @@ def run_sweep(
             print(note, file=sys.stderr)
         if options.dry_run:
             done = _finished(sweep, sweep_folder)
-            plans, too_large = _plan(sweep, done, executor)
+            plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier or {})
             names = {each.name for each in too_large}
             fitting = [trial for trial in sweep.trials if trial.name not in names]
-            print(describe(fitting, sweep.skipped + too_large, plans, executor.workers))
+            print(describe(fitting, sweep.skipped + too_large, plans, executor.machine))
             return done
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with _locked(folder, sweep):
                 if study:
                     write_study(folder, study, list(dict.fromkeys(sweep.trial_of_job)))
-                return _run(sweep, executor, sweep_folder)
+                return _run(sweep, executor, sweep_folder, earlier or {})
         except KeyboardInterrupt:
             executor.close()
             write_results(folder)
@@ -119,10 +121,24 @@ def _finished(sweep: Sweep, sweep_folder: SweepFolder) -> dict[str, Finished]:
     return done
 
 
-def _plan(sweep: Sweep, done: dict[str, Finished], executor: Executor) -> tuple[list[Plan], list[Skipped]]:
+def _plan(
+    sweep: Sweep,
+    done: dict[str, Finished],
+    executor: Executor,
+    sweep_folder: SweepFolder,
+    earlier: Mapping[str, Earlier],
+) -> tuple[list[Plan], list[Skipped]]:
     """The packs of the trials that are still to fit, and those of them that do not fit in memory."""
     todo = [trial for trial in sweep.trials if trial.name not in done]
-    plans, too_large = plan(todo, executor.device, executor.workers, executor.memory)
+    if executor.machine.gpus.names:
+        earlier = {trial.name: found for trial in todo if (found := sweep_folder.earlier(trial.name))} | dict(earlier)
+    places = place(todo, executor.machine, earlier)
+    if any(each.on_gpu for each in places.values()):
+        executor.measure()
+        places = place(todo, executor.machine, earlier)
+        if problem := executor.machine.gpus.speeds.triton_problem:
+            print(problem, file=sys.stderr)
+    plans, too_large = plan_packs(todo, places, executor.machine)
     if too_large and len(too_large) == len(sweep.trials):
         raise none_can_run(too_large)
     return plans, too_large
@@ -147,7 +163,9 @@ def _draw_doubtful_samples(trials: Iterable[Trial]) -> None:
         print(simulator.account(), file=sys.stderr)
 
 
-def _run(sweep: Sweep, executor: Executor, sweep_folder: SweepFolder) -> dict[str, Finished]:
+def _run(
+    sweep: Sweep, executor: Executor, sweep_folder: SweepFolder, earlier: Mapping[str, Earlier]
+) -> dict[str, Finished]:
     options, done = sweep.options, _finished(sweep, sweep_folder)
     total = len(sweep.trials) + len(sweep.skipped)
     if done and options.progress:
@@ -155,7 +173,7 @@ def _run(sweep: Sweep, executor: Executor, sweep_folder: SweepFolder) -> dict[st
     reused = (trial.settings.train for trial in sweep.trials if trial.name in done)
     if any(train.log_weights or train.log_fit for train in reused):
         print("A finished trial is not trained again to log more. For that, use a new folder.", file=sys.stderr)
-    plans, too_large = _plan(sweep, done, executor)
+    plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier)
     _draw_doubtful_samples(trial for each in plans for trial in each.trials)
     done |= {skipped.name: sweep_folder.skip(skipped) for skipped in (*sweep.skipped, *too_large)}
     if not plans:
@@ -164,7 +182,8 @@ def _run(sweep: Sweep, executor: Executor, sweep_folder: SweepFolder) -> dict[st
     done_before, stopped = len(done), False
     deaths = collections.Counter[str]()
     work = sum(sum(each.costs) for each in plans)
-    bar = ProgressBar(f"Training on {executor.where}", work, total - done_before, options.progress)
+    devices = " and ".join(sorted({each.place.device for each in plans}))
+    bar = ProgressBar(f"Training on {executor.cluster or devices}", work, total - done_before, options.progress)
     with contextlib.closing(bar), catching_signals(executor.stop) as caught:
         executor.start(plans, sweep_folder)
         for event in executor.events():

@@ -1,7 +1,8 @@
 """A pack's observations, as each trial's TensorBoard events."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,45 +13,60 @@ from uat.records.events import EventLog
 from uat.sweep.pictures import fit_picture
 
 FLUSH_SECONDS = 3.0
+_NETWORKS_A_FLUSH = 150
+"""A larger pack is flushed more rarely, so that its GPU does not wait for files."""
 _SNAPSHOTS = 20
 """About how many histograms and pictures a trial gets."""
+
+
+class Curves(NamedTuple):
+    """One network's metrics at some logging points."""
+
+    tags: list[str]
+    steps: list[int]
+    wall_times: list[float]
+    values: np.ndarray  # (logging points, tags)
+
+    def write(self, log: EventLog) -> None:
+        log.scalars(self.tags, zip(self.steps, self.wall_times, self.values.tolist(), strict=True))
 
 
 class TensorBoardWriter:
     """Holds observations back for a few seconds, and then writes each trial's in one go."""
 
-    def __init__(self, training: Training, logs: Sequence[EventLog]) -> None:
-        self._training, self._logs = training, logs
+    def __init__(self, training: Training, log_of: Callable[[int], EventLog]) -> None:
+        self._training, self._log_of = training, log_of
         self._pending: list[Observation] = []
         self._flushed_at = time.monotonic()
+        self._flush_seconds = FLUSH_SECONDS * max(len(training.pack) / _NETWORKS_A_FLUSH, 1)
         train = [trial.settings.train for trial in training.pack.trials]
         self._with_snapshots = [index for index, each in enumerate(train) if each.log_weights or each.log_fit]
         self._log_every = train[0].log_every or 1
         self._points_per_snapshot = max((train[0].steps or 0) // self._log_every // _SNAPSHOTS, 1)
 
-    def add(self, observation: Observation) -> None:
-        """The events of networks that end here are left for the caller to flush."""
+    def add(self, observation: Observation, ended: list[int]) -> list[Curves]:
+        """Returns the unwritten curves of the networks that have `ended` here."""
         self._pending.append(observation)
-        ended = [index for index in observation.active.tolist() if index in self._training.endings]
         is_due = observation.step // self._log_every % self._points_per_snapshot == 0
         for index in self._with_snapshots:
             is_finite = index in observation.active and np.isfinite(observation.metrics["loss/train"][index])
             if is_finite and (is_due or index in ended):
                 self._snapshot(index, observation.step)
-        self._add_scalars(ended)
-        if time.monotonic() - self._flushed_at >= FLUSH_SECONDS:
+        last_curves = list(self._curves(ended))
+        if time.monotonic() - self._flushed_at >= self._flush_seconds:
             self.flush()
+        return last_curves
 
     def flush(self) -> None:
         """Write all that the active networks have logged."""
         active = self._training.active.tolist()
-        self._add_scalars(active)
-        for index in active:
-            self._logs[index].flush()
+        for index, curves in zip(active, self._curves(active), strict=False):
+            curves.write(self._log_of(index))
+            self._log_of(index).flush()
         self._pending = []
         self._flushed_at = time.monotonic()
 
-    def _add_scalars(self, indices: list[int]) -> None:
+    def _curves(self, indices: list[int]) -> Iterator[Curves]:
         training, pending = self._training, self._pending
         if not (indices and pending):
             return
@@ -65,16 +81,15 @@ class TensorBoardWriter:
             for tag, values in layered.items():
                 for layer, column in enumerate(values[:, training.pack.layers(index)].T, 1):
                     columns[f"{tag}/layer_{layer}"] = column
-            rows = np.array(list(columns.values())).T.tolist()
-            self._logs[index].scalars(list(columns), zip(steps, times, rows, strict=True))
+            yield Curves(list(columns), steps, times, np.array(list(columns.values())).T)
 
     def _snapshot(self, index: int, step: int) -> None:
         trainer, pack = self._training.trainer, self._training.pack
         train, weights = pack.trials[index].settings.train, trainer.get_weights(index)
         if train.log_weights:
             for name, values in pack.nets[index].unpack(weights).items():
-                self._logs[index].histogram(f"weights/{name}", step, values)
+                self._log_of(index).histogram(f"weights/{name}", step, values)
         if train.log_fit:
             model = OneNetwork(trainer, index)
             picture = fit_picture(pack.samples[index], lambda rows: model.predict(weights, model.stage(rows)))
-            self._logs[index].image("fit", step, picture)
+            self._log_of(index).image("fit", step, picture)

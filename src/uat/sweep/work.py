@@ -1,14 +1,14 @@
 """Running one pack, from its data to its records. This is all that a worker does, wherever it is."""
 
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries that are loaded)
 import threadpoolctl
 
 from uat.sweep.folder import SweepFolder
-from uat.sweep.pack_run import fit_pack
+from uat.sweep.pack_run import Worker, fit_pack
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Progress
 from uat.usercode import own_traceback
@@ -16,7 +16,7 @@ from uat.usercode import own_traceback
 _LIBRARIES = threadpoolctl.ThreadpoolController()
 
 
-def run_pack(plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool]) -> Iterator[Progress]:
+def run_pack(plan: Plan, sweep_folder: SweepFolder, worker: Worker) -> Iterator[Progress]:
     """Fit each trial that has no record yet. An error in writing is raised; any other fails its trial alone."""
     left = []
     for index, trial in enumerate(plan.trials):
@@ -25,7 +25,7 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool]
         else:
             left.append(index)
     plan, done = plan.only(left), set[str]()
-    steps = fit_pack(plan, sweep_folder, stopping) if left else iter(())
+    steps = fit_pack(plan, sweep_folder, worker) if left else iter(())
     try:
         while True:
             # With one BLAS thread a trial rounds the same wherever it runs.
@@ -33,7 +33,7 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool]
                 progress = next(steps, None)
             if progress is None:
                 return
-            done.update(each.trial for each in progress.finished)
+            done.update((each.trial for each in progress.finished), progress.unscored)
             yield progress
     except Exception as error:
         if isinstance(error, OSError) and not own_traceback(error):
@@ -45,4 +45,4 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool]
             return
     # The halves run apart, which finds the trial at fault, and also suits a pack that ran out of memory.
     for half in plan.without(done).halves():
-        yield from run_pack(half, sweep_folder, stopping)
+        yield from run_pack(half, sweep_folder, worker)

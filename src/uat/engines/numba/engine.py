@@ -17,7 +17,7 @@ class NumbaEngine(Engine):
         is_written_out = has_formulas(trial.net) and trial.loss.formula is not None
         return device == "cpu" and is_written_out and trial.settings.train.matmul != "bfloat16"
 
-    def seconds(self, trials: Sequence[Trial]) -> list[float]:
+    def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         return list(map(arithmetic_seconds, trials))
 
     def open(self, pack: Pack, device: str) -> Trainer:

@@ -26,10 +26,9 @@ from uat.engines.numba.simd import (
     where_less,
 )
 from uat.formulas import log_add_exp
-from uat.losses import LOSSES
+from uat.losses import LOSS_FORMULAS
 from uat.optim.rules import RULES, Rule
 
-LOSS_FORMULAS: list[Any] = [loss.formula for loss in LOSSES.values() if loss.formula]
 _loss = one_of(LOSS_FORMULAS)
 _log_add_exp = for_vectors(log_add_exp)
 

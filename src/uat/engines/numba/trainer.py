@@ -11,6 +11,7 @@ from uat.engines.numba.passes import SIZES
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.trainer import WithJacobians
+from uat.losses import LOSS_FORMULAS
 from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
 
@@ -47,7 +48,7 @@ class NumbaTrainer(WithJacobians):
         scratch_rows = max(_hidden_rows(net) + net.outputs + max(net.widths) for net in self._nets)
         self._scratch = _aligned((scratch_rows * STRIDE,), pack.dtype)
         self._jacobian = self._scratch[:0]
-        self._loss = entries.LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
+        self._loss = LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
 
         state_names = pack.rule.state if pack.rule else ()
         self._state = _aligned((1 + len(state_names), pack.size), pack.dtype)

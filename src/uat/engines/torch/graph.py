@@ -1,5 +1,6 @@
 """A whole pack's step, replayed as one CUDA graph."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -32,7 +33,7 @@ class GraphTrainer(TorchTrainer):
         self._replay()
 
     def _capture(self, step: Callable[[], None]) -> Callable[[], None]:
-        """On the CPU there is nothing to capture, and the same step runs as it is."""
+        """The step runs as it is on the CPU, and if it waits for the host, as a user's module may."""
         if not self.weights.is_cuda:
             return step
         with torch.cuda.device(self.weights.device):
@@ -41,7 +42,23 @@ class GraphTrainer(TorchTrainer):
             with torch.cuda.stream(side_stream):
                 for _ in range(_WARM_UP_STEPS):
                     step()
+                can_be_captured = _never_synchronises(step)
             torch.cuda.current_stream().wait_stream(side_stream)
+            if not can_be_captured:
+                return step
             with torch.cuda.graph(graph, stream=side_stream):
                 step()
         return graph.replay
+
+
+def _never_synchronises(step: Callable[[], None]) -> bool:
+    mode = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        step()
+    except RuntimeError:
+        return False
+    finally:
+        torch.cuda.set_sync_debug_mode(mode)
+    return True

@@ -1,6 +1,7 @@
 """Training a pack with autograd. This is the reference that the other engines are tested against."""
 
 import contextlib
+import functools
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping
@@ -58,7 +59,6 @@ class TorchTrainer(WithJacobians):
         self._scale = torch.as_tensor(pack.scale[:, None], device=device)
         self._network_bounds = torch.tensor([*pack.starts, pack.size], device=device)
         self._layer_bounds = torch.tensor([*pack.layer_starts, pack.size], device=device)
-        self._groups = list(self._find_groups())
 
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
         batches = self.batches(start, start + len(coefficients))
@@ -82,10 +82,11 @@ class TorchTrainer(WithJacobians):
         return losses
 
     def stage(self, rows: Any, counts: np.ndarray, reuse: TorchBatch | None = None) -> TorchBatch:
+        """`rows` may have a first axis for several steps, which `x` and `y` then have too."""
         rows, inputs, outputs = self.rows_to_device(rows), self._x.shape[1], self._y.shape[1]
         batch = reuse
         if batch is None:
-            is_real = np.arange(rows.shape[1]) < counts[:, None]
+            is_real = np.arange(rows.shape[-1]) < counts[:, None]
             terms = np.maximum(counts, 1)[:, None] * self.pack.loss.terms_per_row(outputs)
             share = self.to_device((is_real / terms)[..., None])
             batch = TorchBatch(
@@ -135,18 +136,26 @@ class TorchTrainer(WithJacobians):
         ends = np.cumsum([len(array) for array in arrays.values()])
         return dict(zip(arrays, np.split(joined, ends[:-1]), strict=True))
 
+    def copy_weights(self, indices: list[int], into: Tensor) -> None:
+        chosen = self.rows_to_device(np.isin(np.arange(len(self.pack)), indices))
+        is_copied = chosen.repeat_interleave(self._network_bounds.diff(), output_size=self.pack.size)
+        torch.where(is_copied, self.weights, into, out=into)
+
     def buffers(self, index: int) -> dict[str, np.ndarray]:
+        if self.pack.nets[index].plain:
+            return {}
         group = self._group_of(index)
         buffers = group.stack.buffers_of(index - group.indices.start)
         return {name: self.to_host(tensor) for name, tensor in buffers.items()}
 
     def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
-        group = self._group_of(index)
         for name, array in arrays.items():
+            group = self._group_of(index)
             group.stack.buffers[name][index - group.indices.start] = torch.tensor(array)
 
-    def _find_groups(self) -> Iterator[_Group]:
-        pack, bounds = self.pack, [*self.pack.starts, self.pack.size]
+    @functools.cached_property
+    def _groups(self) -> list[_Group]:
+        pack, bounds, groups = self.pack, [*self.pack.starts, self.pack.size], []
         for net, alike in itertools.groupby(range(len(pack)), pack.nets.__getitem__):
             indices = list(alike)
             first, stop = indices[0], indices[-1] + 1
@@ -155,7 +164,9 @@ class TorchTrainer(WithJacobians):
                 for flat in (self._state, self.gradients)
             )
             stack = Stack(net, [pack.initial_buffers(index) for index in indices], like=self.weights)
-            yield _Group(slice(first, stop), stack, state, gradients, self.rows_to_device(pack.loader_of[first:stop]))
+            loaders = self.rows_to_device(pack.loader_of[first:stop])
+            groups.append(_Group(slice(first, stop), stack, state, gradients, loaders))
+        return groups
 
     def _group_of(self, index: int) -> _Group:
         return next(group for group in self._groups if index < group.indices.stop)

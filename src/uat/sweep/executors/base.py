@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from uat.sweep.folder import SweepFolder
+from uat.sweep.machine import Machine
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Progress
 
@@ -21,13 +22,13 @@ class Lost:
 
 
 class Executor(ABC):
-    workers: int
-    """How many packs run at once."""
-    memory: float
-    """Bytes for each."""
-    device: str
-    where: str
-    """For the progress bar."""
+    machine: Machine
+    cluster: str = ""
+    """Its name, unless the packs run on this machine."""
+
+    def measure(self) -> None:
+        """Replace what `machine` assumes of its GPUs by the truth, where that can be found out."""
+        return
 
     @abstractmethod
     def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:

@@ -1,4 +1,4 @@
-"""Running packs on this machine: a process for each core or GPU, all drawing from one queue."""
+"""Running packs on this machine: a process for each core and each GPU."""
 
 import collections
 import concurrent.futures
@@ -12,46 +12,57 @@ from typing import Any
 import loky
 
 from uat.settings import Options
-from uat.sweep.devices import free_memory, resolve_devices
+from uat.sweep.devices import gpu_index, has_driver, measured_gpus, named_gpus
 from uat.sweep.executors import worker
 from uat.sweep.executors.base import TICK, Executor, Lost
 from uat.sweep.folder import SweepFolder
+from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES, usable_memory
+from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.pools import WorkerPool, take_early, usable_cores
 from uat.sweep.progress import Progress
 
 _WORTH_A_POOL = 1.0
 """Estimated seconds. Starting the workers takes about half of this."""
+_WORTH_HANDING_OVER = 100
+"""Networks in a pack for a GPU."""
 _FITTING_HERE = threading.RLock()
 """Threads take turns, since fitting sets BLAS's threads and torch's seed for the whole process."""
 
 
 class LocalExecutor(Executor):
-    def __init__(self, devices: Sequence[str], memory: float) -> None:
-        """`devices` has an entry for each worker."""
-        self._devices, self.workers, self.memory = devices, len(devices), memory
-        self.device, self.where = devices[0], ", ".join(dict.fromkeys(devices))
-        self._queue: collections.deque[Plan] = collections.deque()
+    """The first workers have a GPU each and take the packs for GPUs. The others take the rest."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self._workers = machine, machine.workers
+        self._gpus: tuple[str, ...] = ()
+        """Those in use."""
+        self._for_cores: collections.deque[Plan] = collections.deque()
+        self._for_gpus: collections.deque[Plan] = collections.deque()
         self._stopping, self._early = False, take_early()
         self._pool: WorkerPool | None = None
 
+    def measure(self) -> None:
+        if self.machine.gpus is REFERENCE_GPU:
+            self.machine = dataclasses.replace(self.machine, gpus=measured_gpus())
+
     def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:
-        self._queue += plans
         self._sweep_folder = sweep_folder
-        work = sum(sum(plan.costs) for plan in plans)
-        if self.device == "cpu":
-            # Packs too large to run side by side take turns.
-            side_by_side = int(self.memory * len(self._devices) // max(plan.memory for plan in plans))
-            self.workers = max(1, min(self.workers, side_by_side))
+        for plan in plans:
+            (self._for_gpus if plan.place.on_gpu else self._for_cores).append(plan)
+        self._gpus = self._gpus or self.machine.gpus.names[: len(self._for_gpus)]
+        if self._for_cores:  # packs too large to run side by side take turns
+            largest = max(plan.memory for plan in self._for_cores)
+            self._workers = max(1, min(self._workers, int(self.machine.memory * self.machine.workers // largest)))
+
         # No other process can import what a notebook defines.
         paths = (path for plan in plans for trial in plan.trials for path in trial.code_paths)
         local_code = any(path.startswith("__main__") for path in paths)
-        if (
-            not (self._pool or local_code)
-            and min(self.workers, len(plans)) > 1
-            and (self._early or work >= _WORTH_A_POOL)
-        ):
+        side_by_side = min(self._workers, len(self._for_cores)) + len(self._gpus)
+        can_share = side_by_side > 1 or any(len(plan.trials) > _WORTH_HANDING_OVER for plan in self._for_gpus)
+        is_long = sum(sum(plan.costs) for plan in plans) >= _WORTH_A_POOL
+        if not (self._pool or local_code) and can_share and (self._early or is_long):
             self._pool = self._early or WorkerPool()
         elif self._early and not self._pool:
             self._early.dismiss()
@@ -61,7 +72,8 @@ class LocalExecutor(Executor):
 
     def stop(self) -> None:
         self._stopping = True
-        self._queue.clear()
+        self._for_gpus.clear()
+        self._for_cores = collections.deque(plan for plan in self._for_cores if plan.unscored)
         if self._pool:
             self._pool.stop.set()
 
@@ -70,10 +82,11 @@ class LocalExecutor(Executor):
             pool.dismiss()
 
     def _in_this_process(self) -> Iterator[Progress]:
-        while self._queue:
-            plan = self._queue.popleft()
+        here = Worker(lambda: self._stopping, self._gpus[0] if self._gpus else "cpu")
+        while waiting := self._for_gpus or self._for_cores:
+            plan = waiting.popleft()
             with _FITTING_HERE:
-                yield from worker.announced(plan, self._sweep_folder, lambda: self._stopping)
+                yield from worker.run_and_announce_compiling(plan, self._sweep_folder, here)
 
     def _in_workers(self, pool: WorkerPool) -> Iterator[Progress | Lost]:
         running: dict[Any, tuple[int, Plan]] = {}
@@ -84,7 +97,8 @@ class LocalExecutor(Executor):
             for future in ended:
                 slot, plan = running.pop(future)
                 try:
-                    results.append(future.result())
+                    results.append(progress := future.result())
+                    self._for_cores.extendleft(plan.scoring(progress.unscored))
                 except loky.BrokenProcessPool as error:
                     pool.dismiss(slot)
                     results.append(Lost(plan, f"Its process died: {str(error).strip().splitlines()[-1]}"))
@@ -93,18 +107,22 @@ class LocalExecutor(Executor):
             self._hand_out(pool, running)  # what the caller has queued again
 
     def _hand_out(self, pool: WorkerPool, running: dict[Any, tuple[int, Plan]]) -> None:
-        for slot in sorted(set(range(self.workers)) - {slot for slot, _ in running.values()}):
-            if not self._queue:
-                return
-            plan, sweep_folder = (
-                self._queue.popleft(),
-                dataclasses.replace(self._sweep_folder, device=self._devices[slot]),
-            )
+        busy = {slot for slot, _ in running.values()}
+        for slot, device in enumerate([*self._gpus, *["cpu"] * self._workers]):
+            waiting = self._for_cores if device == "cpu" else self._for_gpus
+            if slot in busy:
+                continue
+            if not waiting:
+                if self._gpus:
+                    pool.start(slot)  # so that it is loaded when there are networks to score
+                continue
+            plan = waiting.popleft()
+            call = worker.run, plan, self._sweep_folder, device
             try:
-                running[pool.submit(slot, worker.run, plan, sweep_folder)] = slot, plan
+                running[pool.submit(slot, *call)] = slot, plan
             except loky.BrokenProcessPool:  # it died while it was idle
                 pool.dismiss(slot)
-                running[pool.submit(slot, worker.run, plan, sweep_folder)] = slot, plan
+                running[pool.submit(slot, *call)] = slot, plan
 
 
 def _drain(channel: Any) -> Iterator[Progress]:
@@ -117,10 +135,12 @@ def _drain(channel: Any) -> Iterator[Progress]:
 
 
 def open_executor(options: Options) -> LocalExecutor:
-    gpus = resolve_devices(options.device)
-    if gpus != ["cpu"]:
-        devices = [gpus[index % len(gpus)] for index in range(options.workers or len(gpus))]
-        return LocalExecutor(devices, min(map(free_memory, gpus)) * len(gpus) / max(len(devices), len(gpus)))
+    gpu_index(options.device)
+    gpus_only, gpus = options.device.startswith("cuda"), Gpus()
+    if gpus_only:
+        gpus = named_gpus(options.device)
+    elif options.device == "auto" and has_driver():
+        gpus = REFERENCE_GPU  # only a sweep that would gain from the fastest GPU is worth measuring this one
     memory = usable_memory()
     workers = max(1, min(options.workers or usable_cores(), int(memory // (1.25 * WORKER_BYTES))))
-    return LocalExecutor(["cpu"] * workers, max(memory / workers - WORKER_BYTES, WORKER_BYTES / 4))
+    return LocalExecutor(Machine(workers, max(memory / workers - WORKER_BYTES, WORKER_BYTES / 4), gpus, gpus_only))

@@ -22,6 +22,7 @@ from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.records.store import RECORD, write_atomically
 from uat.sweep.folder import SweepFolder
+from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Finished, Progress
 
@@ -88,7 +89,7 @@ def run_parcel(
     stopping, work, finished, sent, last = threading.Event(), 0.0, list[Finished](), dict[Path, int](), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="uat-") as name:
         deliver(folder := Path(name), saved)
-        for progress in run_pack(plan, dataclasses.replace(sweep_folder, path=folder), stopping.is_set):
+        for progress in run_pack(plan, dataclasses.replace(sweep_folder, path=folder), Worker(stopping.is_set)):
             work, finished = work + progress.work, [*finished, *progress.finished]
             if progress.message or time.monotonic() - last > _SEND_SECONDS:
                 yield Progress(work, tuple(finished), progress.message), _changed(folder, sent)

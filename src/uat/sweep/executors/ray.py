@@ -24,6 +24,7 @@ from uat.sweep.devices import gpu_index
 from uat.sweep.executors import parcels
 from uat.sweep.executors.base import TICK, Executor, Lost
 from uat.sweep.folder import SweepFolder
+from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Progress
@@ -81,7 +82,7 @@ class _Flag:
 
 
 class RayExecutor(Executor):
-    where = "Ray"
+    cluster = "Ray"
 
     def __init__(self, options: Options) -> None:
         gpu_index(options.device)
@@ -90,15 +91,15 @@ class RayExecutor(Executor):
         import ray
 
         resources = ray.cluster_resources()
-        on_gpus = options.device.startswith("cuda") or (options.device == "auto" and resources.get("GPU", 0) > 0)
-        self.device, slots = "cuda:0" if on_gpus else "cpu", int(resources.get("GPU" if on_gpus else "CPU", 0))
-        if not slots:
+        cores, gpus_only = int(resources.get("CPU", 0)), options.device.startswith("cuda")
+        gpu_count = 0 if options.device == "cpu" else int(resources.get("GPU", 0))
+        if not cores or (gpus_only and not gpu_count):
             self.close()
-            raise UatError(f"The Ray cluster has no {'GPU' if on_gpus else 'CPU'} to run on.")
-        self.workers = options.workers or slots
-        self.memory = max(resources.get("memory", 0) / slots - WORKER_BYTES, WORKER_BYTES)
-        self._needs = {"num_cpus": 1, "num_gpus": int(on_gpus), "max_retries": 0}
-        self._in_flight = options.workers or 2 * slots  # so that a worker's next pack is already there
+            raise UatError(f"The Ray cluster has no {'GPU' if cores else 'CPU'} to run on.")
+        memory = max(resources.get("memory", 0) / cores - WORKER_BYTES, WORKER_BYTES)
+        gpus = Gpus(REFERENCE_GPU.names * gpu_count, REFERENCE_GPU.memory)  # a task sees only its own, as cuda:0
+        self.machine = Machine(options.workers or cores, memory, gpus, gpus_only)
+        self._in_flight = options.workers or 2 * cores  # so that a worker's next pack is already there
         self._queue: collections.deque[Plan] = collections.deque()
         self._running: dict[Any, Plan] = {}
         self._shared: dict[Any, Any] = {}
@@ -134,7 +135,8 @@ class RayExecutor(Executor):
         self._queue += plans
         self._sweep_folder = sweep_folder
         runtime_env = {"env_vars": sweep_folder.variables} if sweep_folder.variables else None
-        self._task = ray.remote(parcels.run_parcel).options(**self._needs, runtime_env=runtime_env)
+        task, needs = ray.remote(parcels.run_parcel), {"num_cpus": 1, "max_retries": 0, "runtime_env": runtime_env}
+        self._task_with_gpus = {count: task.options(num_gpus=count, **needs) for count in (0, 1)}
 
     def stop(self) -> None:
         self._stopping = True
@@ -177,4 +179,5 @@ class RayExecutor(Executor):
         light = dataclasses.replace(
             left, trials=[dataclasses.replace(trial, source=sent_apart) for trial in left.trials]
         )
-        self._running[self._task.remote(*self._shared[key], light, self._sweep_folder, files, self._flag_name)] = plan
+        task = self._task_with_gpus[plan.place.on_gpu]
+        self._running[task.remote(*self._shared[key], light, self._sweep_folder, files, self._flag_name)] = plan

@@ -22,7 +22,9 @@ from uat.settings import Options
 from uat.sweep.devices import gpu_index
 from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.folder import SweepFolder
+from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES
+from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.pools import ENVIRONMENT
 from uat.sweep.progress import Finished, Progress
@@ -53,7 +55,7 @@ class Bundle(submitit.helpers.Checkpointable):
 
         plans, sweep_folder = pickle.loads(parcel)
         for plan in plans:
-            for _ in () if caught else run_pack(plan, sweep_folder, lambda: bool(caught)):
+            for _ in () if caught else run_pack(plan, sweep_folder, Worker(lambda: bool(caught))):
                 pass
         signal.signal(notice, requeue)
         if notice in caught:
@@ -91,7 +93,7 @@ def _clean_environment() -> Iterator[None]:
 
 
 class SlurmExecutor(Executor):
-    where = "Slurm"
+    cluster = "Slurm"
 
     def __init__(self, options: Options) -> None:
         gpu_index(options.device)
@@ -99,15 +101,16 @@ class SlurmExecutor(Executor):
         if self._slurm.cluster == "slurm" and not shutil.which("sbatch"):
             raise UatError("executor=slurm needs Slurm's sbatch, which is not on the PATH. Run uat on a login node.")
         self._sbatch_options = _sbatch_options(self._slurm.arguments)
-        self.device = "cuda:0" if options.device.startswith("cuda") else "cpu"
-        self.workers, self.memory = options.workers or _JOBS, max(self._slurm.memory_gb * 1e9 - WORKER_BYTES, 1e8)
+        jobs, on_gpus = options.workers or _JOBS, options.device.startswith("cuda")
+        gpus = Gpus(REFERENCE_GPU.names * jobs, REFERENCE_GPU.memory) if on_gpus else Gpus()
+        self.machine = Machine(jobs, max(self._slurm.memory_gb * 1e9 - WORKER_BYTES, 1e8), gpus, on_gpus)
         self._jobs: list[tuple[Any, list[Plan]]] = []
         self._waiting: dict[str, float] = {}
         self._stopping, self._asked = False, time.monotonic()
 
     def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:
         self._sweep_folder, self._folder = sweep_folder, sweep_folder.path
-        bundles: list[list[Plan]] = [[] for _ in range(min(self.workers, len(plans)))]
+        bundles: list[list[Plan]] = [[] for _ in range(min(self.machine.workers, len(plans)))]
         loads = [0.0] * len(bundles)
         for plan in plans:
             lightest = loads.index(min(loads))
@@ -130,11 +133,11 @@ class SlurmExecutor(Executor):
             timeout_min=slurm.minutes,
             mem_gb=slurm.memory_gb,
             cpus_per_task=1,
-            gpus_per_node=int(self.device != "cpu"),
+            gpus_per_node=int(self.machine.gpus_only),
             slurm_partition=slurm.partition,
             slurm_account=slurm.account,
             slurm_signal_delay_s=_NOTICE_SECONDS,
-            slurm_array_parallelism=self.workers,
+            slurm_array_parallelism=self.machine.workers,
             slurm_additional_parameters=self._sbatch_options,
             slurm_setup=setup,
         )

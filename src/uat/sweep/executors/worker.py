@@ -8,29 +8,37 @@ from uat.engines.numba.notice import announcing_compilation
 from uat.sweep import pools
 from uat.sweep.executors.base import TICK
 from uat.sweep.folder import SweepFolder
+from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
-from uat.sweep.progress import Finished, Progress
+from uat.sweep.progress import Finished, Progress, Unscored
 
 
-def announced(
-    plan: Plan, sweep_folder: SweepFolder, stopping: Callable[[], bool], say: Callable[[str], object] | None = None
+def run_and_announce_compiling(
+    plan: Plan, sweep_folder: SweepFolder, worker: Worker, say: Callable[[str], object] | None = None
 ) -> Iterator[Progress]:
     """`run_pack`, with a word at once if the kernel has to be compiled first."""
     from uat.sweep.work import run_pack  # SciPy and Numba are slow to load, and a driver needs neither
 
     with announcing_compilation(say or (lambda message: print(f"\r{message:<110}", file=sys.stderr))):
-        yield from run_pack(plan, sweep_folder, stopping)
+        yield from run_pack(plan, sweep_folder, worker)
 
 
-def run(plan: Plan, sweep_folder: SweepFolder) -> Progress:
-    """Sends progress a few times a second. Finished trials go in the return value, which cannot arrive late."""
+def run(plan: Plan, sweep_folder: SweepFolder, device: str) -> Progress:
+    """Sends progress a few times a second. Trials that have ended go in the return value, which cannot arrive late."""
     channel, stop = pools.driver_link
-    finished, work, sent = list[Finished](), 0.0, time.monotonic()
-    for progress in announced(plan, sweep_folder, stop.is_set, lambda message: channel.put(Progress(message=message))):
+    worker = Worker(stop.is_set, device, hands_over=True)
+    finished, unscored = list[Finished](), dict[str, Unscored]()
+    work, sent = 0.0, time.monotonic()
+
+    def say(message: str) -> None:
+        channel.put(Progress(message=message))
+
+    for progress in run_and_announce_compiling(plan, sweep_folder, worker, say):
         finished += progress.finished
+        unscored |= progress.unscored
         work += progress.work
         failed = tuple(each for each in progress.finished if each.status == "failed")
         if progress.message or time.monotonic() - sent > TICK:
             channel.put(Progress(work, failed, progress.message))
             work, sent = 0.0, time.monotonic()
-    return Progress(work, tuple(finished))
+    return Progress(work, tuple(finished), unscored=unscored)

@@ -1,0 +1,69 @@
+"""What the Triton engine takes on."""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import cast
+
+from uat.engines.engine import Engine, PackLimits, batch_rows
+from uat.engines.pack import Pack
+from uat.engines.torch.engine import GraphEngine
+from uat.engines.trainer import Trainer
+from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, padded_width
+from uat.models.architecture import Architecture, has_formulas
+from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.trial import Trial
+
+_NETWORKS_IN_FLIGHT = 528
+"""So many programs share an H200. Fewer take no less time."""
+_FIRST_LAYER = {16: 0.13e-6, 32: 0.23e-6, 64: 0.35e-6}
+_LATER_LAYER = {16: 0.14e-6, 32: 0.29e-6, 64: 0.95e-6}
+"""By padded width, a layer's share of a full H200's seconds for a step on 1,024 points in float32."""
+
+
+class TritonEngine(Engine):
+    name = "triton"
+    limits = PackLimits(trials=4 * _NETWORKS_IN_FLIGHT, least_seconds=1.0, per_worker=1)
+
+    def supports(self, trial: Trial, device: str) -> bool:
+        is_written_out = has_formulas(trial.net) and trial.loss.formula is not None
+        has_a_rule = isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer)
+        return is_written_out and has_a_rule and max(trial.net.widths) <= MAX_WIDTH and not trial.settings.train.matmul
+
+    def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
+        return list(map(_share_of_a_full_gpu, trials))
+
+    def seconds_alone(self, trial: Trial) -> float:
+        return _NETWORKS_IN_FLIGHT * _share_of_a_full_gpu(trial)
+
+    def bytes(self, trial: Trial) -> float:
+        net = cast(Architecture, trial.net)
+        width = padded_width(net)
+        padded_values = 2 * width * (net.inputs + BLOCK + len(net.widths) * width + net.outputs)
+        return super().bytes(trial) + 8.0 * 5 * padded_values
+
+    def pack_key(self, trial: Trial, device: str) -> Hashable:
+        return padded_width(cast(Architecture, trial.net))
+
+    def proven(self, pack: Pack, device: str) -> tuple[Engine, str]:
+        from uat.engines.triton.self_test import problem_with
+
+        if problem := problem_with(self, pack, device):
+            return (
+                GraphEngine(),
+                f"The Triton kernel is not used on {device}: {problem}. The CUDA graph trains instead.",
+            )
+        return self, ""
+
+    def open(self, pack: Pack, device: str) -> Trainer:
+        from uat.engines.triton.trainer import TritonTrainer
+
+        return TritonTrainer(pack, device)
+
+
+def _share_of_a_full_gpu(trial: Trial) -> float:
+    net = cast(Architecture, trial.net)
+    width = padded_width(net)
+    first_layer = _FIRST_LAYER[width] * max(math.ceil((net.inputs + 1) / BLOCK), net.outputs / 4)
+    layers = (first_layer + _LATER_LAYER[width] * (len(net.widths) - 1)) * (2 if net.unit.gated else 1)
+    points = TILES[width].points * (math.ceil(batch_rows(trial) / TILES[width].points) + 1)  # one more for the update
+    return (trial.settings.train.steps or 0) * layers * points / 1024 * (2 if trial.settings.dtype == "float64" else 1)

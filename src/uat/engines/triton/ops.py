@@ -1,0 +1,49 @@
+"""`uat.ops` on Triton's tensors."""
+
+import triton
+import triton.language as tl
+from triton.language import tensor as Tensor
+
+
+@triton.jit
+def where_less(a: Tensor, b: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+    return tl.where(a < b, then, otherwise)
+
+
+@triton.jit
+def ones_like(x: Tensor) -> Tensor:
+    return tl.full(x.shape, 1.0, x.dtype)
+
+
+@triton.jit
+def absolute(x: Tensor) -> Tensor:
+    return tl.abs(x)
+
+
+@triton.jit
+def sqrt(x: Tensor) -> Tensor:
+    return tl.sqrt(x)
+
+
+@triton.jit
+def exp(x: Tensor) -> Tensor:
+    return tl.exp(x)
+
+
+@triton.jit
+def log1p(x: Tensor) -> Tensor:
+    """The second term gives back what rounding took from 1 + x."""
+    rounded = 1.0 + x
+    return tl.log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@triton.jit
+def tanh(x: Tensor) -> Tensor:
+    tail = tl.exp(tl.abs(x) * -2.0)
+    size = (1.0 - tail) / (1.0 + tail)
+    return tl.where(x < 0, -size, size)
+
+
+@triton.jit
+def normal_cdf(x: Tensor) -> Tensor:
+    return 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)

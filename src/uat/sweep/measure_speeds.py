@@ -1,0 +1,77 @@
+"""Timing this machine's engines. It runs as a process of its own, so that a sweep's driver never starts CUDA."""
+
+import dataclasses
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from uat.engines.choice import ENGINES
+from uat.fitting.fit import fit
+from uat.settings import defaults, flatten, nest
+from uat.sweep.machine import Gpus, Speeds, speed_key
+from uat.sweep.trials.freeze import freeze
+from uat.trial import Job
+
+
+class _Probe(NamedTuple):
+    networks: int
+    width: int
+    steps: int
+
+
+PROBES = {"kernel": _Probe(8, 32, 200), "triton": _Probe(528, 32, 100), "graph": _Probe(8, 256, 100)}
+_LOADING_A_KERNEL = 2.0
+"""Seconds to import Triton, read a compiled kernel and test it. This run compiles, so it cannot time that."""
+
+
+def _slowdown(engine_name: str, device: str, dtype: str) -> tuple[float, str]:
+    """Measured seconds over estimated ones, and any message. The first half of the steps only warms up."""
+    engine, probe = ENGINES[engine_name], PROBES[engine_name]
+    config = flatten(defaults()) | {
+        "model.width": probe.width,
+        "model.depth": 2,
+        "model.activation": "gelu",
+        "train.steps": 2 * probe.steps,
+        "train.log_every": probe.steps,
+        "dtype": dtype,
+    }
+    trials = freeze([Job(nest(config))], whole=False).trials * probe.networks
+    times = []
+    for progress in fit(trials, device, engine):
+        if progress.message:
+            return 1.0, progress.message
+        if progress.observation:
+            times.append(time.perf_counter())
+    return (times[2] - times[1]) / (sum(engine.seconds(trials, device)) / 2), ""
+
+
+def measure_speeds(device: str) -> Speeds:
+    speeds = Speeds({"cpu": _slowdown("kernel", "cpu", "float32")[0]})
+    for name in ("triton", "graph"):
+        for dtype in ("float32", "float64"):
+            speeds.slowdowns[speed_key(ENGINES[name], True, dtype)], problem = _slowdown(name, device, dtype)
+            if problem:
+                speeds = dataclasses.replace(speeds, triton_problem=problem)
+    return speeds
+
+
+def measure_gpus() -> Gpus:
+    """The first GPU's speed stands for all."""
+    started = time.perf_counter()
+    import torch
+
+    if not torch.cuda.is_available():
+        return Gpus((), 0.0, Speeds())
+    names = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count()))
+    square = torch.ones(8, 8, device=names[0])
+    (square @ square).sum().item()
+    start_seconds = time.perf_counter() - started + _LOADING_A_KERNEL
+    memory = min(torch.cuda.get_device_properties(name).total_memory for name in names)
+    return Gpus(names, 0.9 * memory, dataclasses.replace(measure_speeds(names[0]), gpu_start_seconds=start_seconds))
+
+
+if __name__ == "__main__":
+    Path(sys.argv[1]).write_bytes(msgspec.json.encode(measure_gpus()))

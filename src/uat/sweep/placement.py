@@ -1,0 +1,167 @@
+"""Choosing each trial's engine and device, so that the sweep ends soonest."""
+
+import collections
+import os
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from uat.engines.choice import ENGINES, able_engines
+from uat.engines.engine import Engine
+from uat.errors import UatError
+from uat.optim.optimizers import OPTIMIZERS, Solver
+from uat.records.record import Record
+from uat.sweep.costs import HOST_SECONDS, Place, pack_key, trial_bytes, trial_seconds
+from uat.sweep.machine import Machine
+from uat.trial import Trial
+
+_WORTH_A_GPU = 0.8
+"""Estimates are rough, so the GPUs must promise to cut the time to this share."""
+_MOST_IN_A_BLOCK = 64
+
+
+class Earlier(NamedTuple):
+    """The engine and device of an earlier attempt at a trial, as its record or checkpoint names them."""
+
+    engine: str
+    device: str
+
+    @classmethod
+    def of(cls, record: Record) -> "Earlier | None":
+        engine = record.environment.get("backend", "")
+        return cls(engine, record.environment.get("device", "cpu")) if engine in ENGINES else None
+
+
+@dataclass(frozen=True)
+class _Block:
+    """A few trials of one architecture, which go to a GPU together or not at all."""
+
+    trials: Sequence[Trial]
+    place: Place
+    pack: Hashable
+    """Blocks with equal values share packs."""
+    gpu_seconds: float
+    seconds_alone: float
+    cpu_seconds: float
+    longest_on_a_core: float
+
+
+def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earlier]) -> dict[str, Place]:
+    """By trial name. A trial keeps its `earlier` engine where that is available."""
+    places = {trial.name: Place(able_engines(trial, "cpu")[0] if trial.is_trained else None, False) for trial in trials}
+    if machine.gpus.names:
+        places |= _on_gpus(trials, places, machine, earlier)
+    if Place(ENGINES["triton"], False) in places.values() and os.environ.get("TRITON_INTERPRET") != "1":
+        raise UatError(
+            "backend=triton needs a CUDA GPU. On the CPU use backend=auto; or, to debug the kernel in Triton's slow "
+            "interpreter, set TRITON_INTERPRET=1."
+        )
+    return places
+
+
+def _on_gpus(
+    trials: Sequence[Trial], on_cpu: Mapping[str, Place], machine: Machine, earlier: Mapping[str, Earlier]
+) -> dict[str, Place]:
+    groups: dict[tuple[tuple[Engine, ...], bool, Hashable], list[Trial]] = collections.defaultdict(list)
+    for trial in trials:
+        before = earlier.get(trial.name)
+        if engines := _gpu_engines(trial, machine, before):
+            asks_for_it = trial.settings.backend == engines[0].name != "torch"
+            is_bound = machine.gpus_only or before is not None or asks_for_it
+            groups[engines, is_bound, pack_key(trial, Place(engines[0], True))].append(trial)
+
+    bound: list[_Block] = []  # to a GPU, whatever that costs
+    free: list[_Block] = []
+    cpu_seconds = trial_seconds(trials, on_cpu, machine)
+    for (engines, is_bound, _), group in groups.items():
+        on_each_engine = [_blocks(group, Place(engine, True), machine, cpu_seconds) for engine in engines]
+        (bound if is_bound else free).extend(min(on_each_engine, key=_gpu_seconds))
+    moved = _worth_moving(bound, free, cpu_seconds, machine)
+    return {trial.name: block.place for block in moved for trial in block.trials}
+
+
+def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tuple[Engine, ...]:
+    """Those to choose among. None if it stays on the CPU."""
+    if not trial.is_trained:
+        return ()
+    engines = able_engines(trial, "cuda")
+    if machine.gpus.speeds.triton_problem:
+        engines = [engine for engine in engines if engine.name != "triton"]
+    if not machine.gpus_only:
+        is_a_solver = isinstance(OPTIMIZERS[trial.settings.optim.name], Solver)  # they factorise on the host
+        stays = earlier.device == "cpu" if earlier else is_a_solver
+        if stays or trial_bytes(trial, engines[0]) > machine.gpus.memory:
+            return ()
+    if earlier and ENGINES.get(earlier.engine) in engines:
+        return (ENGINES[earlier.engine],)
+    # Triton takes as long for one network as for hundreds, so for a few the graph may be quicker.
+    return tuple(engines[:2] if engines[0].name == "triton" and trial.settings.backend == "auto" else engines[:1])
+
+
+def _blocks(group: Sequence[Trial], where: Place, machine: Machine, cpu_seconds: Mapping[str, float]) -> list[_Block]:
+    assert where.engine
+    slowdown = machine.gpus.speeds.slowdown(where.engine, True, group[0].settings.dtype)
+    by_net = collections.defaultdict(list)
+    for trial, seconds in zip(group, where.engine.seconds(group, "cuda"), strict=True):
+        by_net[trial.net].append((trial, slowdown * seconds))
+    blocks = []
+    for alike in by_net.values():
+        for start in range(0, len(alike), _MOST_IN_A_BLOCK):
+            trials, gpu_seconds = zip(*alike[start : start + _MOST_IN_A_BLOCK], strict=True)
+            on_cores = [cpu_seconds[trial.name] for trial in trials]
+            alone = slowdown * where.engine.seconds_alone(trials[gpu_seconds.index(max(gpu_seconds))])
+            pack = where, pack_key(trials[0], where)
+            blocks.append(_Block(trials, where, pack, sum(gpu_seconds), alone, sum(on_cores), max(on_cores)))
+    return blocks
+
+
+class _GpuLoad:
+    """The seconds that one GPU would take for some blocks."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._packs: dict[Hashable, tuple[float, float]] = {}
+        """Each one's seconds on a full GPU, and those of its slowest network alone."""
+
+    def seconds_with(self, block: _Block) -> float:
+        return self.seconds - max(self._packs.get(block.pack, (0.0,))) + max(self._joined(block))
+
+    def add(self, block: _Block) -> None:
+        self.seconds = self.seconds_with(block)
+        self._packs[block.pack] = self._joined(block)
+
+    def _joined(self, block: _Block) -> tuple[float, float]:
+        together, alone = self._packs.get(block.pack, (0.0, 0.0))
+        return together + block.gpu_seconds, max(alone, block.seconds_alone)
+
+
+def _gpu_seconds(blocks: Sequence[_Block]) -> float:
+    load = _GpuLoad()
+    for block in blocks:
+        load.add(block)
+    return load.seconds
+
+
+def _worth_moving(
+    bound: Sequence[_Block], free: Sequence[_Block], cpu_seconds: Mapping[str, float], machine: Machine
+) -> list[_Block]:
+    """Blocks move, those that gain most first, while the GPUs would end with them before the cores would."""
+    load, left = _GpuLoad(), sum(cpu_seconds.values())
+    on_the_cores_alone = max([left / machine.workers, *cpu_seconds.values()])
+    cores = max(machine.workers - len(machine.gpus.names), 1)  # a GPU's worker keeps one busy
+
+    def gpus_end(seconds: float) -> float:
+        return machine.gpus.speeds.gpu_start_seconds + seconds / len(machine.gpus.names)
+
+    moved: list[_Block] = []
+    for block in (*bound, *sorted(free, key=lambda block: block.gpu_seconds / block.cpu_seconds)):
+        cores_end = max(left / cores, block.longest_on_a_core)
+        if len(moved) < len(bound) or gpus_end(load.seconds_with(block)) <= cores_end:
+            moved.append(block)
+            load.add(block)
+            left -= block.cpu_seconds - HOST_SECONDS * len(block.trials)
+
+    names = {trial.name for block in moved for trial in block.trials}
+    staying = [seconds for name, seconds in cpu_seconds.items() if name not in names]
+    with_gpus = max([gpus_end(load.seconds), left / cores, *staying])
+    return moved if bound or with_gpus <= _WORTH_A_GPU * on_the_cores_alone else []
