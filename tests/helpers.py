@@ -16,6 +16,7 @@ from uat.engines.pack import Pack
 from uat.losses import find_loss
 from uat.records.store import WEIGHTS, read_record
 from uat.settings import Settings, TargetSettings, TrainSettings
+from uat.sweep.machine import Gpus
 from uat.trial import Job, Trial
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -91,3 +92,11 @@ def wait_for(condition, seconds=90):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
+
+
+def use_gpus(monkeypatch, *names):
+    """Give the machine these GPUs. `cpu:0`, torch's other name for the CPU, stands in for one."""
+    gpus = Gpus(names, 1e9)
+    monkeypatch.setattr("uat.sweep.executors.local.has_driver", lambda: True)
+    monkeypatch.setattr("uat.sweep.executors.local.measured_gpus", lambda: gpus)
+    monkeypatch.setattr("uat.sweep.executors.local.named_gpus", lambda _: gpus)

@@ -20,8 +20,6 @@ COMMANDS = {
     "The reference sweep": WORKLOADS["reference"].overrides(),
     "The GPU sweep": GPU_SWEEP,
 }
-_GIVE_UP = 1.5
-"""A forced device is stopped once it has taken so many times as long as the default, which keeps the run short."""
 
 
 def _against_jax() -> Iterator[list[str]]:
@@ -36,15 +34,16 @@ def _against_jax() -> Iterator[list[str]]:
 
 
 def _by_device() -> Iterator[list[str]]:
+    """A forced device is stopped once it is slower than the default, which keeps the run short."""
     for name, overrides in COMMANDS.items():
         seconds: dict[str, float] = {}
         for device in ("auto", "cpu", "cuda"):
-            limit = _GIVE_UP * seconds["auto"] if seconds else None
+            limit = seconds.get("auto")
             with scratch() as folder:
                 seconds[device] = sweep([*overrides, f"device={device}"], folder, limit).seconds
         cells = [f"{each:.1f}" if each < math.inf else f"over {limit:.0f}" for each in seconds.values()]
         ratio = seconds["auto"] / min(seconds["cpu"], seconds["cuda"])
-        yield [name, *cells, f"{ratio:.2f}" if ratio else f"under {1 / _GIVE_UP:.2f}"]
+        yield [name, *cells, f"{ratio:.2f}" if ratio else "under 1"]
 
 
 def run() -> None:

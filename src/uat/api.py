@@ -24,6 +24,7 @@ from uat.config.messages import plain_errors
 from uat.config.overrides import protect
 from uat.config.studies import take_study
 from uat.errors import UatError
+from uat.process import MULTIRUN_FLAGS
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, rows, write_results
 from uat.sweep.trials.freeze import freeze
@@ -64,7 +65,7 @@ def run(overrides: Sequence[str], out: str | PathLike[str], data: Any = None) ->
         raise UatError(f"Give the overrides as a list, as in {overrides.split()!r}.")
     if foreign := [text for text in overrides if text.lstrip("+~").startswith(("hydra.", "hydra/"))]:
         raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
-    typed = [text for text in overrides if text not in ("-m", "--multirun")]
+    typed = [text for text in overrides if text not in MULTIRUN_FLAGS]
     folder = Path(out).expanduser()
     if data is None:
         return _run(typed, folder)
@@ -83,6 +84,7 @@ def _run(overrides: list[str], folder: Path) -> pd.DataFrame:
         jobs = list(map(composer.job, command.jobs(list(map(protect, rest)), loader)))
     with _autograd_on():
         sweep = freeze(jobs, folder=folder)
+        command.expect(sweep, folder)
         done = command.run(sweep, folder)
     if sweep.options.dry_run:
         return pd.DataFrame(columns=list(COLUMNS))

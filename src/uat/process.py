@@ -1,10 +1,11 @@
-"""The environment and the working folder of this process, which its workers inherit."""
+"""This process's command, and the environment and working folder that its workers inherit."""
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+MULTIRUN_FLAGS = ("-m", "--multirun")
 LAUNCH_FOLDER = "UAT_LAUNCH_FOLDER"
 """The variable that keeps the folder in which the command was typed, while `hydra.job.chdir` has left it."""
 
@@ -30,3 +31,8 @@ def environment_variables(variables: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+def is_multirun(arguments: Iterable[str]) -> bool:
+    """Whether the words of a command ask for a sweep."""
+    return any(word in MULTIRUN_FLAGS or word.startswith("study=") for word in arguments)

@@ -19,7 +19,7 @@ class Job:
 
     config: Mapping[str, Any]
     overrides: tuple[str, ...] = ()
-    typed: frozenset[str] = frozenset()
+    overridden_keys: frozenset[str] = frozenset()
     """The keys that the user set by an override."""
 
 
@@ -40,7 +40,7 @@ class Trial:
     """Under `model.start`, that trial's weights, buffers and scaling."""
 
     @property
-    def is_trained(self) -> bool:
+    def uses_optimizer(self) -> bool:
         """Whether an optimiser trains it. A classical method or a construction is fitted in one go."""
         return "optim.name" in self.applicable
 

@@ -1,16 +1,15 @@
 """What a GPU must do, and as much of that as a CPU can check."""
 
-import signal
-
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, choices, dataset_of
+from helpers import SMALL, choices, dataset_of, use_gpus
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import uat
 from uat.fitting.loop import Training
 from uat.fitting.steppers import RuleStepper
+from uat.records.store import read_record
 from uat.seeding import seeded
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -63,23 +62,41 @@ def test_float32_means_float32(run):
     assert np.abs(errors).max() == pytest.approx(row.test_max_error, abs=2e-5)
 
 
-@pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda:0", marks=needs_gpu)])
 def test_a_sweep_checkpointed_on_another_device_resumes_on_the_kernel(run, tmp_path, monkeypatch, device):
     sweep, advance = f"{MIXED} train.steps=40 train.log_every=10", Training.advance
 
-    def pressing(self, most):
+    def interrupted_at_step_10(self, most):
         if self.step == 10:
-            signal.raise_signal(signal.SIGINT)
+            raise KeyboardInterrupt
         return advance(self, 10)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Training, "advance", pressing)
-        if device == "cpu:0":  # torch's name for the CPU, which the kernel does not claim
-            patch.setattr("uat.sweep.executors.local.resolve_devices", lambda _: [device])
-            patch.setattr("uat.sweep.executors.local.free_memory", lambda _: 1e9)
-        run(f"{sweep} device={device}", out=tmp_path / "out")
+        use_gpus(patch, device)
+        patch.setattr(Training, "advance", interrupted_at_step_10)
+        patch.setattr("uat.sweep.executors.local._WORTH_A_POOL", np.inf)  # other processes would not be interrupted
+        run(f"{sweep} device=cuda checkpoint_seconds=0", out=tmp_path / "out")
     assert len(list(tmp_path.glob("out/*/checkpoint.msgpack"))) == 8
     np.testing.assert_allclose(run(sweep, out=tmp_path / "out").test_rmse, run(sweep).test_rmse, rtol=1e-8)
+
+
+@needs_gpu
+def test_a_module_that_cannot_be_captured_still_trains(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "waiting.py").write_text("import torch\ndef unit(z): return z.tanh() * torch.ones(1).to(z.device)")
+    sweep = f"{SMALL} dtype=float64 train.steps=5 model.activation=waiting.unit"
+    assert run(f"{sweep} device=cuda").test_rmse[0] == pytest.approx(run(sweep).test_rmse[0], rel=1e-9)
+
+
+@needs_gpu
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_full_gpu_gives_each_network_the_weights_that_it_gets_alone(run, dtype):
+    """The interpreter has one thread, so only this can show a race."""
+    sweep = f"device=cuda backend=triton dtype={dtype} model.width=9,24,64 model.depth=3 train.steps=50"
+    together = run(f"{sweep} model.activation=gelu,swiglu seed=range(300)").set_index("trial")
+    for alone in run(f"{sweep} model.activation=swiglu seed=7").itertuples():
+        ours, theirs = read_record(alone.folder), read_record(together.folder[alone.trial])
+        assert ours.environment["backend"] == "triton" and ours.weights_crc32c == theirs.weights_crc32c
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -116,8 +116,7 @@ def spoil_gradients(monkeypatch):
 def spoil_the_update(monkeypatch):
     from uat.engines.triton import kernel
 
-    formula, *counts = kernel.TABLES["RULES"][0]
-    monkeypatch.setitem(kernel.TABLES, "RULES", ((formula, *counts),))  # it knows only Adam
+    monkeypatch.setitem(kernel.TABLES, "RULES", kernel.TABLES["RULES"][:1])  # it knows only Adam
     return "differs from torch in a trial step's weights"
 
 

@@ -72,7 +72,7 @@ def test_its_trials_keep_their_names(stored):
     for path in stored.glob("*/record.json"):
         record = read_record(path.parent)
         job = Job(nest(flatten(defaults()) | as_configured(record.settings)))
-        assert freeze([job], whole=False, folder=stored).trial_of_job == [record.trial]
+        assert freeze([job], is_full_sweep=False, folder=stored).trial_of_job == [record.trial]
 
 
 def test_a_trial_that_was_named_by_its_logging_too_is_still_found(run, tmp_path):

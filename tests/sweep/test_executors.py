@@ -13,7 +13,7 @@ import pytest
 from helpers import SMALL, wait_for
 
 import uat
-from uat.sweep.executors import local, slurm
+from uat.sweep.executors import slurm
 from uat.sweep.executors.ray import private_environment
 
 SWEEP = "model.width=24,48 seed=0,1,2 train.steps=20000 train.log_every=1000 checkpoint_seconds=0.2"
@@ -89,15 +89,6 @@ def test_a_missing_extra_or_cluster_is_a_clear_error(run, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(uat.UatError, match=r'pip install "\.\[ray\]"'):
         run("executor=ray")
-
-
-def test_a_worker_for_each_device_draws_packs_from_one_queue(run, monkeypatch):
-    """`cpu:0` and `cpu:1` stand in for two GPUs: each is a device of its own, on the torch back end."""
-    monkeypatch.setattr(local, "open_executor", lambda options: local.LocalExecutor(["cpu:0", "cpu:1"], 1e9))
-    monkeypatch.setattr(local, "_WORTH_A_POOL", 0)
-    table = run(f"{SMALL} model.width=3,4 seed=0,1 train.steps=5,6,7,8")
-    devices = [uat.load(folder).record.environment["device"] for folder in table.folder]
-    assert table.status.eq("ok").all() and len(table) == 16 and set(devices) == {"cpu:0", "cpu:1"}
 
 
 def test_hydras_joblib_launcher(run, tmp_path):

@@ -181,7 +181,9 @@ def test_the_plan_respects_a_containers_memory(run, tmp_path, monkeypatch, capsy
     monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
     monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "self")
     run("seed=range(9) workers=4 dry_run=true", out=tmp_path / "out")
-    assert re.search(r"9 to run.*\n\d+ packs on 1 workers, in up to 0.\d GB .* roughly \d+ s", capsys.readouterr().out)
+    assert re.search(
+        r"9 to run.*\n.*\n\d+ packs on 1 worker, in up to 0.\d GB .* roughly \d+ s", capsys.readouterr().out
+    )
     assert not (tmp_path / "out").exists()
     with pytest.raises(uat.UatError, match=r"needs about 2\.\d GB of memory"):
         run("optim=lm model.width=100")

@@ -17,7 +17,9 @@ class FusedLauncher(Launcher):
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
         """Hydra's own sweepers and searching ones call this, once for each batch."""
         setup_globals()
-        values = self.command.launch(job_overrides, self.hydra_context, self.config, whole=False, first=initial_job_idx)
+        values = self.command.launch(
+            job_overrides, self.hydra_context, self.config, is_full_sweep=False, first=initial_job_idx
+        )
         return [
             JobReturn(overrides=list(overrides), status=JobStatus.COMPLETED, _return_value=value)
             for overrides, value in zip(job_overrides, values, strict=True)

@@ -24,7 +24,7 @@ class FusedSweeper(Sweeper):
         overrides = [*(f"{key}={value}" for key, value in self.params.items()), *arguments]
         jobs = self.command.jobs(overrides, loader, self.config)
         if self.config.hydra.runtime.choices["hydra/launcher"] == "fused":
-            self.command.launch(jobs, self.hydra_context, self.config, whole=True)
+            self.command.launch(jobs, self.hydra_context, self.config, is_full_sweep=True)
             return
         jobs = self.command.check_for_launcher(jobs, loader, self.config)
         launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.command, self.config)

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from uat.errors import UatError, choose
+from uat.process import is_multirun
 from uat.sweep.signals import raising_on_signals
 
 COMMANDS = {
@@ -54,9 +55,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 def _likely_a_local_sweep(arguments: Sequence[str]) -> bool:
     others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--info", "--help"
-    return any(each in ("-m", "--multirun") or each.startswith("study=") for each in arguments) and not any(
-        each.startswith(others) for each in arguments
-    )
+    return is_multirun(arguments) and not any(each.startswith(others) for each in arguments)
 
 
 def _run(arguments: Sequence[str]) -> int:

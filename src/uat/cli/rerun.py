@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
     if code and not options.trust:
         raise UatError(f"{options.trial} would run the code {code[0]!r}. If you trust it, pass --trust.")
     config = flatten(defaults()) | settings
-    sweep = freeze([Job(nest(config), typed=frozenset(config))], whole=False)
+    sweep = freeze([Job(nest(config), overridden_keys=frozenset(config))], is_full_sweep=False)
     if sweep.skipped:
         raise none_can_run(sweep.skipped)
     hashes = FINGERPRINT, CODE, START_WEIGHTS

@@ -13,6 +13,7 @@ from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
 from uat.config.overrides import first_value, protect
 from uat.config.studies import take_study
+from uat.process import MULTIRUN_FLAGS, is_multirun
 from uat.records.study import study_in
 from uat.records.table import RESULTS, write_results
 from uat.report.summary import summary
@@ -34,8 +35,8 @@ def _for_hydra(arguments: list[str], is_study: bool) -> list[str]:
     if len(folders) == 1:  # either key names the folder, with -m or without
         ((key, _, folder),) = folders
         overrides.append(f"{'hydra.sweep.dir' if key == 'hydra.run.dir' else 'hydra.run.dir'}={folder}")
-    sweeps = is_study or any(flag in ("-m", "--multirun") for flag in flags)
-    flags = [flag for flag in flags if flag not in ("-m", "--multirun")]
+    sweeps = is_study or is_multirun(flags)
+    flags = [flag for flag in flags if flag not in MULTIRUN_FLAGS]
     if sweeps and any(flag.partition("=")[0] in ("-c", "--cfg", "-i", "--info") for flag in flags):
         return [*flags, *map(first_value, overrides)]  # these describe one job
     return ["-m", *flags, *overrides] if sweeps else [*flags, *overrides]
@@ -48,8 +49,8 @@ def main(arguments: list[str]) -> int:
     with plain_errors():
         sys.argv = ["uat train", *_for_hydra(rest, is_study=bool(study))]
         hydra.main(config_path=str(config_dir()), config_name=CONFIG_NAME, version_base="1.3")(command)()
-    if command.refusal:
-        raise command.refusal
+    if command.error:
+        raise command.error
     if command.folder is None or command.options.dry_run:  # --cfg and the like
         return 0
 

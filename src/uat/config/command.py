@@ -45,7 +45,7 @@ class Command:
         self.folder: Path | None = None
         self.options = Options()
         self.trials: set[str] = set()
-        self.refusal: BaseException | None = None
+        self.error: BaseException | None = None
         """What stopped a single run. Raised through Hydra, it would gain a second message."""
 
     def __call__(self, config: DictConfig) -> float:
@@ -58,11 +58,12 @@ class Command:
             with environment_variables({LAUNCH_FOLDER: hydra.runtime.cwd} if hydra.job.chdir else {}):
                 sweep = freeze([job], alone, folder)
                 _check_chdir(sweep, hydra.job.chdir)
+                self.expect(sweep, folder)
                 done = self.run(sweep, folder, dict(hydra.job.env_set))
         except (UatError, OSError) as error:
             if not alone:
                 raise
-            self.refusal = error
+            self.error = error
             return math.inf
         finally:
             if alone:
@@ -79,7 +80,12 @@ class Command:
         return study_jobs(self.study, self._size, arguments, loader)
 
     def launch(
-        self, jobs: Sequence[Sequence[str]], context: HydraContext, config: DictConfig, whole: bool, first: int = 0
+        self,
+        jobs: Sequence[Sequence[str]],
+        context: HydraContext,
+        config: DictConfig,
+        is_full_sweep: bool,
+        first: int = 0,
     ) -> list[float]:
         """Run jobs as one fused sweep, and return each one's validation RMSE. They are numbered from `first`."""
 
@@ -93,7 +99,7 @@ class Command:
         folder = sweep_folder(config)
         callbacks = JobCallbacks(context, config, jobs, first)
         with job_surroundings(config):
-            sweep = freeze(composed, whole, folder)
+            sweep = freeze(composed, is_full_sweep, folder)
             _check_chdir(sweep, config.hydra.job.chdir)
             self.expect(sweep, folder)
             if sweep.options.dry_run:
@@ -134,7 +140,6 @@ class Command:
         self.trials |= set(sweep.trial_of_job)
 
     def run(self, sweep: Sweep, folder: Path, variables: dict[str, str] | None = None) -> dict[str, Finished]:
-        self.expect(sweep, folder)
         return run_sweep(sweep, folder, self._words, self.study, variables)
 
 

@@ -53,9 +53,13 @@ class Engine(ABC):
         """The memory of one network in training, without its data."""
         net = trial.net
         size = 8 if trial.settings.dtype == "float64" else 4
-        copies_of_the_weights = (6 * size + 24.0) * net.trained
+        copies_of_the_weights = (6 * size + 24.0) * net.trainable_params
         activations = 1100.0 * size * sum(net.widths)
-        return copies_of_the_weights + activations + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trained)
+        return (
+            copies_of_the_weights
+            + activations
+            + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trainable_params)
+        )
 
     def pack_key(self, trial: Trial, device: str) -> Hashable:
         """Only trials with equal keys gain from sharing a pack."""

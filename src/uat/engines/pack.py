@@ -39,7 +39,7 @@ class Pack:
         optimizer = OPTIMIZERS[self.settings.optim.name]
         self.rule = optimizer.rule if isinstance(optimizer, RuleOptimizer) else None
 
-        padded_sizes = [-(-net.trained // ALIGN) * ALIGN for net in self.nets]
+        padded_sizes = [-(-net.trainable_params // ALIGN) * ALIGN for net in self.nets]
         *self.starts, self.size = itertools.accumulate(padded_sizes, initial=0)
         self._first_layers = list(itertools.accumulate((len(net.layer_sizes) for net in self.nets), initial=0))
         self.layer_starts = np.concatenate(
@@ -68,7 +68,7 @@ class Pack:
 
     def span(self, index: int) -> slice:
         """Where a network's weights are."""
-        return slice(self.starts[index], self.starts[index] + self.nets[index].trained)
+        return slice(self.starts[index], self.starts[index] + self.nets[index].trainable_params)
 
     def layers(self, index: int) -> slice:
         """Where a network's layers are in `layer_starts`."""

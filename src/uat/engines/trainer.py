@@ -66,6 +66,10 @@ class Trainer(ABC):
     def sum_of_squares(self, values: DeviceArray, per_layer: bool) -> DeviceArray:
         """Of an array like `weights`, in float64, for each network or for each of the pack's layers."""
 
+    def warm_up(self) -> None:
+        """Load or compile what steps need, so that this does not count as training time."""
+        return
+
     def fetch(self, arrays: Mapping[str, DeviceArray]) -> dict[str, np.ndarray]:
         """Vectors on the host in float64, all in one transfer."""
         return dict(arrays)

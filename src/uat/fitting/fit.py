@@ -45,7 +45,7 @@ def fit(
     trials: Sequence[Trial], device: str = "cpu", engine: Engine | None = None, checkpoints: Sequence[Checkpoint] = ()
 ) -> Iterator[FitProgress]:
     """Fit trials that can share a pack. To resume, give a checkpoint for each, all from one step."""
-    if not trials[0].is_trained:
+    if not trials[0].uses_optimizer:
         for index, (trial, sample) in enumerate(zip(trials, draw_samples(trials, keep=1), strict=True)):
             yield FitProgress([index], [solve(trial, sample)])
         return
@@ -56,6 +56,7 @@ def fit(
     if message:
         yield FitProgress(message=message)
     training = Training(pack, engine, device)
+    training.trainer.warm_up()
     if checkpoints:
         training.load_state_dicts(checkpoints[0].step, [checkpoint.state for checkpoint in checkpoints])
 
@@ -65,7 +66,7 @@ def fit(
         step_before, started = training.step, time.perf_counter()
         observation = training.advance(steps_per_call)
         took = time.perf_counter() - started
-        if step_before >= 0:  # the first call loads the kernel, and may compile it
+        if step_before >= 0:  # the first call takes no step
             training.seconds[active] += took * costs[active] / costs[active].sum()
             growth = min(4.0, _CALL_SECONDS / (took + 1e-9))
             steps_per_call = max(1, int((training.step - step_before) * growth))

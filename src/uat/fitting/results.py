@@ -96,7 +96,8 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     results: dict[str, Any] = {
         "steps": ending.steps,
         "seconds": round(trained.seconds, 4),
-        "flop": ending.steps * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trained, batch_size, net.outputs),
+        "flop": ending.steps
+        * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trainable_params, batch_size, net.outputs),
         "ended": ending.reason,
         "gradient_fade": trained.gradient_fade,
     }

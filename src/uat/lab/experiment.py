@@ -55,7 +55,7 @@ class LiveFit:
     @property
     def keys(self) -> Keys:
         """The settings that give the model as it is now."""
-        return self._keys | ({"train.steps": self.steps, "device": "cpu"} if self.trial.is_trained else {})
+        return self._keys | ({"train.steps": self.steps, "device": "cpu"} if self.trial.uses_optimizer else {})
 
     def advance(self) -> None:
         if self.finished:
@@ -68,7 +68,7 @@ class LiveFit:
         self.model = FittedModel.of(record, arrays)
         self.steps = int(value(record, "steps"))
         self.train_mse, self.test_mse = value(record, "train_rmse") ** 2, value(record, "test_rmse") ** 2
-        if self.trial.is_trained:
+        if self.trial.uses_optimizer:
             self.curve.append((self.steps, self.train_mse, self.test_mse))
 
     def _next_frame(self) -> Result:

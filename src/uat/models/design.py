@@ -18,7 +18,7 @@ class ClassicalModel(ABC):
     """A model that is a formula in some arrays. It is written once, for NumPy and torch alike."""
 
     kind: ClassVar[str]
-    trained: ClassVar[tuple[str, ...]] = ("weights",)
+    parameter_names: ClassVar[tuple[str, ...]] = ("weights",)
     """The arrays that are its parameters."""
 
     inputs: int

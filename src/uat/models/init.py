@@ -1,4 +1,4 @@
-"""Initial weights. They are drawn in NumPy, so that a seed gives the same network on every back end."""
+"""Initial weights. They are drawn in NumPy, so that a seed gives the same network on every engine."""
 
 import math
 from collections.abc import Callable

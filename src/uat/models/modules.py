@@ -20,7 +20,7 @@ class ClassicalModule(nn.Module):
         self.design = design
         self._names = list(arrays)
         for name, array in arrays.items():
-            if name in design.trained:
+            if name in design.parameter_names:
                 self.register_parameter(name, nn.Parameter(array))
             else:
                 self.register_buffer(name, array)

@@ -60,13 +60,13 @@ class Network(ABC):
         return self.survey.shapes
 
     @cached_property
-    def trained(self) -> int:
+    def trainable_params(self) -> int:
         """The length of that vector."""
         return sum(map(math.prod, self.shapes.values()))
 
     @property
     def params(self) -> int:
-        return self.survey.params if self.survey else self.trained
+        return self.survey.params if self.survey else self.trainable_params
 
     @property
     def stochastic(self) -> bool:

@@ -20,7 +20,7 @@ from uat.records.store import write_atomically
 from uat.sweep.machine import Gpus
 from uat.sweep.pools import ENVIRONMENT
 
-_MEASURING = ("-m", "uat.sweep.measure_speeds")
+_MEASURING = ("-P", "-m", "uat.sweep.measure_speeds")
 _MOST_SECONDS = 600
 
 

@@ -23,7 +23,7 @@ def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequenc
     for place in dict.fromkeys(plan.place for plan in plans):
         sizes = [len(plan.trials) for plan in plans if plan.place == place]
         engine = place.engine.name if place.engine else "closed form"
-        lines.append(f"  {engine} on {place.device}: {sum(sizes):,} trials in {len(sizes):,} packs")
+        lines.append(f"  {engine} on {place.device}: {_counted(sum(sizes), 'trial')} in {_counted(len(sizes), 'pack')}")
 
     on_cores = [plan for plan in plans if not plan.place.on_gpu]
     on_gpus = [plan for plan in plans if plan.place.on_gpu]
@@ -33,13 +33,17 @@ def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequenc
         seconds = max(seconds, machine.gpus.speeds.gpu_start_seconds + _seconds(on_gpus, gpus))
     memory = sum(sorted((plan.memory for plan in on_cores), reverse=True)[:cores]) + (cores + gpus) * WORKER_BYTES
     needs = f"in up to {memory / 1e9:.1f} GB of memory and roughly {_duration(seconds)}"
-    lines.append(f"{len(plans):,} packs on {cores + gpus} workers, {needs}.")
+    lines.append(f"{_counted(len(plans), 'pack')} on {_counted(cores + gpus, 'worker')}, {needs}.")
     return "\n".join(lines)
 
 
 def _seconds(plans: Sequence[Plan], workers: int) -> float:
     times = [sum(plan.costs) for plan in plans]
     return max([sum(times) / max(workers, 1), *times])
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _duration(seconds: float) -> str:

@@ -38,7 +38,7 @@ def _slowdown(engine_name: str, device: str, dtype: str) -> tuple[float, str]:
         "train.log_every": probe.steps,
         "dtype": dtype,
     }
-    trials = freeze([Job(nest(config))], whole=False).trials * probe.networks
+    trials = freeze([Job(nest(config))], is_full_sweep=False).trials * probe.networks
     times = []
     for progress in fit(trials, device, engine):
         if progress.message:

@@ -17,6 +17,8 @@ from uat.trial import Trial
 
 _WORTH_A_GPU = 0.8
 """Estimates are rough, so the GPUs must promise to cut the time to this share."""
+_BUSY_CORES = 1.5
+"""Cores that all work, beside a GPU's worker, may be so much slower than the one that was measured alone."""
 _MOST_IN_A_BLOCK = 64
 
 
@@ -48,7 +50,9 @@ class _Block:
 
 def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earlier]) -> dict[str, Place]:
     """By trial name. A trial keeps its `earlier` engine where that is available."""
-    places = {trial.name: Place(able_engines(trial, "cpu")[0] if trial.is_trained else None, False) for trial in trials}
+    places = {
+        trial.name: Place(able_engines(trial, "cpu")[0] if trial.uses_optimizer else None, False) for trial in trials
+    }
     if machine.gpus.names:
         places |= _on_gpus(trials, places, machine, earlier)
     if Place(ENGINES["triton"], False) in places.values() and os.environ.get("TRITON_INTERPRET") != "1":
@@ -82,7 +86,7 @@ def _on_gpus(
 
 def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tuple[Engine, ...]:
     """Those to choose among. None if it stays on the CPU."""
-    if not trial.is_trained:
+    if not trial.uses_optimizer:
         return ()
     engines = able_engines(trial, "cuda")
     if machine.gpus.speeds.triton_problem:
@@ -155,7 +159,7 @@ def _worth_moving(
 
     moved: list[_Block] = []
     for block in (*bound, *sorted(free, key=lambda block: block.gpu_seconds / block.cpu_seconds)):
-        cores_end = max(left / cores, block.longest_on_a_core)
+        cores_end = max(_BUSY_CORES * left / cores, block.longest_on_a_core)
         if len(moved) < len(bound) or gpus_end(load.seconds_with(block)) <= cores_end:
             moved.append(block)
             load.add(block)

@@ -13,6 +13,7 @@ import filelock
 from uat.data.functions import FunctionTarget
 from uat.data.simulator import Simulator
 from uat.errors import UatError
+from uat.process import is_multirun
 from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
 from uat.records.table import write_results
@@ -85,8 +86,7 @@ def run_sweep(
 
 def _resuming(command: Sequence[str], folder: Path) -> str:
     kept = [word for word in command if not word.startswith(("hydra.run.dir=", "hydra.sweep.dir="))]
-    sweeps = any(word in ("-m", "--multirun") or word.startswith("study=") for word in kept)
-    return shlex.join([*kept, f"hydra.{'sweep' if sweeps else 'run'}.dir={folder}"])
+    return shlex.join([*kept, f"hydra.{'sweep' if is_multirun(kept) else 'run'}.dir={folder}"])
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ class NumbaTrainer(WithJacobians):
             assert net.unit.formula
             activation, fold = FORMULAS.index(net.unit.formula), 2 if net.unit.gated else 1
             sizes = net.inputs, *net.widths, net.outputs
-            fields = start, net.trained, loader, activation, fold, len(net.layers), *sizes
+            fields = start, net.trainable_params, loader, activation, fold, len(net.layers), *sizes
             layout[: len(fields)] = fields
         scratch_rows = max(_hidden_rows(net) + net.outputs + max(net.widths) for net in self._nets)
         self._scratch = _aligned((scratch_rows * STRIDE,), pack.dtype)
@@ -65,6 +65,12 @@ class NumbaTrainer(WithJacobians):
         for batch, of_this_step in zip(batches, self.to_device(coefficients), strict=True):
             evaluate(layouts, active, weights, *batch, self._scratch, *self._loss, no_losses, gradients)
             update(layouts, active, self._state, gradients, of_this_step)
+
+    def warm_up(self) -> None:
+        no_networks = np.arange(0)
+        self.losses(next(self.batches(0, 1)), no_networks)
+        if self.pack.rule and self.pack.settings.train.steps:
+            self.run_steps(no_networks, 0, np.zeros((1, len(self.pack), len(self.pack.rule.coefficient_names))))
 
     def losses(self, batch: Tiles, active: np.ndarray, backward: bool = False, step: int | None = None) -> np.ndarray:
         losses = np.full(len(self._layouts), np.nan)

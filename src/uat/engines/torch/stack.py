@@ -28,7 +28,7 @@ class Stack:
         for name in buffers[0]:
             stacked = torch.tensor(np.stack([each[name] for each in buffers]), device=like.device)
             self.buffers[name] = stacked.to(like.dtype) if stacked.is_floating_point() else stacked
-        self._probe_weights, self._probe_x = like.new_ones(2, net.trained), like.new_ones(2, 3, net.inputs)
+        self._probe_weights, self._probe_x = like.new_ones(2, net.trainable_params), like.new_ones(2, 3, net.inputs)
 
     @functools.cached_property
     def _can_vmap_networks(self) -> bool:

@@ -160,7 +160,7 @@ class TorchTrainer(WithJacobians):
             indices = list(alike)
             first, stop = indices[0], indices[-1] + 1
             state, gradients = (
-                flat[..., bounds[first] : bounds[stop]].unflatten(-1, (len(indices), -1))[..., : net.trained]
+                flat[..., bounds[first] : bounds[stop]].unflatten(-1, (len(indices), -1))[..., : net.trainable_params]
                 for flat in (self._state, self.gradients)
             )
             stack = Stack(net, [pack.initial_buffers(index) for index in indices], like=self.weights)

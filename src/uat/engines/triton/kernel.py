@@ -25,14 +25,16 @@ def _for_tensors(formula: Formula) -> Any:
     return specialise(formula, ops, triton.jit, constant=constant, tl=tl, Array=Tensor)
 
 
-TABLES = {
+TABLES: dict[str, tuple[Any, ...]] = {
     "ACTIVATIONS": tuple(map(_for_tensors, FORMULAS)),
     "LOSSES": tuple(map(_for_tensors, LOSS_FORMULAS)),
-    "RULES": tuple(
-        (_for_tensors(rule.update), len(rule.state), len(rule.coefficient_names)) for rule in RULES.values()
-    ),
+    "RULES": tuple(_for_tensors(rule.update) for rule in RULES.values()),
+    "RULE_ARRAYS": tuple(len(rule.state) for rule in RULES.values()),
+    "RULE_COEFFICIENTS": tuple(len(rule.coefficient_names) for rule in RULES.values()),
 }
-"""The formulas that the kernel chooses among."""
+"""The formulas that the kernel chooses among, and what each rule takes. Triton 3.6 cannot index nested tuples."""
+FORMULA_KEYS = "".join(getattr(each, "cache_key", "") for table in TABLES.values() for each in table)
+"""Triton's cache on disk knows a function in a tuple only by its name, and would miss a change to it."""
 _log_add_exp = _for_tensors(log_add_exp)
 
 BLOCK = tl.constexpr(layout.BLOCK)
@@ -122,8 +124,7 @@ def _forward(
         value, slope = z, z
         for index in tl.static_range(len(ACTIVATIONS)):
             if activation == index:
-                value, its_slope = ACTIVATIONS[index](z)
-                slope = its_slope.to(z.dtype)
+                value, slope = ACTIVATIONS[index](z)
         is_unit = tl.arange(0, WIDTH)[None, :] < tl.load(network + WIDTHS + layer)
         value, slope = tl.where(is_unit, value, 0.0), tl.where(is_unit, slope, 0.0)
         its_tiles = _tile(kept + layer * KEPT_TILES * POINTS * WIDTH, POINTS, WIDTH)
@@ -174,8 +175,7 @@ def _loss_and_pull(
         term, slope = raw, raw
         for index in tl.static_range(len(LOSSES)):
             if loss == index:
-                term, its_slope = LOSSES[index](raw - log_total, target)
-                slope = its_slope.to(raw.dtype)
+                term, slope = LOSSES[index](raw - log_total, target)
         terms += tl.where(is_real, term, 0.0)
         if stage != FORWARD:
             slope = tl.where(is_real, slope / terms_in_mean, 0.0)
@@ -228,21 +228,23 @@ def _update(
     coefficients: Pointer,
     rows: Tensor,
     RULE: tl.constexpr,
+    ARRAYS: tl.constexpr,
+    COEFFICIENTS: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> None:
-    """Apply an update rule, and clear the gradients. `RULE` is its formula and how many arrays and numbers it takes."""
+    """Apply an update rule, and clear the gradients."""
     for row in range(0, rows, BLOCK):
         at = row * WIDTH + tl.arange(0, BLOCK * WIDTH)
         gradient = tl.load(gradients + at, cache_modifier=".cg")  # atomic additions do not reach the nearest cache
         arguments = (tl.load(state + at), gradient)
-        for array in tl.static_range(1, 1 + RULE[1]):
+        for array in tl.static_range(1, 1 + ARRAYS):
             state_values = tl.load(state + array * state_stride + at)
             arguments = arguments + (state_values,)  # type: ignore[assignment]  # noqa: RUF005
-        for place in tl.static_range(RULE[2]):
+        for place in tl.static_range(COEFFICIENTS):
             arguments = arguments + (tl.load(coefficients + place),)  # type: ignore[assignment]  # noqa: RUF005
-        updated = RULE[0](*arguments)
+        updated = RULE(*arguments)
         tl.debug_barrier()
-        for array in tl.static_range(1 + RULE[1]):
+        for array in tl.static_range(1 + ARRAYS):
             tl.store(state + array * state_stride + at, updated[array])
         tl.store(gradients + at, tl.zeros_like(gradient))
 
@@ -283,6 +285,9 @@ def run_steps(
     ACTIVATIONS: tl.constexpr,
     LOSSES: tl.constexpr,
     RULES: tl.constexpr,
+    RULE_ARRAYS: tl.constexpr,
+    RULE_COEFFICIENTS: tl.constexpr,
+    FORMULA_KEYS: tl.constexpr,
     WIDTH: tl.constexpr,
     POINTS: tl.constexpr,
 ) -> None:
@@ -329,5 +334,15 @@ def run_steps(
             state_stride, rows = state_rows.to(tl.int64) * WIDTH, tl.load(network + ROWS)
             for which in tl.static_range(len(RULES)):
                 if rule == which:
-                    _update(weights, state_stride, gradients, its_coefficients, rows, RULES[which], WIDTH)
+                    _update(
+                        weights,
+                        state_stride,
+                        gradients,
+                        its_coefficients,
+                        rows,
+                        RULES[which],
+                        RULE_ARRAYS[which],
+                        RULE_COEFFICIENTS[which],
+                        WIDTH,
+                    )
             tl.debug_barrier()

@@ -7,7 +7,8 @@ from triton.language import tensor as Tensor
 
 @triton.jit
 def where_less(a: Tensor, b: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
-    return tl.where(a < b, then, otherwise)
+    one = ones_like(a - b)  # two plain numbers would give float32
+    return tl.where(a < b, then * one, otherwise * one)
 
 
 @triton.jit

@@ -106,6 +106,7 @@ class TritonTrainer(TorchTrainer):
                 batches=len(batches.x) if batches.x.ndim == 4 else 1,
                 stage=stage,
                 **kernel.TABLES,
+                FORMULA_KEYS=kernel.FORMULA_KEYS,
                 WIDTH=self._width,
                 POINTS=tile.points,
                 num_warps=tile.warps,

@@ -22,7 +22,7 @@ class Trees(ClassicalModel):
     """A parameter is a split's threshold or a leaf's value. Each output has its own trees."""
 
     kind: ClassVar[str] = "boosted_trees"
-    trained: ClassVar[tuple[str, ...]] = ("values",)
+    parameter_names: ClassVar[tuple[str, ...]] = ("values",)
 
     trees: int
     leaves: int

@@ -72,7 +72,7 @@ class Precise(msgspec.Struct, tag=True):
 
 def _solver(problem: Problem, stage: int) -> type[LevenbergMarquardt | Projection | Broyden | LBFGS]:
     net = problem.net
-    if net.trained > DENSE_PARAMS:
+    if net.trainable_params > DENSE_PARAMS:
         return LBFGS
     if not stage:
         return LevenbergMarquardt

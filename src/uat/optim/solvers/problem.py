@@ -75,7 +75,7 @@ class Problem:
     @cached_property
     def linear(self) -> np.ndarray:
         """The indices of a set of weights in which the loss is quadratic. Only the squared error has any."""
-        net, mask = self.net, np.zeros(self.net.trained, bool)
+        net, mask = self.net, np.zeros(self.net.trainable_params, bool)
         if isinstance(net, Architecture) and self._loss.quadratic:
             parts, last = net.unpack(mask), f"hidden.{len(net.widths) - 1}.linear"
             parts["output.bias"][:] = True
@@ -100,7 +100,7 @@ class Problem:
 
     @cached_property
     def _jacobian_batches(self) -> list[tuple[slice, Batch]]:
-        size = min(max(_JACOBIAN_VALUES // self.net.trained, 256), CHUNK)
+        size = min(max(_JACOBIAN_VALUES // self.net.trainable_params, 256), CHUNK)
         return [
             (slice(number * size, (number + 1) * size), self._model.stage(rows))
             for number, rows in enumerate(chunks(self._rows, size))

@@ -58,39 +58,39 @@ class _Freezer:
         self.open_start = functools.cache(Start.open)
         self.trials: dict[str, Trial | Skipped] = {}
 
-    def add(self, job: Job, applicable: dict[str, Any], split_is_auto: bool) -> str:
+    def add(self, job: Job, resolved: dict[str, Any], split_is_auto: bool) -> str:
         """Returns the name of the job's trial, which may be that of an earlier job."""
-        parsed = msgspec.convert(nest(applicable), Settings)
+        parsed = msgspec.convert(nest(resolved), Settings)
         settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
-        asked = pick(by_key(settings), applicable)
-        if paths := code_paths(asked):
-            asked[CODE] = self._code_hash(tuple(paths))
+        applicable = pick(by_key(settings), resolved)
+        if paths := code_paths(applicable):
+            applicable[CODE] = self._code_hash(tuple(paths))
         try:
             source = self._open_target(Request.of(settings))
             if source.fingerprint:
-                asked[FINGERPRINT] = source.fingerprint
+                applicable[FINGERPRINT] = source.fingerprint
             if split_is_auto and source.ids:
-                asked["data.split"] = "group"
+                applicable["data.split"] = "group"
                 settings = dataclasses.replace(settings, data=dataclasses.replace(settings.data, split="group"))
             design = self._size_model(settings.model, source)
             self._check(settings, source, design)
-            trial = self._trial(job, settings, asked, source, design)
+            trial = self._trial(job, settings, applicable, source, design)
         except InfeasibleError as error:
-            name = trial_name(asked, None)
-            return self.trials.setdefault(name, Skipped(name, job, asked, str(error))).name
+            name = trial_name(applicable, None)
+            return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
         return self._merged(trial).name
 
-    def _trial(self, job: Job, settings: Settings, asked: dict[str, Any], source: Source, design: Design) -> Trial:
-        start = self.open_start(asked["model.start"]) if "model.start" in asked else None
+    def _trial(self, job: Job, settings: Settings, applicable: dict[str, Any], source: Source, design: Design) -> Trial:
+        start = self.open_start(applicable["model.start"]) if "model.start" in applicable else None
         if start:
-            design = start.fit_to(design, asked)
-            asked |= start.identity()
+            design = start.fit_to(design, applicable)
+            applicable |= start.identity()
         elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
             design = dataclasses.replace(design, seed=settings.seed)
-            asked[OWN_SEED] = True
+            applicable[OWN_SEED] = True
         changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
-        name = trial_name({key: value for key, value in asked.items() if key not in changes_nothing}, design)
-        return Trial(name, job, settings, asked, source, design, start.arrays if start else None)
+        name = trial_name({key: value for key, value in applicable.items() if key not in changes_nothing}, design)
+        return Trial(name, job, settings, applicable, source, design, start.arrays if start else None)
 
     def _merged(self, trial: Trial) -> Trial:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""
@@ -111,10 +111,10 @@ class _Freezer:
         return trial
 
 
-def freeze(jobs: Iterable[Job], whole: bool = True, folder: Path | None = None) -> Sweep:
+def freeze(jobs: Iterable[Job], is_full_sweep: bool = True, folder: Path | None = None) -> Sweep:
     """Check every job before anything trains, and merge those that differ only in keys that do not apply.
 
-    Unless the jobs are the `whole` of their sweep, a key without use or a lack of feasible trials is no error.
+    If the jobs are only part of their sweep, a key without use or a lack of feasible trials is no error.
     `folder` is where the results will go.
     """
     freezer = _Freezer(folder)
@@ -131,7 +131,7 @@ def freeze(jobs: Iterable[Job], whole: bool = True, folder: Path | None = None) 
             settings, options = parse(job.config)
         all_options.add(options)
         flat, applicable = by_key(settings), resolve(settings)
-        for key in job.typed & flat.keys():
+        for key in job.overridden_keys & flat.keys():
             typed_values.setdefault(key, set()).add(flat[key])
             honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
             if honoured or flat[key] is False or flat[key] in (None, "auto", "none"):
@@ -152,9 +152,9 @@ def freeze(jobs: Iterable[Job], whole: bool = True, folder: Path | None = None) 
         trial_of_job=names,
     )
     check_tune(list(sweep.options.tune))
-    if whole and (unused := sorted(typed_values.keys() - used)):
+    if is_full_sweep and (unused := sorted(typed_values.keys() - used)):
         raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], everything[0].applicable)}")
-    if whole and not sweep.trials:
+    if is_full_sweep and not sweep.trials:
         raise none_can_run(sweep.skipped)
     return sweep
 

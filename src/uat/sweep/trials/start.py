@@ -54,12 +54,12 @@ class Start:
         if _is_chosen("optim", job) and config["optim.name"] != earlier.get("optim.name"):
             how = ("optim.", "train.", "dtype", "backend")
             not_inherited += [key for key in earlier if key.startswith(how) and key != "train.loss"]
-        if "train.steps" in job.typed:
+        if "train.steps" in job.overridden_keys:
             not_inherited.append("train.log_every")
-        if not job.typed.isdisjoint(SIZE_KEYS):
+        if not job.overridden_keys.isdisjoint(SIZE_KEYS):
             not_inherited += SIZE_KEYS
         for key, value in earlier.items():
-            if key in not_inherited or key in job.typed or config[key] != _DEFAULTS[key]:
+            if key in not_inherited or key in job.overridden_keys or config[key] != _DEFAULTS[key]:
                 continue
             if key in (*CODE_KEYS, "target.fn") and is_users_code(value):
                 raise UatError(f"The trial of model.start runs the code {value!r}. If you trust it, add {key}={value}.")
@@ -98,7 +98,7 @@ class Start:
 
 
 def _is_chosen(group: str, job: Job) -> bool:
-    return group in job.typed or f"{group}.name" in job.typed
+    return group in job.overridden_keys or f"{group}.name" in job.overridden_keys
 
 
 def _as_list(value: Any) -> Any:
