@@ -3,7 +3,7 @@
 #
 #   scripts/gpu.sh           uses .venv, which needs the dev and bench extras and JAX for CUDA
 #   scripts/gpu.sh WHEELS    needs no network: it uses the torch, Triton and JAX of the Python in PYTHON,
-#                            and installs what else is missing from the folder WHEELS
+#                            and installs what else is missing from the folder WHEELS, hatchling and editables too
 set -euo pipefail
 wheels=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/.."
