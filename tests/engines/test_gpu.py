@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, choices, dataset_of, use_gpus
+from against_autograd import check
+from helpers import SMALL, choices, pack_of, use_gpus
 from torch.utils._python_dispatch import TorchDispatchMode
 
-import uat
+from uat.engines.torch.trainer import TorchTrainer
 from uat.fitting.loop import Training
 from uat.fitting.steppers import RuleStepper
+from uat.models.architecture import Architecture
 from uat.records.store import read_record
 from uat.seeding import seeded
 
@@ -55,11 +57,9 @@ def test_a_step_never_reads_a_value_back(run, monkeypatch, backend):
 
 
 @needs_gpu
-def test_float32_means_float32(run):
-    row = run("model.width=256 model.activation=tanh train.steps=300 device=cuda").iloc[0]
-    data = dataset_of(row.folder)
-    errors = uat.load(row.folder)(data.x[data.test]).numpy() - data.y[data.test]
-    assert np.abs(errors).max() == pytest.approx(row.test_max_error, abs=2e-5)
+def test_float32_means_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    check(TorchTrainer(pack_of([Architecture(3, 2, (256, 256), "tanh")] * 2, 600, "float32"), "cuda"))
 
 
 @pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda:0", marks=needs_gpu)])

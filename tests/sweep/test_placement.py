@@ -1,6 +1,7 @@
 """Which engine and device each trial gets, and how a GPU's work reaches the cores. No test here needs a GPU."""
 
 import collections
+import signal
 import sys
 
 import msgspec
@@ -18,6 +19,7 @@ from uat.sweep import devices, measure_speeds
 from uat.sweep import run as running
 from uat.sweep.executors import local
 from uat.sweep.machine import Gpus, Speeds
+from uat.sweep.plan import Plan
 
 H200 = Gpus(("cuda:0",), 1.4e11)
 QUICK_STUDY, PRECISE, REFERENCE, _ = COMMANDS.values()
@@ -60,8 +62,15 @@ def test_the_measured_speeds_decide(planned):
     geforce = Gpus(H200.names, 2e10, Speeds({"triton float64": 500.0, "graph float64": 500.0}))
     assert planned(sweep)["triton cuda"] > 0
     assert set(planned(sweep, geforce)) == {"kernel cpu"}
-    without_triton = Gpus(H200.names, 2e10, Speeds(triton_problem="It is missing."))
+    without_triton = Gpus(H200.names, 2e10, Speeds(triton_problems={"float64": "It is missing."}))
     assert set(planned(sweep, without_triton)) == {"graph cuda", "kernel cpu"}
+    assert planned(["backend=triton", "dtype=float64"], without_triton) == {"graph cuda": 1}
+    assert planned(["backend=triton"], without_triton) == {"triton cuda": 1}
+
+
+def test_a_gpu_that_would_wait_for_shuffles_gets_few_trials(planned):
+    counts = planned(["seed=range(500)", "data.n_train=200000", "train.batch_size=256", "train.steps=20000"])
+    assert counts["kernel cpu"] > 300
 
 
 def test_wide_nets_and_few_nets_go_to_the_graph_and_solvers_do_not(planned):
@@ -175,5 +184,19 @@ def test_measuring_times_every_engine_in_both_dtypes(monkeypatch):
     monkeypatch.setitem(sys.modules, "uat.engines.triton.trainer", None)
     monkeypatch.setattr("uat.engines.triton.self_test._verdicts", {})
     speeds = measure_speeds.measure_speeds("cpu:0")
-    assert "ModuleNotFoundError" in speeds.triton_problem
+    assert "ModuleNotFoundError" in speeds.triton_problems["float32"]
     assert all(speeds.slowdowns[key] > 0 for key in ("cpu", "graph float32", "graph float64"))
+
+
+def test_networks_that_a_gpu_has_trained_are_scored_even_after_a_stop(run, monkeypatch):
+    use_gpus(monkeypatch, "cpu:0")
+    monkeypatch.setattr(local, "_WORTH_A_POOL", 0)
+    scoring = Plan.scoring
+
+    def interrupted(self, unscored):
+        if unscored:  # a second Ctrl-C would end the sweep at once
+            signal.raise_signal(signal.SIGINT)
+        return scoring(self, unscored)
+
+    monkeypatch.setattr(Plan, "scoring", interrupted)
+    assert run(f"{SMALL} device=cuda backend=graph seed=range(110) train.steps=2").status.tolist() == ["ok"] * 110

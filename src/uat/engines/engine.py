@@ -1,5 +1,6 @@
 """What a sweep's planner knows of an engine. Nothing here loads the engine's libraries."""
 
+import collections
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
@@ -13,6 +14,8 @@ from uat.trial import Trial
 
 _FLOP_PER_SECOND = 1e11
 """Of one core in float32."""
+_SECONDS_A_LOGGING_POINT = 1e-3
+_SECONDS_A_SHUFFLED_ROW = 4e-8
 _CHEAP_ACTIVATIONS = ("relu", "identity")
 
 
@@ -76,6 +79,17 @@ class Engine(ABC):
 def batch_rows(trial: Trial) -> int:
     rows, _, _ = trial.source.sizes(trial.settings.data)
     return min(trial.settings.train.batch_size or rows, rows)
+
+
+def feeding_seconds(trials: Sequence[Trial]) -> list[float]:
+    """Each trial's share of what a GPU waits for: shuffling each seed's minibatches, and the logging points."""
+    train = trials[0].settings.train
+    steps = train.steps or 0
+    logging = steps / (train.log_every or 1) * (_SECONDS_A_LOGGING_POINT / len(trials))
+    loaders = [(trial.settings.data, trial.settings.seed) for trial in trials]
+    users = collections.Counter(loaders)
+    shuffling = steps * (train.batch_size or 0) * _SECONDS_A_SHUFFLED_ROW
+    return [logging + shuffling / users[loader] for loader in loaders]
 
 
 def arithmetic_seconds(trial: Trial) -> float:

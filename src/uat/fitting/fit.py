@@ -61,7 +61,8 @@ def fit(
         training.load_state_dicts(checkpoints[0].step, [checkpoint.state for checkpoint in checkpoints])
 
     costs = np.array(engine.seconds(trials, device)) + 1e-9
-    steps_per_call = max(1, int(_CALL_SECONDS / 4 * (pack.settings.train.steps or 1) / costs.sum()))
+    estimate = max(costs.sum(), engine.seconds_alone(trials[int(costs.argmax())]))
+    steps_per_call = max(1, int(_CALL_SECONDS / 4 * (pack.settings.train.steps or 1) / estimate))
     while len(active := training.active):
         step_before, started = training.step, time.perf_counter()
         observation = training.advance(steps_per_call)

@@ -32,7 +32,9 @@ def gpu_index(name: str) -> int | None:
 
 
 def has_driver() -> bool:
-    """Whether NVIDIA's driver is installed. Asking torch would cost every CPU sweep a second."""
+    """Whether NVIDIA's driver is installed, and not hidden. Asking torch would cost every CPU sweep a second."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return False
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -52,7 +54,7 @@ def named_gpus(device: str) -> Gpus:
 
 def measured_gpus() -> Gpus:
     """They are measured once for each set of GPUs and libraries, so the same command gets the same plan."""
-    path = platformdirs.user_cache_path("uat") / f"speeds-{_fingerprint()}.json"
+    path = speeds_file()
     with contextlib.suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(path.read_bytes(), type=Gpus)
     print(f"Timing this machine's GPU and cores. This happens once; the result is kept in {path}.", file=sys.stderr)
@@ -72,7 +74,7 @@ def measured_gpus() -> Gpus:
     return gpus
 
 
-def _fingerprint() -> str:
+def speeds_file() -> Path:
     facts = [platform.node(), sys.prefix, os.environ.get("CUDA_VISIBLE_DEVICES")]
     for package in ("uat-lab", "torch", "triton"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
@@ -80,4 +82,5 @@ def _fingerprint() -> str:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         query = ["nvidia-smi", "--query-gpu=name,uuid,driver_version", "--format=csv"]
         facts.append(subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    return platformdirs.user_cache_path("uat") / f"speeds-{fingerprint}.json"

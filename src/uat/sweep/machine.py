@@ -15,8 +15,8 @@ class Speeds:
     """Measured seconds over estimated ones, by `speed_key`."""
     gpu_start_seconds: float = 8.0
     """To load torch, start CUDA and load a kernel."""
-    triton_problem: str = ""
-    """Why the Triton kernel cannot be used here, if so."""
+    triton_problems: dict[str, str] = field(default_factory=dict)
+    """For each dtype in which the Triton kernel cannot be used here, why not."""
 
     def slowdown(self, engine: Engine | None, on_gpu: bool, dtype: str) -> float:
         return self.slowdowns.get(speed_key(engine, on_gpu, dtype), 1.0)

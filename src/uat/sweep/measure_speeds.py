@@ -1,6 +1,7 @@
 """Timing this machine's engines. It runs as a process of its own, so that a sweep's driver never starts CUDA."""
 
 import dataclasses
+import itertools
 import sys
 import time
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 from uat.engines.choice import ENGINES
+from uat.engines.engine import Engine
+from uat.engines.triton.layout import TILES
 from uat.fitting.fit import fit
 from uat.settings import defaults, flatten, nest
 from uat.sweep.machine import Gpus, Speeds, speed_key
@@ -23,13 +26,13 @@ class _Probe(NamedTuple):
 
 
 PROBES = {"kernel": _Probe(8, 32, 200), "triton": _Probe(528, 32, 100), "graph": _Probe(8, 256, 100)}
+_DTYPES = ("float32", "float64")
 _LOADING_A_KERNEL = 2.0
 """Seconds to import Triton, read a compiled kernel and test it. This run compiles, so it cannot time that."""
 
 
-def _slowdown(engine_name: str, device: str, dtype: str) -> tuple[float, str]:
+def _slowdown(engine: Engine, probe: _Probe, device: str, dtype: str) -> tuple[float, str]:
     """Measured seconds over estimated ones, and any message. The first half of the steps only warms up."""
-    engine, probe = ENGINES[engine_name], PROBES[engine_name]
     config = flatten(defaults()) | {
         "model.width": probe.width,
         "model.depth": 2,
@@ -49,12 +52,14 @@ def _slowdown(engine_name: str, device: str, dtype: str) -> tuple[float, str]:
 
 
 def measure_speeds(device: str) -> Speeds:
-    speeds = Speeds({"cpu": _slowdown("kernel", "cpu", "float32")[0]})
-    for name in ("triton", "graph"):
-        for dtype in ("float32", "float64"):
-            speeds.slowdowns[speed_key(ENGINES[name], True, dtype)], problem = _slowdown(name, device, dtype)
-            if problem:
-                speeds = dataclasses.replace(speeds, triton_problem=problem)
+    kernel, graph, triton = ENGINES["kernel"], ENGINES["graph"], ENGINES["triton"]
+    speeds = Speeds({"cpu": _slowdown(kernel, PROBES["kernel"], "cpu", "float32")[0]})
+    for engine in (graph, triton):  # a kernel that crashes takes CUDA with it, so it comes last
+        for dtype in _DTYPES:
+            speeds.slowdowns[speed_key(engine, True, dtype)], _ = _slowdown(engine, PROBES[engine.name], device, dtype)
+    for dtype, width in itertools.product(_DTYPES, TILES):  # each variant is compiled, and tests itself
+        if problem := _slowdown(triton, _Probe(1, width, 1), device, dtype)[1]:
+            speeds.triton_problems.setdefault(dtype, problem)
     return speeds
 
 
@@ -63,8 +68,9 @@ def measure_gpus() -> Gpus:
     started = time.perf_counter()
     import torch
 
-    if not torch.cuda.is_available():
-        return Gpus((), 0.0, Speeds())
+    if not torch.version.cuda:
+        return Gpus()
+    torch.cuda.init()  # its error may pass, so it must not become a result that is kept
     names = tuple(f"cuda:{index}" for index in range(torch.cuda.device_count()))
     square = torch.ones(8, 8, device=names[0])
     (square @ square).sum().item()

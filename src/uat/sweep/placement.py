@@ -50,9 +50,7 @@ class _Block:
 
 def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earlier]) -> dict[str, Place]:
     """By trial name. A trial keeps its `earlier` engine where that is available."""
-    places = {
-        trial.name: Place(able_engines(trial, "cpu")[0] if trial.uses_optimizer else None, False) for trial in trials
-    }
+    places = {trial.name: Place(_cpu_engine(trial), False) for trial in trials}
     if machine.gpus.names:
         places |= _on_gpus(trials, places, machine, earlier)
     if Place(ENGINES["triton"], False) in places.values() and os.environ.get("TRITON_INTERPRET") != "1":
@@ -63,6 +61,10 @@ def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earli
     return places
 
 
+def _cpu_engine(trial: Trial) -> Engine | None:
+    return able_engines(trial, "cpu")[0] if trial.uses_optimizer else None
+
+
 def _on_gpus(
     trials: Sequence[Trial], on_cpu: Mapping[str, Place], machine: Machine, earlier: Mapping[str, Earlier]
 ) -> dict[str, Place]:
@@ -70,7 +72,7 @@ def _on_gpus(
     for trial in trials:
         before = earlier.get(trial.name)
         if engines := _gpu_engines(trial, machine, before):
-            asks_for_it = trial.settings.backend == engines[0].name != "torch"
+            asks_for_it = trial.settings.backend in ("triton", "graph") and _cpu_engine(trial) is not ENGINES["torch"]
             is_bound = machine.gpus_only or before is not None or asks_for_it
             groups[engines, is_bound, pack_key(trial, Place(engines[0], True))].append(trial)
 
@@ -89,7 +91,7 @@ def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tup
     if not trial.uses_optimizer:
         return ()
     engines = able_engines(trial, "cuda")
-    if machine.gpus.speeds.triton_problem:
+    if trial.settings.dtype in machine.gpus.speeds.triton_problems:
         engines = [engine for engine in engines if engine.name != "triton"]
     if not machine.gpus_only:
         is_a_solver = isinstance(OPTIMIZERS[trial.settings.optim.name], Solver)  # they factorise on the host

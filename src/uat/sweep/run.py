@@ -17,6 +17,7 @@ from uat.process import is_multirun
 from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
 from uat.records.table import write_results
+from uat.sweep.devices import speeds_file
 from uat.sweep.dry_run import describe
 from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.executors.choice import open_executor
@@ -136,8 +137,9 @@ def _plan(
     if any(each.on_gpu for each in places.values()):
         executor.measure()
         places = place(todo, executor.machine, earlier)
-        if problem := executor.machine.gpus.speeds.triton_problem:
-            print(problem, file=sys.stderr)
+        problems = executor.machine.gpus.speeds.triton_problems
+        for dtype in problems.keys() & {trial.settings.dtype for trial in todo}:
+            print(f"{problems[dtype]} To try it again, delete {speeds_file()}.", file=sys.stderr)
     plans, too_large = plan_packs(todo, places, executor.machine)
     if too_large and len(too_large) == len(sweep.trials):
         raise none_can_run(too_large)

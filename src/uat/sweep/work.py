@@ -1,5 +1,6 @@
 """Running one pack, from its data to its records. This is all that a worker does, wherever it is."""
 
+import os
 import traceback
 from collections.abc import Iterator
 
@@ -38,6 +39,9 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, worker: Worker) -> Iterator[
     except Exception as error:
         if isinstance(error, OSError) and not own_traceback(error):
             raise
+        if plan.place.on_gpu and worker.hands_over and _gpu_is_lost(worker.gpu):
+            traceback.print_exc()
+            os._exit(1)  # the driver starts another worker, and runs the pack again in halves
         if len(plan.trials) == 1:
             reason = traceback.format_exception_only(error)[-1].strip()
             failed = sweep_folder.fail(plan.trials[0], reason, traceback.format_exc())
@@ -46,3 +50,16 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, worker: Worker) -> Iterator[
     # The halves run apart, which finds the trial at fault, and also suits a pack that ran out of memory.
     for half in plan.without(done).halves():
         yield from run_pack(half, sweep_folder, worker)
+
+
+def _gpu_is_lost(gpu: str) -> bool:
+    """After an error such as an illegal access, every later CUDA call of the process fails too."""
+    import torch
+
+    try:
+        torch.zeros(1, device=gpu).item()
+    except torch.OutOfMemoryError:
+        return False
+    except RuntimeError:
+        return True
+    return False

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Hashable, Sequence
 
-from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows
+from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
@@ -42,7 +42,8 @@ class TorchEngine(Engine):
             per_row = 6 * net.params / _GPU_FLOP_PER_SECOND + sum(net.widths) * _GPU_SECONDS_PER_ACTIVATION
             return launching + per_row * batch_rows(trial) * (2 if trial.settings.dtype == "float64" else 1)
 
-        return [steps * gpu_step(trial) for trial in trials]
+        feeding = feeding_seconds(trials)
+        return [steps * gpu_step(trial) + waiting for trial, waiting in zip(trials, feeding, strict=True)]
 
     def pack_key(self, trial: Trial, device: str) -> Hashable:
         """On the CPU a stack gains nothing from sharing a pack with others."""

@@ -11,13 +11,16 @@ import torch
 def float32_products(device: torch.device, tf32: bool = False) -> Iterator[None]:
     """In full precision unless `tf32`, which keeps about three digits and would put a floor under every error."""
     backends: Any = torch.backends
-    matmul = backends.cuda.matmul if device.type == "cuda" else backends.mkldnn.matmul
-    before = matmul.fp32_precision
-    matmul.fp32_precision = "tf32" if tf32 else "ieee"
+    on_a_gpu = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+    operations = on_a_gpu if device.type == "cuda" else (backends.mkldnn.matmul,)
+    before = [operation.fp32_precision for operation in operations]
+    for operation in operations:
+        operation.fp32_precision = "tf32" if tf32 else "ieee"
     try:
         yield
     finally:
-        matmul.fp32_precision = before
+        for operation, precision in zip(operations, before, strict=True):
+            operation.fp32_precision = precision
 
 
 def autocast(device: torch.device, bfloat16: bool) -> torch.autocast:

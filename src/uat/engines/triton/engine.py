@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import cast
 
-from uat.engines.engine import Engine, PackLimits, batch_rows
+from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds
 from uat.engines.pack import Pack
 from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
@@ -30,7 +30,8 @@ class TritonEngine(Engine):
         return is_written_out and has_a_rule and max(trial.net.widths) <= MAX_WIDTH and not trial.settings.train.matmul
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
-        return list(map(_share_of_a_full_gpu, trials))
+        feeding = feeding_seconds(trials)
+        return [_share_of_a_full_gpu(trial) + waiting for trial, waiting in zip(trials, feeding, strict=True)]
 
     def seconds_alone(self, trial: Trial) -> float:
         return _NETWORKS_IN_FLIGHT * _share_of_a_full_gpu(trial)

@@ -71,9 +71,8 @@ class LocalExecutor(Executor):
         return self._in_workers(self._pool) if self._pool else self._in_this_process()
 
     def stop(self) -> None:
+        """A signal may call this at any moment, so it leaves the queues alone."""
         self._stopping = True
-        self._for_gpus.clear()
-        self._for_cores = collections.deque(plan for plan in self._for_cores if plan.unscored)
         if self._pool:
             self._pool.stop.set()
 
@@ -83,7 +82,7 @@ class LocalExecutor(Executor):
 
     def _in_this_process(self) -> Iterator[Progress]:
         here = Worker(lambda: self._stopping, self._gpus[0] if self._gpus else "cpu")
-        while waiting := self._for_gpus or self._for_cores:
+        while (waiting := self._for_gpus or self._for_cores) and not self._stopping:
             plan = waiting.popleft()
             with _FITTING_HERE:
                 yield from worker.run_and_announce_compiling(plan, self._sweep_folder, here)
@@ -112,8 +111,9 @@ class LocalExecutor(Executor):
             waiting = self._for_cores if device == "cpu" else self._for_gpus
             if slot in busy:
                 continue
-            if not waiting:
-                if self._gpus:
+            # Networks that are trained already are scored even after a stop. They are at the front.
+            if not waiting or (self._stopping and not waiting[0].unscored):
+                if self._gpus and not self._stopping:
                     pool.start(slot)  # so that it is loaded when there are networks to score
                 continue
             plan = waiting.popleft()

@@ -135,8 +135,10 @@ class RayExecutor(Executor):
         self._queue += plans
         self._sweep_folder = sweep_folder
         runtime_env = {"env_vars": sweep_folder.variables} if sweep_folder.variables else None
-        task, needs = ray.remote(parcels.run_parcel), {"num_cpus": 1, "max_retries": 0, "runtime_env": runtime_env}
-        self._task_with_gpus = {count: task.options(num_gpus=count, **needs) for count in (0, 1)}
+        needs = {"num_cpus": 1, "max_retries": 0, "runtime_env": runtime_env}
+        self._on_a_core = ray.remote(parcels.run_parcel).options(**needs)
+        # A process stays on the GPU that it first used, so it must not take a second pack.
+        self._on_a_gpu = ray.remote(num_gpus=1, max_calls=1)(parcels.run_parcel).options(**needs)
 
     def stop(self) -> None:
         self._stopping = True
@@ -179,5 +181,5 @@ class RayExecutor(Executor):
         light = dataclasses.replace(
             left, trials=[dataclasses.replace(trial, source=sent_apart) for trial in left.trials]
         )
-        task = self._task_with_gpus[plan.place.on_gpu]
+        task = self._on_a_gpu if plan.place.on_gpu else self._on_a_core
         self._running[task.remote(*self._shared[key], light, self._sweep_folder, files, self._flag_name)] = plan
