@@ -55,8 +55,8 @@ def run() -> None:
     )
 
 
-def host() -> None:
-    """It needs no GPU. The CPU time is that of all processes, from start to end."""
+def _host_run(overrides: list[str]) -> tuple[int, float, float]:
+    """Its trials, its seconds, and the CPU seconds of all its processes."""
 
     def cpu_seconds() -> float:
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -64,7 +64,16 @@ def host() -> None:
 
     with scratch() as folder:
         before = cpu_seconds()
-        whole = measure("-m", "bench.stand_in", *GPU_SWEEP, f"hydra.sweep.dir={folder}").seconds
-        used, trials = cpu_seconds() - before, int(pd.read_csv(folder / "results.csv").status.eq("ok").sum())
-    row = [f"{trials:,}", f"{whole:.1f}", f"{1000 * used / trials:.2f}"]
-    print_table(["Trials on a GPU that takes no time", "Whole command, seconds", "CPU milliseconds a trial"], [row])
+        whole = measure("-m", "bench.stand_in", *overrides, f"hydra.sweep.dir={folder}").seconds
+        return int(pd.read_csv(folder / "results.csv").status.eq("ok").sum()), whole, cpu_seconds() - before
+
+
+def host() -> None:
+    """It needs no GPU. A sweep of 5 seeds starts the same processes, so the difference leaves their start-up out."""
+    few, _, cpu_for_few = _host_run([*GPU_SWEEP, "seed=range(5)"])
+    trials, whole, cpu = _host_run(GPU_SWEEP)
+    milliseconds = 1000 * cpu / trials, 1000 * (cpu - cpu_for_few) / (trials - few)
+    print_table(
+        ["Trials on a GPU that takes no time", "Whole command, seconds", "CPU ms a trial", "... without start-up"],
+        [[f"{trials:,}", f"{whole:.1f}", *(f"{each:.2f}" for each in milliseconds)]],
+    )

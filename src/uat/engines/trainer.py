@@ -11,6 +11,8 @@ from uat.engines.batches import BatchOrder
 from uat.engines.pack import Pack
 from uat.optim.solvers.jacobian import Batch
 
+_KEPT_VALUES = 2**20
+
 DeviceArray = Any
 """A NumPy array or a torch tensor, wherever the engine computes."""
 
@@ -30,6 +32,8 @@ class Trainer(ABC):
     def __init__(self, pack: Pack) -> None:
         self.pack = pack
         self.batch_order = BatchOrder(pack)
+        self._kept_batches: dict[tuple[int, bytes], Batch] = {}
+        self._kept_values = 0
 
     @abstractmethod
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
@@ -96,6 +100,17 @@ class Trainer(ABC):
         for index in indices:
             into[self.pack.span(index)] = self.weights[self.pack.span(index)]
 
+    def stage_own_rows(self, loader: int, rows: np.ndarray) -> Batch:
+        """Rows of one loader's data set. Its networks are scored on the same rows, so small batches are kept."""
+        key, loaders = (loader, rows.tobytes()), range(len(self.pack.datasets))
+        if (batch := self._kept_batches.get(key)) is None:
+            batch = self.stage(*self.pack.select([rows if each == loader else rows[:0] for each in loaders]))
+            size = len(loaders) * len(rows) * self.pack.shift.shape[1]
+            if self._kept_values + size <= _KEPT_VALUES:
+                self._kept_batches[key] = batch
+                self._kept_values += size
+        return batch
+
     def batches(self, start: int, stop: int) -> Iterator[Batch]:
         """Those of these steps. Each is valid until the next is asked for."""
         order, batch = self.batch_order, self._training_batch
@@ -126,11 +141,7 @@ class OneNetwork:
         self._only_this = np.array([index])
 
     def stage(self, rows: np.ndarray) -> Batch:
-        pack = self._trainer.pack
-        own_loader = pack.loader_of[self._index]
-        return self._trainer.stage(
-            *pack.select([rows if loader == own_loader else rows[:0] for loader in range(len(pack.datasets))])
-        )
+        return self._trainer.stage_own_rows(self._trainer.pack.loader_of[self._index], rows)
 
     def loss_and_gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
         trainer, index = self._trainer, self._index

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,7 @@ def fit(
         return
 
     samples = list(draw_samples(trials, keep=None))
-    pack = Pack(trials, samples, list(map(_initial_arrays, trials, samples)))
+    pack = Pack(trials, samples, list(_initial_arrays(trials, samples)))
     engine, message = (engine or able_engines(trials[0], device)[0]).proven(pack, device)
     if message:
         yield FitProgress(message=message)
@@ -110,7 +110,14 @@ def draw_samples(trials: Sequence[Trial], keep: int | None) -> Iterator[Sample]:
         yield sample
 
 
-def _initial_arrays(trial: Trial, sample: Sample) -> Arrays:
-    if trial.start:
-        return {name: array for name, array in trial.start.items() if not name.startswith("scaling.")}
-    return initial_arrays(trial.net, sample, trial.settings)
+def _initial_arrays(trials: Sequence[Trial], samples: Sequence[Sample]) -> Iterator[Arrays]:
+    """Trials that differ only in their optimiser's settings start alike, and share the arrays."""
+    drawn: dict[Hashable, Arrays] = {}
+    for trial, sample in zip(trials, samples, strict=True):
+        if trial.start:
+            yield {name: array for name, array in trial.start.items() if not name.startswith("scaling.")}
+            continue
+        key = trial.net, trial.settings.model, trial.settings.seed, id(sample)
+        if key not in drawn:
+            drawn[key] = initial_arrays(trial.net, sample, trial.settings)
+        yield drawn[key]

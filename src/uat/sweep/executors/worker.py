@@ -1,5 +1,6 @@
 """The worker's side of the local executor."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +20,8 @@ def run_and_announce_compiling(
     """`run_pack`, with a word at once if the kernel has to be compiled first."""
     from uat.sweep.work import run_pack  # SciPy and Numba are slow to load, and a driver needs neither
 
-    with announcing_compilation(say or (lambda message: print(f"\r{message:<110}", file=sys.stderr))):
+    say = say or (lambda message: print(f"\r{message:<110}", file=sys.stderr))
+    with contextlib.nullcontext() if plan.place.on_gpu else announcing_compilation(say):
         yield from run_pack(plan, sweep_folder, worker)
 
 
