@@ -80,6 +80,9 @@ class NetworkRun:
         self._event_bytes = [each.event_bytes for each in checkpoints] or [0] * len(plan.trials)
         self._logs: dict[int, EventLog] = {}
         self._unscored: dict[str, Unscored] = {}
+        if not plan.place.on_gpu:  # a GPU would wait while thousands of folders are made
+            for index in range(len(plan.trials)):
+                self._log(index)
 
     def run(self) -> Iterator[Progress]:
         plan, folder, worker = self._plan, self._folder, self._worker
@@ -95,6 +98,7 @@ class NetworkRun:
             writer = writer or TensorBoardWriter(training, self._log)
             if progress.observation:
                 yield from self._finish(progress, writer.add(progress.observation, list(progress.ended)))
+            writer.flush_if_due()
             must_stop = worker.stopping()
             if must_stop or time.monotonic() - saved_at > folder.checkpoint_seconds:
                 writer.flush()
@@ -111,7 +115,7 @@ class NetworkRun:
             yield Progress(unscored=self._unscored)
 
     def _log(self, index: int) -> EventLog:
-        """A trial's folder is made when there is first something to write."""
+        """The first call makes the trial's folder."""
         if index not in self._logs:
             self._logs[index] = self._folder.begin(self._plan.trials[index], self._event_bytes[index])
         return self._logs[index]

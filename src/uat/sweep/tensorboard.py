@@ -52,10 +52,11 @@ class TensorBoardWriter:
             is_finite = index in observation.active and np.isfinite(observation.metrics["loss/train"][index])
             if is_finite and (is_due or index in ended):
                 self._snapshot(index, observation.step)
-        last_curves = list(self._curves(ended))
-        if time.monotonic() - self._flushed_at >= self._flush_seconds:
+        return list(self._curves(ended))
+
+    def flush_if_due(self) -> None:
+        if self._pending and time.monotonic() - self._flushed_at >= self._flush_seconds:
             self.flush()
-        return last_curves
 
     def flush(self) -> None:
         """Write all that the active networks have logged."""
