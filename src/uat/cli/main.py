@@ -62,10 +62,15 @@ def _run(arguments: Sequence[str]) -> int:
     return int(importlib.import_module(f"uat.cli.{arguments[0]}").main(list(arguments[1:])))
 
 
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # its bindings would print all that is not collected as a leak
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     # Imports and trials make many objects and little garbage. Nor is there any need to collect it on the way out.
     gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     try:
         with raising_on_signals():
             sys.exit(_dispatch(sys.argv[1:] if arguments is None else arguments))
