@@ -20,7 +20,6 @@ from uat.engines.triton.layout import TILES
 from uat.engines.triton.trainer import TritonTrainer
 from uat.fitting.fit import draw_samples
 from uat.fitting.steppers import RuleStepper
-from uat.settings import defaults, flatten, nest
 from uat.sweep.trials.freeze import freeze
 from uat.trial import Job
 
@@ -30,7 +29,7 @@ _OTHER_SIZES = {"model.depth": 1, "model.activation": "swiglu", "train.batch_siz
 
 
 def _train(settings: dict[str, Any]) -> None:
-    trials = freeze([Job(nest(flatten(defaults()) | settings))], is_full_sweep=False).trials
+    trials = freeze([Job.from_defaults(settings)], is_full_sweep=False).trials
     net = trials[0].net
     pack = Pack(trials, list(draw_samples(trials, keep=None)), [net.unpack(np.zeros(net.params))])
     trainer, active = TritonTrainer(pack, "cpu"), np.arange(1)

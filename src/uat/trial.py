@@ -10,7 +10,7 @@ from uat.data.dataset import Source
 from uat.losses import Loss, find_loss
 from uat.models.design import Design
 from uat.models.network import Network
-from uat.settings import Settings, code_paths
+from uat.settings import Settings, code_paths, defaults, flatten, nest
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +21,11 @@ class Job:
     overrides: tuple[str, ...] = ()
     overridden_keys: frozenset[str] = frozenset()
     """The keys that the user set by an override."""
+
+    @classmethod
+    def from_defaults(cls, changes: Mapping[str, Any]) -> "Job":
+        """Without Hydra: the default configuration, with these values by dotted key."""
+        return cls(nest(flatten(defaults()) | dict(changes)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
-from uat.models.architecture import Architecture
-from uat.optim.optimizers import OPTIMIZERS
+from uat.models.architecture import Architecture, has_formulas
+from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
 from uat.trial import Trial
 
 _FLOP_PER_SECOND = 1e11
@@ -34,12 +34,6 @@ class PackLimits:
 class Engine(ABC):
     name: str
     limits: PackLimits
-
-    def __eq__(self, other: object) -> bool:
-        return type(self) is type(other)
-
-    def __hash__(self) -> int:
-        return hash(self.name)
 
     @abstractmethod
     def supports(self, trial: Trial, device: str) -> bool: ...
@@ -74,6 +68,16 @@ class Engine(ABC):
 
     @abstractmethod
     def open(self, pack: Pack, device: str) -> Trainer: ...
+
+
+def is_written_out(trial: Trial) -> bool:
+    """Whether its network and its loss have the formulas that a kernel compiles."""
+    return has_formulas(trial.net) and trial.loss.formula is not None
+
+
+def has_update_rule(trial: Trial) -> bool:
+    """Whether its optimiser is elementwise, so that an engine can step many networks at once."""
+    return isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer)
 
 
 def batch_rows(trial: Trial) -> int:

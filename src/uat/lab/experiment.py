@@ -14,7 +14,7 @@ from uat.fitting.results import Result
 from uat.lab.setup import STRIDES, Keys, Setup
 from uat.models.fitted import FittedModel
 from uat.report.groups import value
-from uat.settings import TargetSettings, defaults, flatten, nest
+from uat.settings import TargetSettings
 from uat.sweep.trials.freeze import freeze
 from uat.trial import Job, Trial
 
@@ -27,7 +27,7 @@ _MOST_LM_PARAMS = 1500
 def _trial(keys: Keys, folder: Path) -> Trial:
     placed = {key: str(folder / value) if key in _FILES else value for key, value in keys.items()}
     try:
-        return freeze([Job(nest(flatten(defaults()) | placed))]).trials[0]
+        return freeze([Job.from_defaults(placed)]).trials[0]
     except UatError as error:
         raise UatError(str(error).replace(f"{folder}/", "")) from None
 

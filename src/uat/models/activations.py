@@ -29,6 +29,11 @@ class Activation:
     """A gated unit is function(gate) * partner, and has weights for both."""
 
     @property
+    def fold(self) -> int:
+        """How many rows of weights each unit has."""
+        return 2 if self.gated else 1
+
+    @property
     def function(self) -> str:
         """The name of the elementwise function, whether or not it is gated."""
         return self.module.lower()

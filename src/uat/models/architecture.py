@@ -55,7 +55,7 @@ class Architecture(Network):
     @cached_property
     def layers(self) -> list[tuple[int, int]]:
         """The shape (rows, fan-in) of each weight matrix."""
-        sizes, fold = (self.inputs, *self.widths), 2 if self.unit.gated else 1
+        sizes, fold = (self.inputs, *self.widths), self.unit.fold
         return [(fold * units, fan_in) for fan_in, units in itertools.pairwise(sizes)] + [(self.outputs, sizes[-1])]
 
     @cached_property

@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
-from uat.engines.engine import Engine
+from uat.engines.engine import Engine, has_update_rule
 from uat.engines.pack import shared_settings
 from uat.models.families import FAMILIES
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
 from uat.sweep.machine import Machine
 from uat.sweep.memory import data_bytes
 from uat.trial import Trial
@@ -31,8 +30,8 @@ def pack_key(trial: Trial, place: Place) -> Hashable:
     """Trials with equal keys may share a pack."""
     if place.engine is None:
         return id(trial.source), trial.settings.model.name
-    if trial.net.stochastic or not isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer):
-        return trial.name  # only an elementwise rule steps many networks at once
+    if trial.net.stochastic or not has_update_rule(trial):
+        return trial.name
     return id(trial.source), shared_settings(trial.settings), place.engine.pack_key(trial, place.device)
 
 

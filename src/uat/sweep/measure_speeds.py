@@ -13,7 +13,6 @@ from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine
 from uat.engines.triton.layout import TILES
 from uat.fitting.fit import fit
-from uat.settings import defaults, flatten, nest
 from uat.sweep.machine import Gpus, Speeds, speed_key
 from uat.sweep.trials.freeze import freeze
 from uat.trial import Job
@@ -33,7 +32,7 @@ _LOADING_A_KERNEL = 2.0
 
 def _slowdown(engine: Engine, probe: _Probe, device: str, dtype: str) -> tuple[float, str]:
     """Measured seconds over estimated ones, and any message. The first half of the steps only warms up."""
-    config = flatten(defaults()) | {
+    config = {
         "model.width": probe.width,
         "model.depth": 2,
         "model.activation": "gelu",
@@ -41,7 +40,7 @@ def _slowdown(engine: Engine, probe: _Probe, device: str, dtype: str) -> tuple[f
         "train.log_every": probe.steps,
         "dtype": dtype,
     }
-    trials = freeze([Job(nest(config))], is_full_sweep=False).trials * probe.networks
+    trials = freeze([Job.from_defaults(config)], is_full_sweep=False).trials * probe.networks
     times = []
     for progress in fit(trials, device, engine):
         if progress.message:

@@ -135,8 +135,10 @@ def _plan(
         earlier = {trial.name: found for trial in todo if (found := sweep_folder.earlier(trial.name))} | dict(earlier)
     places = place(todo, executor.machine, earlier)
     if any(each.on_gpu for each in places.values()):
+        assumed = executor.machine
         executor.measure()
-        places = place(todo, executor.machine, earlier)
+        if executor.machine is not assumed:
+            places = place(todo, executor.machine, earlier)
         problems = executor.machine.gpus.speeds.triton_problems
         for dtype in problems.keys() & {trial.settings.dtype for trial in todo}:
             print(f"{problems[dtype]} To try it again, delete {speeds_file()}.", file=sys.stderr)

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from uat.engines.engine import Engine, PackLimits, arithmetic_seconds
+from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, is_written_out
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
-from uat.models.architecture import has_formulas
 from uat.trial import Trial
 
 
@@ -14,8 +13,7 @@ class NumbaEngine(Engine):
     limits = PackLimits(trials=128, params=2**15)  # weights, gradients and the rule's state stay in cache
 
     def supports(self, trial: Trial, device: str) -> bool:
-        is_written_out = has_formulas(trial.net) and trial.loss.formula is not None
-        return device == "cpu" and is_written_out and trial.settings.train.matmul != "bfloat16"
+        return device == "cpu" and is_written_out(trial) and trial.settings.train.matmul != "bfloat16"
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         return list(map(arithmetic_seconds, trials))

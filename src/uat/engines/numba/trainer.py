@@ -41,7 +41,7 @@ class NumbaTrainer(WithJacobians):
         self._layouts = np.zeros((len(pack), SIZES + max(len(net.widths) for net in self._nets) + 2), np.int64)
         for layout, net, start, loader in zip(self._layouts, self._nets, pack.starts, pack.loader_of, strict=True):
             assert net.unit.formula
-            activation, fold = FORMULAS.index(net.unit.formula), 2 if net.unit.gated else 1
+            activation, fold = FORMULAS.index(net.unit.formula), net.unit.fold
             sizes = net.inputs, *net.widths, net.outputs
             fields = start, net.trainable_params, loader, activation, fold, len(net.layers), *sizes
             layout[: len(fields)] = fields
@@ -93,7 +93,7 @@ class NumbaTrainer(WithJacobians):
     def hidden_units(self, index: int, weights: np.ndarray, batch: Tiles, units: np.ndarray) -> np.ndarray:
         net = self._nets[index]
         in_earlier_layers = np.repeat(list(itertools.accumulate(net.widths[:-1], initial=0)), net.widths)[units]
-        their_slopes = (2 if net.unit.gated else 1) * in_earlier_layers
+        their_slopes = net.unit.fold * in_earlier_layers
         return self._read_scratch(index, weights, batch, units + their_slopes)
 
     def jacobian(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> np.ndarray:

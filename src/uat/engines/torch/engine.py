@@ -3,10 +3,9 @@
 import collections
 from collections.abc import Hashable, Sequence
 
-from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds
+from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
 from uat.trial import Trial
 
 _SLOWDOWN = 3.0
@@ -62,7 +61,7 @@ class GraphEngine(TorchEngine):
     launch_seconds = 3e-5
 
     def supports(self, trial: Trial, device: str) -> bool:
-        return isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer) and not trial.net.stochastic
+        return has_update_rule(trial) and not trial.net.stochastic
 
     def open(self, pack: Pack, device: str) -> Trainer:
         from uat.engines.torch.graph import GraphTrainer

@@ -4,13 +4,12 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import cast
 
-from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds
+from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds, has_update_rule, is_written_out
 from uat.engines.pack import Pack
 from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
 from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, padded_width
-from uat.models.architecture import Architecture, has_formulas
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.models.architecture import Architecture
 from uat.trial import Trial
 
 _NETWORKS_IN_FLIGHT = 528
@@ -25,9 +24,8 @@ class TritonEngine(Engine):
     limits = PackLimits(trials=4 * _NETWORKS_IN_FLIGHT, least_seconds=1.0, per_worker=1)
 
     def supports(self, trial: Trial, device: str) -> bool:
-        is_written_out = has_formulas(trial.net) and trial.loss.formula is not None
-        has_a_rule = isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer)
-        return is_written_out and has_a_rule and max(trial.net.widths) <= MAX_WIDTH and not trial.settings.train.matmul
+        has_formulas = is_written_out(trial) and has_update_rule(trial)
+        return has_formulas and max(trial.net.widths) <= MAX_WIDTH and not trial.settings.train.matmul
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         feeding = feeding_seconds(trials)
@@ -65,6 +63,6 @@ def _share_of_a_full_gpu(trial: Trial) -> float:
     net = cast(Architecture, trial.net)
     width = padded_width(net)
     first_layer = _FIRST_LAYER[width] * max(math.ceil((net.inputs + 1) / BLOCK), net.outputs / 4)
-    layers = (first_layer + _LATER_LAYER[width] * (len(net.widths) - 1)) * (2 if net.unit.gated else 1)
+    layers = (first_layer + _LATER_LAYER[width] * (len(net.widths) - 1)) * net.unit.fold
     points = TILES[width].points * (math.ceil(batch_rows(trial) / TILES[width].points) + 1)  # one more for the update
     return (trial.settings.train.steps or 0) * layers * points / 1024 * (2 if trial.settings.dtype == "float64" else 1)

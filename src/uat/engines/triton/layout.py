@@ -41,7 +41,7 @@ def whole_blocks(rows: int) -> int:
 @functools.lru_cache(maxsize=1024)
 def padded_places(net: Architecture) -> tuple[np.ndarray, int]:
     """Where each of its flat weights lies among the padded values, and how many rows these have."""
-    width, fold = padded_width(net), 2 if net.unit.gated else 1
+    width, fold = padded_width(net), net.unit.fold
     places, row = [], 0
     for layer, (fan_in, units) in enumerate(zip((net.inputs, *net.widths), net.widths, strict=False)):
         bias_row = fan_in if layer == 0 else width

@@ -37,7 +37,7 @@ class TritonTrainer(TorchTrainer):
         place_of = np.full(pack.size, all_rows * self._width)
         for index, net in enumerate(nets):
             assert net.unit.formula
-            activation, fold = FORMULAS.index(net.unit.formula), 2 if net.unit.gated else 1
+            activation, fold = FORMULAS.index(net.unit.formula), net.unit.fold
             fields = first_rows[index], rows[index], pack.loader_of[index], activation, fold, len(net.widths)
             layouts[index, : WIDTHS + len(net.widths)] = *fields, *net.widths
             place_of[pack.span(index)] = first_rows[index] * self._width + places[index]
