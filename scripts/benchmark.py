@@ -6,13 +6,15 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import commands, exact, gpu, lab, precision, solvers, sweeps, tables
+from bench import commands, defaults, exact, gpu, lab, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
 from uat.sweep.pools import usable_cores
 
 PARTS = {
+    "defaults": defaults.run,
+    "defaults-elsewhere": defaults.run_others,
     "precision": precision.run,
     "solvers": solvers.run,
     "tables": tables.run,

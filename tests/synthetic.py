@@ -25,7 +25,7 @@ def record(depth, params, seed, val, test, *, activation="relu", lr=0.01, rows=N
         "flop": 1e3 * params,
     }
     if status == "ok":
-        results |= {"train_rmse": test / 2, "test_rmse": test} | ({} if val is None else {"val_rmse": val}) | more
+        results |= {"train_rmse": test, "test_rmse": test} | ({} if val is None else {"val_rmse": val}) | more
     curve = Curve([0, 5, 10], [1.0, 0.5, test], [1.0, 0.6, test])
     name = f"{activation}-{depth}-{params}-{lr}-{seed}"
     return Record(

@@ -57,7 +57,9 @@ def test_classical_methods_and_solvers_agree_with_scikit_learn(run, trees, tmp_p
     assert model.core.weights.grad.abs().max() < 1e-6
 
     theirs = sklearn.linear_model.LogisticRegression(C=1e12, tol=1e-10).fit(x, y).predict_proba(x)
-    for folder in run(f"{trees} model=linear,linear_stack model.width=3 optim=lm,lbfgs train.steps=150").folder:
+    for folder in run(
+        f"{trees} model=linear,linear_stack model.width=3 optim=lm,lbfgs train.steps=150 optim.weight_decay=0 train.keep_best=false"
+    ).folder:
         np.testing.assert_allclose(uat.load(folder)(x), theirs, atol=1e-4)
 
     folder = run(f"{trees} model=boosted_trees model.trees=20 model.leaves=3").folder[0]

@@ -15,6 +15,7 @@ from uat.data.formula import FUNCTIONS
 from uat.records.store import read_records
 from uat.report.answers import answer
 from uat.report.groups import panels
+from uat.report.judge import judge
 from uat.settings import KEY_TYPES, OPTION_KEYS, DataSettings, TargetSettings
 
 TINY = "data.n_train=12 data.n_val=4 data.n_test=4 train.steps=2 model.width=3"
@@ -24,8 +25,8 @@ def runs_or_refuses(*overrides):
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(uat.UatError):
         table = uat.run([*overrides, "report=false", "progress=false", "device=cpu"], folder)
         assert "failed" not in set(table.status), table.reason.tolist()
-        for panel in panels(read_records(Path(folder))[0], ["optim.lr"]):
-            assert answer(panel)
+        for panel, verdicts in judge(panels(read_records(Path(folder))[0], ["optim.lr"])).of_panel.items():
+            assert answer(panel, verdicts) and all(verdict.row() for verdict in verdicts)
 
 
 values = st.sampled_from(
@@ -107,7 +108,7 @@ formulas = st.recursive(
 def test_formulas(text):
     with contextlib.suppress(uat.UatError):
         data = open_target(Request(TargetSettings("formula", expr=text))).draw(DataSettings(5, 5, 5, seed=0))
-        assert len(data.y) == 15 and abs(data.y).max() < float("inf")
+        assert len(data.test) == 5 and abs(data.y).max() < float("inf")
 
 
 @settings(max_examples=25)

@@ -1,9 +1,9 @@
 claim: Grids and polynomials explode with the dimension; networks need not.
 shared: target=friedman1 target.dim=5,6,8,10,14,20 data.n_train=4000 seed=range(5)
 grids:
-  - model=piecewise_linear model.knots=4
+  - model=piecewise_linear model.knots=4 model.least_squares=false
   - model=polynomial model.degree=4 target.dim=5,6,8,10,14
-  - model=mlp model.width=12 model.activation=gelu optim.lr=1e-2,3e-2 train.steps=5000
+  - model=mlp model.width=12 model.activation=gelu
 findings:
   - {say: The slope of log parameters against log dimension, of: params, slope: target.dim, per: [model]}
   - {say: The test error with 10 inputs, where: {target.dim: 10}, per: [model]}

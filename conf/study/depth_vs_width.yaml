@@ -2,11 +2,10 @@ claim: At equal parameters, deeper is better.
 shared: model.depth=1,2,4 seed=range(5)
 grids:
   - target=compositional,radial model.activation=gelu model.params=100,200,400 optim=precise train.steps=400
-  - target=compositional,radial model.activation=gelu model.params=100,200,400 optim.lr=3e-3,1e-2,3e-2 train.steps=5000
-  - target=sawtooth,cos_ratio model.activation=relu model.params=25,50,100 optim=precise
-  - target=sawtooth,cos_ratio model.activation=relu model.params=25,50,100 optim.lr=3e-3,1e-2,3e-2 train.steps=5000
+  - target=compositional,radial model.activation=gelu model.params=100,200,400
+  - target=sawtooth,cos_ratio model.activation=relu model.params=25,50,100 optim=adam,precise
 sizes:
-  workstation: model.depth=1,2,3,4,6 model.params=50,100,200,400,800,1600 data.n_train=4096 seed=range(20)
+  workstation: model.depth=1,2,3,4,6 model.params=50,100,200,400,800,1600 seed=range(20)
 findings:
   - say: At about 400 parameters, the test error of depth 1 over that of depth 4
     where: {model.params: 400}

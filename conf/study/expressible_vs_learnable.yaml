@@ -1,5 +1,5 @@
 claim: What a deep network can express, training does not find.
-shared: seed=range(5) optim.lr=1e-3,1e-2 train.steps=3000
+shared: seed=range(5) data.n_train=1024 train.steps=3000
 grids:
   - target=sawtooth target.folds=5 model=construction,mlp model.width=2 model.depth=5 optim=adam,precise
   - target=square model=construction,mlp model.width=3 model.depth=1,2,3,4,6,8 optim=adam,precise

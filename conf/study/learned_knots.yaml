@@ -1,7 +1,7 @@
 claim: Trained hinges get more from fewer units than random features or fixed knots.
-shared: target=runge,cos_ratio model.depth=1 model.width=4,8,16,32 seed=range(5)
+shared: target=runge,cos_ratio model.depth=1 model.width=4,8,16,32 optim=precise seed=range(5)
 grids:
-  - model=mlp optim=precise
+  - model=mlp
   - model=random_features
   - model=construction
 findings:

@@ -1,7 +1,7 @@
 claim: >-
   Polynomials through evenly spaced points oscillate and are ill-conditioned, and one moved point ripples across them
   but not across an interpolant.
-shared: data.sampling=grid data.beyond=0 data.n_val=0 model=polynomial,piecewise_linear model.least_squares=true
+shared: data.sampling=grid data.beyond=0 data.n_val=0 model=polynomial,piecewise_linear
 grids:
   - target=runge data.n_train=7 model.degree=6 model.knots=7
   - target=runge data.n_train=15 model.degree=14 model.knots=15

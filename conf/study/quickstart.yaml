@@ -1,7 +1,6 @@
 claim: At equal parameters, a deeper network fits a compositional function better.
 grids:
-  - target=compositional model.activation=gelu model.depth=1,2,4 model.params=100,200,400,800
-    optim.lr=1e-2,3e-2,1e-1 train.steps=4000 data.n_train=2048 seed=range(5)
+  - target=compositional model.activation=gelu model.depth=1,2,4 model.params=100,200,400,800 seed=range(5)
 findings:
   - say: At about 400 parameters, the test error of depth 1 over that of depth 4
     where: {model.params: 400}

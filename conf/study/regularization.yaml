@@ -3,9 +3,9 @@ claim: >-
   different solutions.
 shared: >-
   target=formula target.expr=sin(5*x) data.n_train=40 data.n_val=40 data.noise=0.3 data.beyond=0 model.depth=1
-  optim=lbfgs seed=range(10)
+  optim=lbfgs optim.weight_decay=0 train.keep_best=false seed=range(10)
 grids:
-  - model.width=3,80 optim.weight_decay=0
+  - model.width=3,80
   - model.width=80 optim.weight_decay=1e-6,1e-5,1e-4,1e-3,1e-2
   - model.width=80 train.patience=200 train.log_every=5
   - model.width=3 optim.weight_decay=1e-9 data.seed=100

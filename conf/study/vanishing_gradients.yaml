@@ -1,7 +1,7 @@
 claim: >-
   Gradients fade with depth under sigmoid and tanh, narrow deep ReLU nets die, and residual connections with
   normalisation make depth trainable.
-shared: model.init=torch model.depth=2,4,10,24 data.n_train=256 train.steps=1000 optim.lr=1e-2 seed=range(5)
+shared: model.init=torch model.depth=2,4,10,24 data.n_train=256 train.steps=1000 seed=range(5)
 grids:
   - target=exp_sin model.width=16 model.activation=sigmoid,tanh,relu
   - target=exp_sin model.width=16 model.activation=tanh model.residual=true model.norm=layer

@@ -1,7 +1,7 @@
 claim: Linear regression wins on linear data, and boosted trees are hard to beat on tables.
 shared: >-
-  model=linear,mlp,boosted_trees model.params=100,300,1000 optim.lr=1e-2 optim.weight_decay=0.1,1,10 train.steps=1000
-  train.patience=200 model.weight_decay=1e-3,1e-2,1e-1 model.shrinkage=0.1,0.3 model.leaves=4 seed=range(10)
+  model=linear,mlp,boosted_trees model.params=100,300,1000 model.weight_decay=1e-3,1e-2,1e-1
+  model.shrinkage=0.1,0.3 model.leaves=4 seed=range(10)
 grids:
   - target=formula target.expr=x0-2*x1+0.5*x2+x3-x4 data.noise=0.5 data.n_train=100 data.n_val=100
   - target=diabetes

@@ -19,9 +19,8 @@ def _rows() -> Iterator[list[object]]:
     with scratch() as folder:
         if CONCRETE.is_file():
             overrides = (
-                "target=table target.y=strength data.test_fraction=0.1 data.val_fraction=0.1 seed=range(20) "
-                "model.params=2500 model.depth=1,2 optim.lr=0.01,0.03 optim.weight_decay=0.01,0.03,0.1 "
-                "train.batch_size=64 train.steps=20000 report=false"
+                "target=table target.y=strength data.test_fraction=0.1 seed=range(20) "
+                "model.params=1000,3000 model.depth=1,2 report=false"
             )
             took = sweep([*overrides.split(), f"target.path={CONCRETE}"], folder / "concrete")
             table = pd.read_csv(folder / "concrete" / "results.csv")
@@ -33,7 +32,8 @@ def _rows() -> Iterator[list[object]]:
         columns = {f"in{index}": column for index, column in enumerate(x)} | {"y": np.sin(x[0]) + x[1] * x[2]}
         pyarrow.csv.write_csv(pyarrow.table(columns), folder / "big.csv")
         overrides = (
-            "target=table target.y=y model.width=8,16,32,64,128 seed=range(20) train.batch_size=256 report=false"
+            "target=table target.y=y model.width=8,16,32,64,128 seed=range(20) report=false "
+            "train.batch_size=256 train.steps=2000 optim.lr=0.01 optim.weight_decay=0"
         )
         took = sweep([*overrides.split(), f"target.path={folder / 'big.csv'}"], folder / "big")
         table = pd.read_csv(folder / "big" / "results.csv")

@@ -65,16 +65,22 @@ class Loss:
         if not self.classifies:
             return {}
         rows, outputs = raw.shape
-        if outputs > 1 and np.all(targets.sum(axis=1) == 1):  # one class a row, in a column for each
-            predicted, true = raw.argmax(axis=1), targets.argmax(axis=1)
-        else:
-            predicted, true = raw > 0, targets > 0.5
-        correct = predicted == true
+        predicted, true = as_classes(raw, targets)
+        correct, present = predicted == true, np.unique(true)
+        recalls = [correct[true == label].mean() for label in present]
+        has_every_class = len(present) == (outputs if true.ndim == 1 else 2)
         return {
             "log_loss": float(self.terms_and_slopes(raw, targets)[0].sum() / (rows * self.terms_per_row(outputs))),
             "accuracy": float(correct.mean()),
-            "balanced_accuracy": float(np.mean([correct[true == label].mean() for label in np.unique(true)])),
+            "balanced_accuracy": float(np.mean(recalls)) if has_every_class else np.nan,
         }
+
+
+def as_classes(logits: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The predicted and the true class: of each row if the targets are one-hot, and else of each cell."""
+    if targets.shape[1] > 1 and np.all(targets.sum(axis=1) == 1):
+        return logits.argmax(axis=1), targets.argmax(axis=1)
+    return logits > 0, targets > 0.5
 
 
 def _log_softmax(raw: np.ndarray) -> np.ndarray:

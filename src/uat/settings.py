@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -24,6 +24,13 @@ CODE_KEYS = ("model.factory", "model.activation", "train.loss", "optim.cls", "da
 """The keys that may name code of the user's, which runs wherever the trial is fitted."""
 LOGGING_KEYS = ("train.log_weights", "train.log_fit")
 """These change no result, and so are no part of a trial's identity."""
+
+AUTO = "auto"
+SEARCHED_KEYS = ("optim.lr", "optim.weight_decay")
+AUTO_KEYS = ("data.n_train", *SEARCHED_KEYS, "train.batch_size", "train.keep_best")
+"""These are `auto` by default. `Settings` hold only plain values: `sweep/trials/automatic.py` works them out."""
+_CONFIG_DEFAULTS = dict.fromkeys(AUTO_KEYS, AUTO) | {"model.least_squares": True}
+"""Where a configuration's default is not that of the dataclass, which is what a record means by leaving the key out."""
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Rows = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
@@ -127,6 +134,7 @@ class OptimSettings:
 class TrainSettings:
     steps: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     batch_size: Count | None = None
+    keep_best: bool = False
     patience: Count | None = None
     goal: Positive | None = None
     loss: str = "mse"
@@ -189,7 +197,8 @@ def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def defaults() -> dict[str, Any]:
     """The whole configuration, as plain containers."""
-    return msgspec.json.decode(msgspec.json.encode(Settings())) | msgspec.json.decode(msgspec.json.encode(Options()))
+    settings, options = (msgspec.json.decode(msgspec.json.encode(each)) for each in (Settings(), Options()))
+    return nest(flatten(settings | options) | _CONFIG_DEFAULTS)
 
 
 def flatten(nested: Mapping[str, Any]) -> dict[str, Any]:
@@ -243,9 +252,20 @@ def code_paths(settings: Mapping[str, Any]) -> list[str]:
     return [settings[key] for key in CODE_KEYS if is_users_code(settings.get(key) or "")]
 
 
+def with_values(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """A copy with other values for some dotted keys."""
+    sections = {name: dataclasses.replace(getattr(settings, name), **new) for name, new in nest(values).items()}
+    return dataclasses.replace(settings, **sections)
+
+
 def as_configured(recorded: Mapping[str, Any]) -> dict[str, Any]:
     """A record's settings as a configuration holds them: without its hashes, and with dictionaries for arguments."""
-    return {
+    unset: dict[str, Any] = {}
+    if "optim.name" in recorded:
+        unset = {"train.batch_size": None, "train.keep_best": False}
+    if recorded["model.name"] == "piecewise_linear":
+        unset = {"model.least_squares": False}
+    return unset | {
         key: msgspec.json.decode(value) if key in ARGUMENT_KEYS else value
         for key, value in recorded.items()
         if key in KEY_TYPES
@@ -276,24 +296,35 @@ def check_tune(keys: list[str]) -> list[str]:
     return keys
 
 
-def parse(config: Mapping[str, Any]) -> tuple[Settings, Options]:
+class Parsed(NamedTuple):
+    settings: Settings
+    options: Options
+    automatic: tuple[str, ...]
+    """The keys that are `auto`. In `settings` they hold the dataclass's default."""
+
+
+def parse(config: Mapping[str, Any]) -> Parsed:
     """Check a composed configuration and freeze it."""
     flat = flatten(config)
+    automatic = tuple(key for key in AUTO_KEYS if flat.get(key) == AUTO)
+    for key in automatic:
+        del flat[key]
     if isinstance(flat.get("tune"), str | None):
-        config = nest(flat := flat | {"tune": listed(flat.get("tune"))})
+        flat["tune"] = listed(flat.get("tune"))
     for key in ARGUMENT_KEYS:
         if flat.get(key) is not None:
             if not isinstance(flat[key], Mapping):
                 raise UatError(f"{key} must be a dictionary, as in {key}={{a:1}}.")
             flat[key] = msgspec.json.encode(flat[key], order="sorted").decode() if flat[key] else None
-            config = nest(flat)
     for key, value in flat.items():
         if key not in KEY_TYPES:
             raise unknown_key(key)
         if isinstance(value, float) and not math.isfinite(value):
             raise UatError(f"{key}={value} is not a finite number.")
+    config = nest(flat)
     try:
-        return msgspec.convert(config, Settings, strict=False), msgspec.convert(config, Options, strict=False)
+        settings = msgspec.convert(config, Settings, strict=False)
+        return Parsed(settings, msgspec.convert(config, Options, strict=False), automatic)
     except msgspec.ValidationError as error:
         raise _explain(str(error), flat) from None
 
@@ -306,4 +337,5 @@ def _explain(message: str, flat: Mapping[str, Any]) -> UatError:
     if get_origin(kind) is Literal:
         return UatError(f"Unknown {key} {value!r}. {nearest(str(value), get_args(kind))}")
     problem = problem.replace("`", "").replace("array", "list").replace(" | ", " or ")
-    return UatError(f"{key}={'null' if value is None else value} is not valid. {problem}.")
+    or_auto = f" It may also be {AUTO}." if key in AUTO_KEYS else ""
+    return UatError(f"{key}={'null' if value is None else value} is not valid. {problem}.{or_auto}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from uat.data.dataset import Source
 from uat.losses import Loss, find_loss
 from uat.models.design import Design
 from uat.models.network import Network
-from uat.settings import Settings, code_paths, defaults, flatten, nest
+from uat.records.record import Probe
+from uat.settings import AUTO, SEARCHED_KEYS, Settings, code_paths, defaults, flatten, nest
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,28 @@ class Trial:
     """Its model, with the size fixed."""
     start: Mapping[str, np.ndarray] | None = None
     """Under `model.start`, that trial's weights, buffers and scaling."""
+    automatic: tuple[str, ...] = ()
+    """The keys that were left to be worked out: as `auto`, or by default from other keys."""
+    probes: tuple[Probe, ...] | None = None
+    """Once its search has ended, what that tried. `settings` then hold what it chose."""
+
+    @property
+    def searched_keys(self) -> list[str]:
+        return [key for key in SEARCHED_KEYS if self.applicable.get(key) == AUTO]
+
+    @property
+    def needs_search(self) -> bool:
+        return self.probes is None and bool(self.searched_keys)
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        return {} if self.probes is None else {key: attrgetter(key)(self.settings) for key in self.searched_keys}
+
+    @property
+    def watches_validation(self) -> bool:
+        """Whether its result depends on its logging points."""
+        train = self.settings.train
+        return bool(train.keep_best or train.patience or train.goal)
 
     @property
     def uses_optimizer(self) -> bool:

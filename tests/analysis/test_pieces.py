@@ -103,7 +103,9 @@ def test_constructions_as_trials(run):
         assert row.pieces == 2**row.depth
     product = run("target=product target.domain=[[-2,1],[0,3]] model=construction model.params=300").iloc[0]
     assert product.params <= 300 and 0 < product.test_max_error <= 36 * 2.0 ** (-2 * product.depth - 2) / 4
-    both = run("target=runge model=construction,piecewise_linear model.width=9 model.knots=10")
+    both = run(
+        "target=runge model=construction,piecewise_linear model.width=9 model.knots=10 model.least_squares=false"
+    )
     assert both.test_rmse[0] == pytest.approx(both.test_rmse[1], rel=1e-12) and both.pieces[0] == 9
 
 

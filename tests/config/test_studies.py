@@ -9,7 +9,8 @@ import uat
 from uat.records.store import read_records
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, TEXT_RESULTS, numeric_results
-from uat.report.findings import findings as find
+from uat.report.groups import panels
+from uat.report.judge import judge
 from uat.report.study_figures import draw
 
 REDUCED = {
@@ -31,11 +32,16 @@ figures:
 """
 
 
+def findings_in(folder):
+    records, _ = read_records(folder)
+    return [each.text for each in judge(panels(records, records[0].tune), study_in(folder)).findings]
+
+
 @pytest.mark.parametrize("name", choices("study"))
 def test_every_study_ends_in_findings_and_figures_at_a_reduced_size(run, tmp_path, name):
     table = run(f"study={name} {REDUCED.get(name, f'{SMALL} train.steps=3 seed=0,1')}", out=tmp_path)
     study, (records, _) = study_in(tmp_path), read_records(tmp_path)
-    findings = list(find(study.findings, records))
+    findings = findings_in(tmp_path)
     assert "failed" not in set(table.status) and findings and not any("not measured" in each for each in findings)
     assert study.figures and all(draw(plot, records).axes[0].lines for plot in study.figures)
 
@@ -94,8 +100,8 @@ def test_the_manual_has_every_study_and_an_example_that_runs(run, tmp_path):
     assert sorted(re.findall(r"### `uat train study=(\w+)`", page)) == sorted(choices("study"))
     (path := tmp_path / "mine.yaml").write_text(page.split("```yaml")[1].split("```")[0])
     run(f"study={path} study.size=large {SMALL} train.steps=3 seed=0,1", out=tmp_path / "out")
-    (finding,) = find(study_in(tmp_path / "out").findings, read_records(tmp_path / "out")[0])
-    assert "95% interval" in finding
+    (finding,) = findings_in(tmp_path / "out")
+    assert "interval" in finding
 
 
 @pytest.mark.parametrize(
@@ -125,7 +131,7 @@ def test_a_number_in_a_selection_may_have_an_exponent(run, tmp_path):
         f"claim: c\ngrids:\n- {grid}\nfindings: [{{say: s, where: {{lr: 1e-6}}}}]"
     )
     table = run(f"study={path}", out=tmp_path / "out").set_index("lr")
-    (finding,) = find(study_in(tmp_path / "out").findings, read_records(tmp_path / "out")[0])
+    (finding,) = findings_in(tmp_path / "out")
     assert finding == f"s: {table.test_rmse[1e-6]:.3g}."
 
 

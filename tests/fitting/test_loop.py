@@ -86,6 +86,7 @@ def test_a_trial_is_bit_identical_alone_in_a_sweep_reordered_and_beside_nan(run,
 def test_early_stopping_is_per_trial_and_restores_the_best_weights(run, backend):
     table = run(
         "target=sine data.n_train=20 data.noise=0.3 model.width=40 optim.schedule=constant train.steps=600",
+        *("optim.lr=0.01", "optim.weight_decay=0", "train.keep_best=false"),
         *("train.log_every=10", "train.patience=null,30,100", f"backend={backend}"),
     ).sort_values("steps")
     assert list(table.ended[:2]) == ["stopped_early"] * 2 and table.steps.iloc[2] == 600 > table.steps.iloc[1]

@@ -96,7 +96,7 @@ def test_error_slopes_on_a_smooth_target(run, model, slope):
 
 
 def test_interpolation_and_splines_match_numpy_and_scipy(run):
-    _, model, x, y, new = fitted(run, "target=runge model=piecewise_linear model.knots=7")
+    _, model, x, y, new = fitted(run, "target=runge model=piecewise_linear model.knots=7 model.least_squares=false")
     knots, wide = np.linspace(-1, 1, 7), 2 * new
     np.testing.assert_allclose(model(wide)[:, 0], np.interp(wide[:, 0], knots, 1 / (1 + 25 * knots**2)), atol=1e-13)
     _, model, *_ = fitted(run, "target=runge model=spline model.knots=7")
@@ -143,7 +143,7 @@ def test_trees_match_scikit_learn_and_count_their_nodes(run, loss, target):
         model(x)[:, 0], theirs.predict(x) if loss == "mse" else theirs.predict_proba(x)[:, 1], atol=1e-9
     )
     assert row.params == sum(tree.tree_.node_count for tree in theirs.estimators_[:, 0])
-    assert run("target=step model=boosted_trees model.trees=1").params[0] == 3
+    assert run("target=step data.n_train=1024 model=boosted_trees model.trees=1").params[0] == 3
 
 
 @pytest.mark.parametrize(

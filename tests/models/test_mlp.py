@@ -95,7 +95,7 @@ def test_reloaded_weights_give_the_recorded_scores(run, overrides):
         for split in ("train", "val", "test"):
             rmse = np.sqrt(np.mean(errors[getattr(data, split)] ** 2))
             assert rmse == pytest.approx(getattr(row, f"{split}_rmse"), rel=2e-5)
-        assert np.abs(errors[data.test]).max() == pytest.approx(row.test_max_error, rel=2e-5)
+        assert np.abs(errors[np.r_[data.test, data.extremes]]).max() == pytest.approx(row.test_max_error, rel=2e-5)
 
 
 def test_loading_names_what_is_wrong(run):

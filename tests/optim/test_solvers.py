@@ -122,7 +122,7 @@ def test_weight_decay_gives_a_stationary_point_of_the_decayed_loss(run, optim):
 @pytest.mark.parametrize(("optim", "tag"), [("lbfgs", "step_length"), ("lm", "damping"), ("precise", "stage")])
 def test_endings_and_curves(run, optim, tag):
     common = f"optim={optim} model.activation=tanh model.width=8 data.n_train=60"
-    stopped = run(f"{common} data.noise=0.3 train.patience=10 train.log_every=1").iloc[0]
+    stopped = run(f"{common} data.noise=0.3 optim.weight_decay=0 train.patience=10 train.log_every=1").iloc[0]
     assert stopped.ended == "stopped_early" and stopped.steps == np.argmin(read_record(stopped.folder).curve.val) + 10
     assert tag in EventAccumulator(str(stopped.folder)).Reload().Tags()["scalars"]
     assert run(f"{common} train.steps=8").ended[0] == "still_improving"

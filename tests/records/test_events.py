@@ -54,7 +54,7 @@ def test_curves_are_on_disk_while_training_goes_on(run, tmp_path, monkeypatch):
 
     monkeypatch.setattr("uat.sweep.tensorboard.FLUSH_SECONDS", 0)
     monkeypatch.setattr(Training, "advance", spy)
-    folder = run(f"{SMALL} train.steps=40 train.log_every=10", out=tmp_path).folder[0]
+    folder = run(f"{SMALL} optim.lr=0.01 train.steps=40 train.log_every=10", out=tmp_path).folder[0]
     assert seen == [0, 10, 20]
     assert [event.step for event in EventAccumulator(str(folder)).Reload().Scalars("loss/train")] == [
         0,

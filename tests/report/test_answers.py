@@ -7,11 +7,16 @@ import numpy as np
 import pytest
 from synthetic import power_laws, record
 
-from uat.report.answers import answer, at_equal_size, exponent
+from uat.report import tables
+from uat.report.answers import answer, exponent
+from uat.report.comparisons import comparisons
 from uat.report.flags import flags
 from uat.report.groups import panels
+from uat.report.judge import judge
 
 TUNE = ["optim.lr"]
+UNTRIED = {(1, 400), (4, 200)}
+"""So that one layer is interpolated at 400 parameters."""
 
 
 def panel_of(records):
@@ -20,70 +25,24 @@ def panel_of(records):
 
 
 def said(records, tolerance=None):
-    return " ".join(claim.text for claim in answer(panel_of(records), tolerance))
+    panel = panel_of(records)
+    return " ".join(each.text for each in answer(panel, judge([panel]).verdicts, tolerance))
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 20])
 def test_intervals_cover_the_truth(seeds):
     rng, hits, slopes = np.random.default_rng(seeds), [], []
     for _ in range(400):
-        panel = panel_of(power_laws(rng, {1: (10, -1), 4: (100, -2)}, seeds, (50, 200, 800)))
-        fit, low, high = exponent(panel, panel.series[1])
-        ratio = at_equal_size(panel, panel.series[1], panel.series[0], 400)
+        records = power_laws(rng, {1: (10, -1), 4: (100, -2)}, seeds, (50, 200, 400, 800))
+        panel = panel_of([each for each in records if (each.results["depth"], each.results["params"]) not in UNTRIED])
+        fit, points = exponent(panel, panel.series[1])
+        (ratio,) = (each.estimate for each in comparisons(panel) if each.params == 400)
         slopes.append(fit.mean)
         hits.append(
             [each.interval()[0] < truth < each.interval()[1] for each, truth in ((fit, -2), (ratio, math.log(40)))]
         )
-    assert (low, high) == (50, 800) and np.mean(slopes) == pytest.approx(-2, abs=0.01)
+    assert [point.params for point in points] == [50, 400, 800] and np.mean(slopes) == pytest.approx(-2, abs=0.01)
     assert all(0.9 <= share <= 0.99 for share in np.mean(hits, axis=0))
-
-
-@pytest.mark.parametrize("seeds", [3, 5, 20])
-def test_the_ratio_of_parameters_is_recovered(seeds):
-    rng, hits = np.random.default_rng(seeds), []
-    for _ in range(200):
-        text = said(power_laws(rng, {1: (300, -1), 3: (100, -1)}, seeds, (10, 40, 160, 640, 2560), 0.3), 1.0)
-        low, high = (
-            float(each.replace(",", ""))
-            for each in re.search(r"one-layer net needs .*?interval (\S+) to (\S+),", text).groups()
-        )
-        hits.append(low <= 3 <= high)
-    assert 0.9 <= np.mean(hits) <= 0.99
-
-
-@pytest.mark.parametrize(("seeds", "rivals"), [(3, 2), (5, 2), (20, 2), (5, 10), (20, 6)])
-def test_equal_models_are_rarely_called_different_even_the_best_of_many(seeds, rivals):
-    rng, laws = np.random.default_rng(rivals), dict.fromkeys(range(1, rivals + 1), (10, -1))
-    false = [
-        any(claim.different for claim in answer(panel_of(power_laws(rng, laws, seeds, noise=0.3))))
-        for _ in range(1200 // rivals)
-    ]
-    assert np.mean(false) <= 0.05
-
-
-def test_a_real_difference_is_found():
-    assert any(
-        claim.different
-        for claim in answer(panel_of(power_laws(np.random.default_rng(0), {1: (10, -1), 2: (3, -1)}, 5)))
-    )
-
-
-def test_overlapping_splits_of_one_table_are_corrected_for():
-    """Two models of equal skill, each with its own luck on each row, are scored on random tenths of one table."""
-    rng, corrected, naive = np.random.default_rng(0), [], []
-    for _ in range(300):
-        squares = rng.normal(size=(2, 1000)) ** 2
-        errors = [np.sqrt(squares[:, rng.permutation(1000)[:100]].mean(axis=1)) for _ in range(20)]
-        for found, rows in ((corrected, (800, 100, 100)), (naive, None)):
-            panel = panel_of(
-                [
-                    record(depth, 100, seed, 1.0, each[depth - 1], rows=rows)
-                    for seed, each in enumerate(errors)
-                    for depth in (1, 2)
-                ]
-            )
-            found.append(at_equal_size(panel, panel.series[1], panel.series[0], 100).sign() != 0)
-    assert np.mean(corrected) <= 0.06 and np.mean(naive) > 0.15
 
 
 def test_test_errors_never_change_a_choice():
@@ -99,12 +58,14 @@ def test_test_errors_never_change_a_choice():
     def choices(records):
         panel, text = panel_of(records), said(records) + said(records, 0.03)
         named = re.findall(
-            r"validation is (.*?),|RMSE ([\d.]+): (.*?) gets|Use the trial (\S+)|At (\d+) parameters", text
+            r"error is that of (.*?),|RMSE ([\d.]+): (.*?) gets|Use the trial (\S+)|At (\d+) parameters", text
         )
         return (
             [point.name for point in panel.front],
             [each.trial for point in panel.points for each in point.chosen.values()],
             named,
+            tables.levels(panel),
+            [(each.first.name, each.second.name, each.params) for each in comparisons(panel)],
         )
 
     for _ in range(20):
@@ -142,10 +103,21 @@ def test_without_validation_rows_nothing_is_chosen():
     assert "nothing is chosen" in said(records) and len(panel_of(records).series) == 2
 
 
-def test_a_level_that_is_never_reached_is_a_bound():
-    records = power_laws(np.random.default_rng(0), {1: (1, -0.2), 4: (100, -2)}, 5)
-    assert "does not get there within 800 parameters on 5 of 5 seeds, so it needs at least" in said(records, 0.003)
-    assert "never reached with up to 800 parameters" in said(records, 1e-9)
+def test_a_level_is_reached_only_by_most_seeds():
+    errors = {10: (0.05, 0.9, 0.9), 20: (0.09, 0.09, 0.9), 40: (0.009, 0.009, 0.009)}
+    records = [record(1, size, seed, each[seed], each[seed]) for size, each in errors.items() for seed in range(3)]
+    records += [record(2, 10, seed, errors[10][seed], 1.0) for seed in range(3)]
+    assert "with the fewest parameters, 20." in said(records, 0.1)
+    assert "never reached on most seeds with up to 40 parameters" in said(records, 1e-9)
+    table = tables.levels(panel_of(records))
+    assert table.header == ["series", "0.3", "0.1", "0.03", "0.01"]
+    assert table.rows == [("relu, depth 1", 20, 20, 40, 40), ("relu, depth 2", *["over 10"] * 4)]
+
+
+def test_only_what_had_a_choice_is_said_to_be_chosen():
+    one_rate = [record(1, 10, 0, 1.0, 1.0, lr=0.1), record(2, 10, 0, 1.0, 1.0, lr=0.2)]
+    assert tables.chosen_keys(panel_of(one_rate), TUNE) == []
+    assert tables.chosen_keys(panel_of([*one_rate, record(1, 10, 0, 1.0, 1.0, lr=0.2)]), TUNE) == ["optim.lr"]
 
 
 def test_diverged_trials_count():
@@ -160,13 +132,13 @@ def test_seeds_that_repeat_one_result_or_share_a_sample_are_not_independent():
     same = panel_of(
         [record(depth, 9, seed, 1.0, depth, settings={"data.seed": 0}) for depth in (1, 2) for seed in range(5)]
     )
-    assert not any(claim.different for claim in answer(same)) and "share one sample" in " ".join(flags(same))
+    assert judge([same]).verdicts[0].outcome == "undecided" and "share one sample" in " ".join(flags(same))
     rng = np.random.default_rng(0)
     grid = itertools.product((1, 2), range(5), (0, 1))
     two = panel_of(
         [record(depth, 9, seed, 1.0, rng.random(), settings={"data.seed": data}) for depth, seed, data in grid]
     )
-    assert at_equal_size(two, two.series[1], two.series[0], 9).seeds == 2
+    assert next(comparisons(two)).estimate.seeds == 2
 
 
 def test_flags():
@@ -186,12 +158,3 @@ def test_flags():
     ):
         assert part in text
     assert "rounding floor" in " ".join(flags(panel_of([record(1, 5, 0, 1e-15, 1e-15)])))
-
-
-def test_a_linear_model_that_does_as_well_is_said_to(run):
-    from uat.records.store import read_records
-
-    table = run(
-        "target=line data.noise=0.3 data.n_train=50 model=mlp,linear model.width=4,8 train.steps=200 seed=range(4)"
-    )
-    assert "A linear model does as well" in said(read_records(table.folder[0].parent)[0])

@@ -22,7 +22,7 @@ def test_the_page_is_self_contained_with_every_figure_and_table_beside_it(run, t
     assert {path.name for path in (tmp_path / "figures").iterdir()} == {
         f"{name}.{kind}" for name in names for kind in ("png", "pdf")
     }
-    assert not re.search(r'(src|href)="(?!data:)', page) and page.index("with the fewest") < page.index("<img")
+    assert not re.search(r'(src|href)="(?!data:)', page) and page.index("lowest validation error") < page.index("<img")
     assert "uat train -m report=false" in page and np.__version__ in page
     assert (
         len(pd.read_csv(tmp_path / "tables" / "architectures.csv")) == 12
@@ -35,9 +35,9 @@ def test_partial_and_several_sweeps_and_a_tolerance(run, tmp_path):
     run(f"{SMALL} target=runge model=polynomial model.params=10,30 seed=0,1", out=tmp_path / "b")
     (first.folder[0] / "record.json").unlink()
     (first.folder[1] / "record.json").write_text("{")
-    result = command("report", "a", "b", "--tolerance", "0.3", "--metric", "max", cwd=tmp_path)
+    result = command("report", "a", "b", "--tolerance", "0.5", "--metric", "max", cwd=tmp_path)
     trial = re.search(r"Use the trial (\S+)", result.stdout)[1]
-    assert (tmp_path / trial / "weights.safetensors").exists() and "Largest error 0.3" in result.stdout
+    assert (tmp_path / trial / "weights.safetensors").exists() and "Largest error 0.5" in result.stdout
     page = (tmp_path / "a" / "comparison" / "report.html").read_text()
     assert "polynomial degree 9" in page and "is damaged" in page and "1 trials in a have begun" in page
     assert "holds no finished trial" in command("report", "a/comparison", cwd=tmp_path).stderr

@@ -74,7 +74,7 @@ def test_a_gpu_that_would_wait_for_shuffles_gets_few_trials(planned):
 
 
 def test_wide_nets_and_few_nets_go_to_the_graph_and_solvers_do_not(planned):
-    long = ["data.n_train=50000", "train.steps=5000", "model.depth=4"]
+    long = ["data.n_train=50000", "train.batch_size=null", "train.steps=5000", "model.depth=4"]
     assert planned([*long, "model.width=512"]) == {"graph cuda": 1}
     assert planned([*long, "model.width=64"]) == {"graph cuda": 1}
     assert planned([*long, "model.width=64", "backend=triton"]) == {"triton cuda": 1}

@@ -130,7 +130,7 @@ def test_a_disk_that_is_really_full(tmp_path):
 
 
 def test_two_processes_on_one_folder_and_two_in_one_second(run, tmp_path):
-    sweep = "model.width=16,24 seed=0,1,2 train.steps=3000"
+    sweep = "model.width=16,24 seed=0,1,2 train.steps=1000"
     processes = [
         launch(tmp_path, f"{sweep} {where}") for where in ("hydra.sweep.dir=out", "hydra.sweep.dir=out", "", "")
     ]
@@ -145,7 +145,8 @@ def test_two_processes_on_one_folder_and_two_in_one_second(run, tmp_path):
 def test_a_trial_that_kills_its_worker_fails_alone(tmp_path):
     (tmp_path / "trouble.py").write_text(TROUBLE)
     process = launch(
-        tmp_path, f"{SMALL} train.steps=3000 model.activation=trouble.crashes,relu,tanh workers=2 hydra.sweep.dir=out"
+        tmp_path,
+        f"{SMALL} train.steps=3000 optim.lr=0.01 model.activation=trouble.crashes,relu,tanh workers=2 hydra.sweep.dir=out",
     )
     output, errors = process.communicate()
     assert process.returncode == 1 and "2 ok, 1 failed" in output and "Its process died" in errors

@@ -62,8 +62,12 @@ def main(arguments: list[str]) -> int:
 
     from uat.report.write import write_report
 
+    if options.metric == "max" and options.tolerance:
+        from uat.report.worst_points import with_worst_points
+
+        records = with_worst_points(records, tune, options.tolerance, Path() if several else first)
     written = write_report(
         records, out, tune, None if several else study_in(first), options.metric, options.tolerance, problems
     )
-    print(*written.sentences, f"\nReport: {written.page}", sep="\n")
+    print(f"{written.text()}\n\nReport: {written.page}")
     return 0

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import textwrap
 from pathlib import Path
 
 import hydra
@@ -67,11 +66,7 @@ def main(arguments: list[str]) -> int:
         places |= {"Plot": written.figures[0]} if written.figures else {}
         places["Report"] = written.page
         if len(records) > 1:
-            print(
-                *(textwrap.fill(sentence, 110, subsequent_indent="  ") for sentence in written.sentences),
-                sep="\n",
-                end="\n\n",
-            )
+            print(written.text(), end="\n\n")
     for name, path in places.items():
         print(f"{name + ':':<13}{path}")
     print(f"TensorBoard: uat board {shlex.quote(str(folder))}")

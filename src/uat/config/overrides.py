@@ -33,6 +33,8 @@ _NAMES = (
     "ray.address",
 )
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
+_IN_QUOTES = r"""(?<![^\[,])(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(?![^\],])"""
+"""A whole item of a list or a sweep. An apostrophe within a name opens nothing."""
 
 
 def quoted(text: str) -> str:
@@ -40,20 +42,21 @@ def quoted(text: str) -> str:
 
 
 def _split_at_commas(text: str, in_prose: bool = True) -> list[str]:
-    """Split at the commas that are outside all brackets. One before a space, as in "Length, mm", may be spared."""
+    """Split at commas outside all brackets and quotes. One before a space, as in "Length, mm", may be spared."""
     parts, depth = [""], 0
-    for index, character in enumerate(text):
-        depth += (character in "([{") - (character in ")]}")
-        if character == "," and depth <= 0 and (in_prose or text[index + 1 : index + 2] != " "):
+    for token in re.finditer(f"{_IN_QUOTES}|.", text, re.DOTALL):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        if token[0] == "," and depth <= 0 and (in_prose or not text.startswith(" ", token.end())):
             parts.append("")
         else:
-            parts[-1] += character
+            parts[-1] += token[0]
     return [part.strip() for part in parts]
 
 
 def _names(text: str) -> str:
     """One column's name, or a list of them."""
-    if re.fullmatch(r"\[.*\]", text) and not re.match(r"\[[^\[]*\].", text):
+    bare = re.sub(_IN_QUOTES, "", text)
+    if re.fullmatch(r"\[.*\]", text) and not re.match(r"\[[^\[]*\].", bare):
         return f"[{','.join(map(_names, _split_at_commas(text[1:-1])))}]"
     return text if re.fullmatch(r"""null|(['"]).*\1""", text) else quoted(text)
 

@@ -32,6 +32,8 @@ class Dataset:
     """`y` before noise was added to it."""
     beyond: np.ndarray | None = None
     """Rows without noise from a box larger than the domain. For one input they are evenly spaced."""
+    extremes: np.ndarray | None = None
+    """Rows without noise on the domain's corners and faces and throughout it, which count in the largest error."""
 
     @cached_property
     def extent(self) -> np.ndarray:

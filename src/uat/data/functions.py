@@ -11,6 +11,7 @@ from uat import usercode
 from uat.data import logs
 from uat.data.classes import Classes
 from uat.data.dataset import Column, Conventions, Dataset, Request
+from uat.data.extremes import corners_faces_and_inside
 from uat.data.formula import constant
 from uat.data.simulator import FIRST_BATCH, Simulator
 from uat.errors import InfeasibleError, UatError, choose
@@ -19,11 +20,15 @@ from uat.settings import Bound, DataSettings
 MAX_VALUES = 500_000_000
 """Rows times columns of one sample: 4 GB."""
 _WIDE_POINTS = 401
+_EXTREMES_A_HELD_OUT_POINT = 2
+_MOST_EXTREMES = 2**16
 _SAMPLINGS = ("uniform", "sobol", "grid", "normal", "sphere")
 
 Box = tuple[tuple[float, float], ...]
 Function = Callable[[np.ndarray], np.ndarray]
 """(rows, inputs) -> (rows, outputs)"""
+Points = tuple[np.ndarray, np.ndarray]
+"""Inputs and outputs."""
 
 
 def parse_domain(domain: Sequence[Sequence[Bound] | Bound]) -> Box:
@@ -62,6 +67,9 @@ class FunctionTarget:
     def __init__(self, label: str, function: Function, domain: Box, request: Request) -> None:
         """`label` names it in messages."""
         self.label, self.function, self.fingerprint = label, function, ""
+        self.is_free = not isinstance(function, Simulator)
+        """Whether it costs next to nothing to evaluate."""
+        self._known_extremes: dict[int, Points] = {}
         names = _numbered("x", len(domain))
         self.inputs = logs.marked(names, (), [each.name for each in names if each.name in request.log])[0]
         self.box: Box = tuple(map(tuple, logs.to_logs(np.array(domain).T, self.inputs).T.tolist()))
@@ -137,14 +145,34 @@ class FunctionTarget:
         train, val, test = np.split(np.arange(len(x)), np.cumsum(sizes[:2]))
         if data.nudge:
             y[np.argsort(x[train, 0])[len(train) // 2]] += data.nudge
+
+        # Points without noise, which neither train nor count in any mean, follow the three splits.
+        extras = {"extremes": self._extremes(data), "beyond": self._beyond(data, streams[2])}
+        rows_of = {}
+        for name, extra in extras.items():
+            if extra:
+                rows_of[name] = np.arange(len(x), len(x) + len(extra[0]))
+                x, y, clean = map(np.concatenate, ((x, extra[0]), (y, extra[1]), (clean, extra[1])))
+        return Dataset(x, y, train, val, test, clean if data.noise else None, **rows_of)
+
+    def _extremes(self, data: DataSettings) -> Points | None:
+        count = min(_EXTREMES_A_HELD_OUT_POINT * max(data.n_val, data.n_test), _MOST_EXTREMES)
+        if not (count and data.fills_domain and self.is_free) or self._classes:
+            return None
+        if count not in self._known_extremes:
+            x = self.place(corners_faces_and_inside(len(self.box), count))
+            y = self.truth(x)
+            is_finite = np.isfinite(y).all(axis=1)
+            self._known_extremes[count] = x[is_finite], y[is_finite]
+        return self._known_extremes[count]
+
+    def _beyond(self, data: DataSettings, rng: np.random.Generator) -> Points | None:
         if data.beyond is None:
-            return Dataset(x, y, train, val, test, clean if data.noise else None)
-        unit = _unit_points("grid" if len(self.box) == 1 else "uniform", streams[2], _WIDE_POINTS, len(self.box))
+            return None
+        unit = _unit_points("grid" if len(self.box) == 1 else "uniform", rng, _WIDE_POINTS, len(self.box))
         low, high = np.array(self.box).T
-        wide = low + (unit * (1 + 2 * data.beyond) - data.beyond) * (high - low)
-        true = self.truth(wide)
-        x, y, clean = map(np.concatenate, ((x, wide), (y, true), (clean, true)))
-        return Dataset(x, y, train, val, test, clean if data.noise else None, np.arange(sum(sizes), len(x)))
+        x = low + (unit * (1 + 2 * data.beyond) - data.beyond) * (high - low)
+        return x, self.truth(x)
 
     def truth(self, x: np.ndarray) -> np.ndarray:
         """Like `evaluate`, but for any points: NaN where the function is not finite."""

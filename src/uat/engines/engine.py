@@ -10,6 +10,7 @@ from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.models.architecture import Architecture, has_formulas
 from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.optim.search import expected_steps
 from uat.trial import Trial
 
 _FLOP_PER_SECOND = 1e11
@@ -88,21 +89,20 @@ def batch_rows(trial: Trial) -> int:
 def feeding_seconds(trials: Sequence[Trial]) -> list[float]:
     """Each trial's share of what a GPU waits for: shuffling each seed's minibatches, and the logging points."""
     train = trials[0].settings.train
-    steps = train.steps or 0
-    logging = steps / (train.log_every or 1) * (_SECONDS_A_LOGGING_POINT / len(trials))
+    logging = (train.steps or 0) / (train.log_every or 1) * (_SECONDS_A_LOGGING_POINT / len(trials))
     loaders = [(trial.settings.data, trial.settings.seed) for trial in trials]
     users = collections.Counter(loaders)
-    shuffling = steps * (train.batch_size or 0) * _SECONDS_A_SHUFFLED_ROW
+    shuffling = max(map(expected_steps, trials)) * (train.batch_size or 0) * _SECONDS_A_SHUFFLED_ROW
     return [logging + shuffling / users[loader] for loader in loaders]
 
 
 def arithmetic_seconds(trial: Trial) -> float:
     """The time to train and score a network at the arithmetic rate of one core."""
-    net, train = trial.net, trial.settings.train
+    net = trial.net
     rows, val_rows, test_rows = trial.source.sizes(trial.settings.data)
     is_cheap = isinstance(net, Architecture) and net.unit.function in _CHEAP_ACTIVATIONS
     flop_per_row = 6.0 * net.params + (60 if is_cheap else 150) * sum(net.widths)
     per_row = flop_per_row / _FLOP_PER_SECOND * (2 if trial.settings.dtype == "float64" else 1)
     gradient = per_row * (batch_rows(trial) + 32)
     step = OPTIMIZERS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)
-    return (train.steps or 0) * step + per_row * (rows + val_rows + test_rows)
+    return expected_steps(trial) * step + per_row * (rows + val_rows + test_rows)

@@ -42,15 +42,23 @@ class FitProgress:
 
 
 def fit(
-    trials: Sequence[Trial], device: str = "cpu", engine: Engine | None = None, checkpoints: Sequence[Checkpoint] = ()
+    trials: Sequence[Trial],
+    device: str = "cpu",
+    engine: Engine | None = None,
+    checkpoints: Sequence[Checkpoint] = (),
+    samples: Sequence[Sample] = (),
 ) -> Iterator[FitProgress]:
-    """Fit trials that can share a pack. To resume, give a checkpoint for each, all from one step."""
+    """Fit trials that can share a pack, and whose search, if any, has ended.
+
+    To resume, give a checkpoint for each, all from one step. `samples` are theirs, if they have been drawn already.
+    """
     if not trials[0].uses_optimizer:
         for index, (trial, sample) in enumerate(zip(trials, draw_samples(trials, keep=1), strict=True)):
             yield FitProgress([index], [solve(trial, sample)])
         return
 
-    samples = list(draw_samples(trials, keep=None))
+    assert not any(trial.needs_search for trial in trials)
+    samples = samples or list(draw_samples(trials, keep=None))
     pack = Pack(trials, samples, list(_initial_arrays(trials, samples)))
     engine, message = (engine or able_engines(trials[0], device)[0]).proven(pack, device)
     if message:

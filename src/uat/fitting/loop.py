@@ -118,6 +118,13 @@ class Training:
         """(networks, logging points, 3)"""
         return np.stack([point[indices] for point in self._history], axis=1)
 
+    def val_loss(self, index: int) -> float:
+        """That of the weights of a network that has just ended. Infinite if it diverged."""
+        if self.endings[index].reason == "diverged":
+            return np.inf
+        best = self.monitor.best_val_loss[index]
+        return float(best if np.isfinite(best) else self._history[-1][index, 2])
+
     def trained(self, indices: list[int]) -> list[Trained]:
         """Networks that have ended, or as they are now."""
         trainer, has_best = self.trainer, np.isfinite(self.monitor.best_val_loss)

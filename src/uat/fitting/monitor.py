@@ -14,7 +14,9 @@ _IMPROVING = 0.05
 
 
 class Ending(NamedTuple):
-    reason: Literal["converged", "reached_goal", "stopped_early", "plateau", "still_improving", "diverged"]
+    reason: Literal[
+        "converged", "reached_goal", "stopped_early", "plateau", "schedule_ended", "still_improving", "diverged"
+    ]
     steps: int
 
 
@@ -28,7 +30,13 @@ class Monitor:
         self._train = pack.settings.train
         self.has_val = np.array([len(sample.dataset.val) > 0 for sample in pack.samples])
         self._patience = np.array([trial.settings.train.patience or np.inf for trial in pack.trials])
-        wants_best = np.isfinite(self._patience) | OPTIMIZERS[pack.settings.optim.name].keeps_best
+        optimizer = OPTIMIZERS[pack.settings.optim.name]
+        asks_for_best = np.array([trial.settings.train.keep_best for trial in pack.trials])
+        wants_best = asks_for_best | np.isfinite(self._patience) | optimizer.keeps_best
+        self._rate_runs_down = [
+            "optim.schedule" in optimizer.keys and trial.settings.optim.schedule != "constant" for trial in pack.trials
+        ]
+        """If so, a loss that has stopped falling shows nothing."""
         self._keeps_best = wants_best & self.has_val
         goals = np.array([trial.settings.train.goal or np.nan for trial in pack.trials])
         self._goal_loss = (goals / [sample.scaling.largest_y_scale for sample in pack.samples]) ** 2
@@ -76,7 +84,7 @@ class Monitor:
             elif out_of_patience[index]:
                 endings[index] = Ending("stopped_early", step)
             elif early - _IMPROVING * abs(early) <= late < np.inf:
-                endings[index] = Ending("plateau", step)
+                endings[index] = Ending("schedule_ended" if self._rate_runs_down[index] else "plateau", step)
             else:
                 endings[index] = Ending("still_improving", step)
         return endings

@@ -11,7 +11,7 @@ from uat.data.sample import Sample
 from uat.engines.trainer import OneNetwork, Trainer
 from uat.fitting.anchors import anchors
 from uat.fitting.loop import Trained
-from uat.fitting.scores import profile, score
+from uat.fitting.scores import Predict, Scores, profile, score, scores_each_output
 from uat.models.architecture import Architecture
 from uat.models.design import Design, as_fields
 from uat.models.families import FAMILIES
@@ -38,6 +38,9 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
         status=status,
         reason=reason,
         settings=dict(trial.applicable),
+        automatic=trial.automatic,
+        chosen=trial.chosen,
+        probes=trial.probes or (),
         inputs=source.inputs,
         outputs=source.outputs,
         notes=source.notes(trial.settings.data),
@@ -48,11 +51,20 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
     )
 
 
-def _about(sample: Sample) -> dict[str, Any]:
+def _score(predict: Predict, sample: Sample, trial: Trial) -> Scores:
+    return score(predict, sample, split_is_ordered=trial.settings.data.split == "ordered")
+
+
+def _about(sample: Sample, scores: Scores) -> dict[str, Any]:
     """A record's fields on the data."""
-    dataset = sample.dataset
-    rows = len(dataset.train), len(dataset.val), len(dataset.test)
-    return {"rows": rows, "extent": sample.extent.tolist(), "spread": sample.scaling.largest_y_scale}
+    dataset, scaling = sample.dataset, sample.scaling
+    return {
+        "rows": (len(dataset.train), len(dataset.val), len(dataset.test)),
+        "extent": sample.extent.tolist(),
+        "spread": scaling.largest_y_scale,
+        "spreads": tuple(scaling.scale[scaling.inputs :].tolist()) if scores_each_output(sample) else (),
+        "test_shares": scores.test_shares,
+    }
 
 
 def _with_scaling(arrays: dict[str, np.ndarray], sample: Sample) -> dict[str, np.ndarray]:
@@ -73,8 +85,9 @@ def solve(trial: Trial, sample: Sample) -> Result:
     def predict(rows: np.ndarray) -> np.ndarray:
         return solution.predict(sample.x(rows))
 
-    results = score(predict, sample) | costs | solution.results | anchors(design, solution.arrays, sample)
-    fields = {"profile": profile(predict, sample), "environment": {"backend": "closed form"}, **_about(sample)}
+    scores = _score(predict, sample, trial)
+    results = scores.columns | costs | solution.results | anchors(design, solution.arrays, sample)
+    fields = {"profile": profile(predict, sample), "environment": {"backend": "closed form"}, **_about(sample, scores)}
     return Result(
         bare_record(trial, "ok", "", design, results=results, **fields), _with_scaling(solution.arrays, sample)
     )
@@ -91,11 +104,11 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     def predict(rows: np.ndarray) -> np.ndarray:
         return model.predict(weights, model.stage(rows))
 
-    scores = score(predict, sample)
+    scores = _score(predict, sample, trial)
     batch_size = int(trainer.batch_order.counts[pack.loader_of[index]])
     results: dict[str, Any] = {
         "steps": ending.steps,
-        "seconds": round(trained.seconds, 4),
+        "seconds": round(trained.seconds + sum(probe.seconds for probe in trial.probes or ()), 4),
         "flop": ending.steps
         * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trainable_params, batch_size, net.outputs),
         "ended": ending.reason,
@@ -103,17 +116,17 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     }
     curve = _curve(trained.history, has_val=len(sample.dataset.val) > 0)
     where = {"backend": trained.engine, "device": trained.device}
-    fields = {"curve": curve, "profile": profile(predict, sample), "environment": where, **_about(sample)}
+    fields = {"curve": curve, "profile": profile(predict, sample), "environment": where, **_about(sample, scores)}
     # Test rows never choose anything, not even the status.
-    if ending.reason == "diverged" or not math.isfinite(scores["train_rmse"]):
-        advice = " Try a lower optim.lr." if "optim.lr" in trial.applicable else ""
+    if ending.reason == "diverged" or not math.isfinite(scores.columns["train_rmse"]):
+        advice = " Try a lower optim.lr." if isinstance(trial.applicable.get("optim.lr"), float) else ""
         reason = f"The loss blew up by step {ending.steps}.{advice}"
         return Result(bare_record(trial, "diverged", reason, results=results | {"ended": "diverged"}, **fields), None)
 
     arrays = net.unpack(weights) | buffers
     if isinstance(net, Architecture):
         results["dead_units"] = _dead_units(model, weights, sum(net.widths), thinned(sample.dataset.train))
-    results = scores | results | anchors(net, arrays, sample)
+    results = scores.columns | results | anchors(net, arrays, sample)
     if net.code:
         from uat.models.survey import saved_probe
 

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from uat.data.dataset import chunks, thinned
 from uat.data.logs import from_logs
 from uat.data.sample import Sample
+from uat.losses import as_classes
 from uat.records.record import Profile
 
 Predict = Callable[[np.ndarray], np.ndarray]
@@ -15,6 +17,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 _MOST_OUTPUTS = 64
 """Up to so many, each output gets scores of its own."""
+_TEST_BLOCKS = 32
 
 
 def _rms(errors: np.ndarray) -> float:
@@ -22,32 +25,81 @@ def _rms(errors: np.ndarray) -> float:
     return unit * math.sqrt(np.square(errors / unit).mean()) if unit else 0.0
 
 
-def _errors(predicted: np.ndarray, true: np.ndarray, held_out: bool) -> dict[str, float]:
-    """Relative errors are by each point's own true value, so there are none if one of those is 0."""
+def _errors(predicted: np.ndarray, true: np.ndarray, largest_elsewhere: np.ndarray | None) -> dict[str, float]:
+    """Only the RMSE, unless the largest error on other points is given.
+
+    Relative errors are by each point's own true value, so there are none if one of those is 0.
+    """
     errors = predicted - true
     found = {"rmse": _rms(errors)}
-    if held_out:
-        found["max_error"] = float(np.abs(errors).max())
+    if largest_elsewhere is not None:
+        found["max_error"] = float(np.maximum(np.abs(errors).max(), largest_elsewhere.max()))
         if true.all():
             found |= {"relative_error": _rms(errors / true), "max_relative_error": float(np.abs(errors / true).max())}
     return found
 
 
-def score(predict: Predict, sample: Sample) -> dict[str, float]:
+def _majority(sample: Sample, true: np.ndarray) -> dict[str, float]:
+    """The scores of always guessing the commonest class, with the classes' shares in training as probabilities."""
+    data = sample.dataset
+    shares = np.sum([data.y[rows].sum(axis=0) for rows in chunks(data.train)], axis=0) / len(data.train)
+    guessed, actual = as_classes(np.broadcast_to(shares - 0.5, true.shape), true)
+    found = {"majority_rmse": _rms(shares - true), "majority_accuracy": float(np.mean(guessed == actual))}
+    for index, column in enumerate(sample.source.outputs) if scores_each_output(sample) else ():
+        found[f"majority_rmse_{column.name}"] = _rms(shares[index] - true[:, index])
+    return found
+
+
+def scores_each_output(sample: Sample) -> bool:
+    return 1 < len(sample.source.outputs) <= _MOST_OUTPUTS
+
+
+def _largest_errors(predict: Predict, sample: Sample) -> np.ndarray:
+    """Each output's, on the data set's `extremes`."""
+    data, outputs = sample.dataset, sample.source.outputs
+    largest = np.zeros(data.y.shape[1])
+    for rows in () if data.extremes is None else chunks(data.extremes):
+        errors = from_logs(sample.predictions(predict(rows)), outputs) - from_logs(data.y[rows], outputs)
+        largest = np.maximum(largest, np.abs(errors).max(axis=0))
+    return largest
+
+
+def _error_shares(errors: np.ndarray, in_order: bool) -> list[float]:
+    """Each block of the rows' share in the squared error. Blocks are random unless neighbouring rows are related."""
+    count, unit = min(_TEST_BLOCKS, len(errors)), np.abs(errors).max()
+    places = np.arange(len(errors)) if in_order else np.random.default_rng(0).permutation(len(errors))
+    squares = np.square(errors / unit).sum(axis=1) if 0 < unit < math.inf else np.ones(len(errors))
+    totals = np.bincount(places * count // len(errors), squares)
+    return np.round(totals / totals.sum(), 7).tolist()
+
+
+class Scores(NamedTuple):
+    columns: dict[str, float]
+    test_shares: list[list[float]]
+    """For a table, `Record.test_shares`."""
+
+
+def score(predict: Predict, sample: Sample, split_is_ordered: bool) -> Scores:
     data, outputs, scores = sample.dataset, sample.source.outputs, dict[str, float]()
+    largest, test_shares = _largest_errors(predict, sample), list[list[float]]()
     for split, rows in (("train", data.train), ("val", data.val), ("test", data.test)):
         if not len(rows):
             continue
         raw, true = np.concatenate([predict(chunk) for chunk in chunks(rows)]), from_logs(data.y[rows], outputs)
-        predicted = from_logs(sample.predictions(raw), outputs)
-        found = _errors(predicted, true, split != "train")
+        predicted, held_out = from_logs(sample.predictions(raw), outputs), split != "train"
+        found = _errors(predicted, true, largest if held_out else None)
         if split == "test" and data.clean is not None:
             found["clean_rmse"] = _rms(predicted - from_logs(data.clean[rows], outputs))
         found |= sample.loss.metrics(raw, true)
-        if 1 < len(outputs) <= _MOST_OUTPUTS:
+        if split == "test" and sample.loss.classifies:
+            found |= _majority(sample, true)
+        if scores_each_output(sample):
             for index, column in enumerate(outputs):
-                of_output = _errors(predicted[:, index], true[:, index], split != "train")
+                of_output = _errors(predicted[:, index], true[:, index], largest[index] if held_out else None)
                 found |= {f"{name}_{column.name}": value for name, value in of_output.items()}
+        if split == "test" and sample.source.box is None:
+            parts = np.hsplit(predicted - true, len(outputs) if scores_each_output(sample) else 1)
+            test_shares = [_error_shares(part, split_is_ordered) for part in parts]
         scores |= {f"{split}_{name}": value for name, value in found.items()}
     if data.beyond is not None:
         x, true, (low, high) = data.x[data.beyond], from_logs(data.y[data.beyond], outputs), sample.extent
@@ -55,7 +107,7 @@ def score(predict: Predict, sample: Sample) -> dict[str, float]:
         if outside.any():
             predicted = from_logs(sample.predictions(predict(data.beyond)), outputs)
             scores["test_beyond_rmse"] = _rms((predicted - true)[outside])
-    return scores
+    return Scores(scores, test_shares)
 
 
 def profile(predict: Predict, sample: Sample) -> Profile | None:

@@ -45,7 +45,11 @@ class LiveFit:
         self.trial = _trial(keys | frames, folder)
         (self.sample,) = draw_samples([self.trial], keep=1)
         design = self.trial.design
-        if design.inputs > 2 or design.outputs > 1 or len(self.sample.dataset.x) > _MOST_ROWS:
+        if (
+            design.inputs > 2
+            or design.outputs > 1
+            or sum(self.trial.source.sizes(self.trial.settings.data)) > _MOST_ROWS
+        ):
             raise UatError(f"The lab shows one output of one or two inputs, on up to {_MOST_ROWS:,} rows.")
         if keys.get("optim.name") == "lm" and design.params > _MOST_LM_PARAMS:
             raise UatError(f"Above {_MOST_LM_PARAMS:,} parameters lm is too slow to watch. Choose another optimiser.")

@@ -130,8 +130,9 @@ class Plots:
             truth = experiment.truth.truth(self._x)[:, 0] if experiment.truth else np.full(_LINE_POINTS, np.nan)
             self._set("truth", x=self._x[:, 0], y=truth)
             self._shades[0].right, self._shades[1].left = low[0], high[0]
-            room = (1.0 if beyond else 0.35) * (np.ptp(data.y) or 1.0)
-            view.append(np.array([data.y.min() - room, data.y.max() + room]))
+            shown = data.y[np.concatenate([data.train, data.test])]
+            room = (1.0 if beyond else 0.35) * (np.ptp(shown) or 1.0)
+            view.append(np.array([shown.min() - room, shown.max() + room]))
         for each, (start, end) in zip((plot.x_range, plot.y_range), [] if keep_view else view, strict=False):
             each.update(start=start, end=end)
         self._drawing = False

@@ -1,6 +1,5 @@
 """What the page's controls say, and the `uat train` settings that this stands for."""
 
-import shlex
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from uat.data.catalogue import TARGETS
 from uat.errors import UatError, choose
 from uat.models.activations import ACTIVATIONS
 from uat.records.table import to_csv
+from uat.report.commands import train_command
 
 FUNCTIONS = (
     *("sine", "line", "hinge", "parabola", "abs", "step", "runge", "cos_ratio", "sawtooth"),
@@ -107,7 +107,7 @@ class Setup:
         return {f"{section}.weight_decay": float(f"{10**self.decay:.3g}")} if self.decay > NO_DECAY else {}
 
     def _training(self) -> Keys:
-        adam = {"optim.schedule": "constant"} if self.optim == "adam" else {}
+        adam = {"optim.schedule": "constant", "train.batch_size": None} if self.optim == "adam" else {}
         return {"model.activation": self.activation, "optim.name": self.optim, **adam, **self._decay("optim")}
 
     def model_keys(self) -> Keys:
@@ -129,8 +129,7 @@ class Setup:
                 | {"model.params": params, "model.depth": (self.depth if self.method == "mlp" else 1) + 2}
                 | self._training()
             )
-        exact = {"model.least_squares": True} if self.rival == "piecewise_linear" else {}
-        return keys | exact | ({} if self.rival == "linear" else {"model.params": max(min(params, rows), 2)})
+        return keys | ({} if self.rival == "linear" else {"model.params": max(min(params, rows), 2)})
 
     def files(self) -> dict[str, bytes]:
         """Those that the settings read, apart from an uploaded table."""
@@ -144,16 +143,7 @@ class Setup:
 
 
 def command(keys: Keys) -> str:
-    def typed(value: Any) -> str:
-        return (
-            f"[{','.join(value)}]"
-            if isinstance(value, list)
-            else str(value).lower()
-            if isinstance(value, bool)
-            else str(value)
-        )
-
-    return shlex.join(["uat", "train", *(f"{key.removesuffix('.name')}={typed(value)}" for key, value in keys.items())])
+    return train_command({key: [value] for key, value in keys.items()})
 
 
 _WAVE = {"target": "formula", "expr": "sin(5*x)", "points": 30, "noise": 0.3}

@@ -2,11 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from uat.optim.rules import RULES, Rule
 from uat.optim.solvers import limits
 from uat.settings import OptimSettings
+
+STEPS_IN_BATCHES = 8000
+"""The default of `train.steps` with minibatches."""
+
+
+class Ladder(NamedTuple):
+    """The values that a search may try."""
+
+    values: tuple[float, ...]
+    """Rising."""
+    start: float
+
+
+def _half_decades(low: int, high: int) -> tuple[float, ...]:
+    """1 and 3 times each power of ten."""
+    return tuple(float(f"{digit}e{power}") for power in range(low, high + 1) for digit in (1, 3))
+
+
+RATES = Ladder(_half_decades(-8, 2), start=1e-2)
+_DECOUPLED_DECAYS = Ladder((0.0, *_half_decades(-2, 1)), start=0.1)
+_PENALTIES = Ladder((0.0, *_half_decades(-6, 0)), start=1e-3)
+"""For a decay that is added to the gradient."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,13 +38,15 @@ class Optimizer:
     keys: tuple[str, ...]
     """The settings that it reads, beyond those of the loop."""
     steps: int = 2000
-    """The default of `train.steps`."""
+    """The default of `train.steps` on all rows."""
     logs: int = 50
     """By default it logs about this many times."""
     dtypes: tuple[str, ...] = ("float32", "float64")
     """Those that it works in, the default first."""
     keeps_best: bool = False
-    """Whether it returns the best validation weights even without `train.patience`."""
+    """Whether it returns the best validation weights even without `train.keep_best`."""
+    decays: Ladder | None = _PENALTIES
+    """What `optim.weight_decay=auto` chooses among on noisy data. Without these, it is 0."""
     check_size: Callable[[int], None] = lambda params: None
     """Refuses a network that is too large for it."""
     step_seconds: Callable[[int, int, float], float] = lambda params, terms, gradient_seconds: gradient_seconds
@@ -96,13 +120,22 @@ def _with_python_overhead(params: int, terms: int, gradient_seconds: float) -> f
 _DESCENT = ("optim.lr", "optim.weight_decay", "optim.schedule", "optim.warmup", "train.batch_size")
 
 OPTIMIZERS: dict[str, Optimizer] = {
-    **{name: RuleOptimizer(rule=rule, keys=(*_DESCENT, *rule.keys)) for name, rule in RULES.items()},
+    **{
+        name: RuleOptimizer(
+            rule=rule, keys=(*_DESCENT, *rule.keys), decays=_DECOUPLED_DECAYS if rule.decoupled_decay else _PENALTIES
+        )
+        for name, rule in RULES.items()
+    },
     "torch": TorchOptimizer(
-        create=_named_class, keys=(*_DESCENT, "optim.cls", "optim.args"), step_seconds=_with_python_overhead
+        create=_named_class,
+        keys=(*_DESCENT, "optim.cls", "optim.args"),
+        decays=None,  # the class may take none
+        step_seconds=_with_python_overhead,
     ),
     "muon": TorchOptimizer(
         create=_muon,
         keys=(*_DESCENT, "optim.momentum", "optim.beta1", "optim.beta2", "optim.eps"),
+        decays=_DECOUPLED_DECAYS,
         step_seconds=_with_python_overhead,
     ),
     "lbfgs": Solver(
@@ -129,6 +162,7 @@ OPTIMIZERS: dict[str, Optimizer] = {
         logs=500,
         dtypes=("float64",),
         keeps_best=True,
+        decays=None,  # it has a prior of its own
         check_size=limits.check_lbfgs,
         state_bytes=limits.precise_bytes,
         step_seconds=limits.precise_step_seconds,

@@ -30,6 +30,8 @@ class Rule:
     """From the steps' numbers, which count from 1, and their learning rates."""
     keys: tuple[str, ...]
     """The settings that it reads besides the rate, its schedule and the weight decay."""
+    decoupled_decay: bool = False
+    """Whether its weight decay shrinks the weights directly, and is no part of the gradient."""
 
     @cached_property
     def coefficient_names(self) -> tuple[str, ...]:
@@ -98,7 +100,13 @@ def _rmsprop_coefficients(step: np.ndarray, lr: np.ndarray, optim: OptimSettings
 
 
 RULES = {
-    "adam": Rule(adam, ("exp_avg", "exp_avg_sq"), _adam_coefficients, ("optim.beta1", "optim.beta2", "optim.eps")),
+    "adam": Rule(
+        adam,
+        ("exp_avg", "exp_avg_sq"),
+        _adam_coefficients,
+        ("optim.beta1", "optim.beta2", "optim.eps"),
+        decoupled_decay=True,
+    ),
     "sgd": Rule(sgd, ("momentum_buffer",), _sgd_coefficients, ("optim.momentum",)),
     "rmsprop": Rule(rmsprop, ("square_avg",), _rmsprop_coefficients, ("optim.beta2", "optim.eps")),
 }

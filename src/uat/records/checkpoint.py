@@ -8,6 +8,7 @@ import google_crc32c
 import msgspec
 import numpy as np
 
+from uat.records.record import Probe
 from uat.records.store import DamagedError, write_atomically
 
 CHECKPOINT = "checkpoint.msgpack"
@@ -24,6 +25,8 @@ class Checkpoint(msgspec.Struct):
     """How much of the event file belongs to the steps so far."""
     engine: str = ""
     device: str = ""
+    probes: list[Probe] = []
+    """Those that have ended. While more are due, the state is that of the next one, or is empty."""
 
 
 def _to_builtin(value: Any) -> Any:

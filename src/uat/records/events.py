@@ -34,18 +34,17 @@ def _framed(event: Event) -> bytes:
 
 
 class EventLog:
-    def __init__(self, folder: Path, hparams: Mapping[str, str | float | bool] | None, size: int = 0) -> None:
-        """Keeps the first `size` bytes of an earlier file, which then hold the hparams, and drops the rest."""
+    def __init__(self, folder: Path, size: int = 0) -> None:
+        """Keeps the first `size` bytes of an earlier file, and drops the rest."""
         self.path, self._pending = folder / EVENTS, list[bytes]()
         with self.path.open("ab") as file:
             self.size = size if file.tell() >= size else 0
             file.truncate(self.size)
-        if self.size:
-            return
-        self._pending.append(_framed(Event(wall_time=time.time(), file_version="brain.Event:2")))
-        if hparams is None:
-            return
-        start = plugin_data_pb2.SessionStartInfo(group_name=folder.name, start_time_secs=time.time())
+        if not self.size:
+            self._pending.append(_framed(Event(wall_time=time.time(), file_version="brain.Event:2")))
+
+    def hparams(self, hparams: Mapping[str, str | float | bool]) -> None:
+        start = plugin_data_pb2.SessionStartInfo(group_name=self.path.parent.name, start_time_secs=time.time())
         fields = {bool: "bool_value", str: "string_value"}
         for key, value in hparams.items():
             value = str(value) if key in _MIXED else value

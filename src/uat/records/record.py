@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from uat.data.dataset import Column, Conventions
-from uat.settings import Settings, nest
+from uat.settings import AUTO, SEARCHED_KEYS, Settings, nest
 
 FORMAT = 1
 
@@ -56,6 +56,17 @@ class Profile(msgspec.Struct, frozen=True):
     data_y: Sequence[float]
 
 
+class Probe(msgspec.Struct, frozen=True, array_like=True):
+    """A run that helped to choose a trial's learning rate or weight decay."""
+
+    steps: int
+    lr: float
+    weight_decay: float
+    val_loss: float | None
+    """None if it diverged."""
+    seconds: float
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     trial: str
@@ -64,7 +75,12 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""
     """Why the status is not `ok`."""
     settings: dict[str, Any]
-    """The settings that apply to it, by dotted key."""
+    """The settings that apply to it, by dotted key. One that a search chose is `auto`."""
+    automatic: tuple[str, ...] = ()
+    """The keys that were left to be worked out: as `auto`, or by default from other keys."""
+    chosen: dict[str, float] = {}
+    """The values that a search chose, and below it the runs that it tried."""
+    probes: tuple[Probe, ...] = ()
     swept: list[str] = []
     tune: list[str] = []
     command: str = ""
@@ -82,14 +98,27 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The lower ends of the inputs' training range, and the upper ones."""
     spread: float = 1.0
     """The largest standard deviation of an output over the training rows."""
+    spreads: tuple[float, ...] = ()
+    """Each output's, if they are scored apart."""
     design: dict[str, Any] = {}
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}
     """Sizes, scores and costs, by column name."""
+    test_shares: list[list[float]] = []
+    """For a table, and each output that is scored apart: how the squared test error divides among blocks of rows."""
     curve: Curve = Curve()
     profile: Profile | None = None
     weights_crc32c: int | None = None
     environment: dict[str, str] = {}
 
+    @property
+    def values(self) -> dict[str, Any]:
+        """Its settings as they were used. If it failed before its search ended, the searched ones are left out."""
+        values = self.settings | self.chosen
+        for key in SEARCHED_KEYS:
+            if values.get(key) == AUTO:
+                del values[key]
+        return values
+
     def frozen_settings(self) -> Settings:
-        return msgspec.convert(nest(self.settings), Settings)
+        return msgspec.convert(nest(self.values), Settings)

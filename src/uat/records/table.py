@@ -34,7 +34,8 @@ _ERRORS = ("rmse", "max_error", "relative_error", "max_relative_error")
 _CLASS_SCORES = ("accuracy", "balanced_accuracy", "log_loss")
 _OTHER_NUMBERS = (
     *("params", "trained_params", "depth", "width", "degree", "knots", "trees", "leaves", "condition_number"),
-    *("test_clean_rmse", "test_beyond_rmse", "steps", "seconds", "flop", "gradient_fade", "dead_units"),
+    *("test_clean_rmse", "test_beyond_rmse", "test_majority_rmse", "test_majority_accuracy"),
+    *("steps", "seconds", "flop", "gradient_fade", "dead_units"),
     *("pieces", "max_pieces", "limit_rmse"),
 )
 
@@ -74,14 +75,16 @@ def swept_keys(records: Sequence[Record]) -> list[str]:
 def rows(records: Sequence[Record]) -> list[Row]:
     """One flat row for each record, all with the same keys."""
     swept = swept_keys(records)
-    blank = dict.fromkeys([*COLUMNS, *swept, *(key for record in records for key in record.results), "reason"])
+    chosen = [key for record in records for key in record.chosen if key not in SETTING_COLUMNS]
+    shown = list(dict.fromkeys([*swept, *chosen]))
+    blank = dict.fromkeys([*COLUMNS, *shown, *(key for record in records for key in record.results), "reason"])
     table = []
     for record in records:
-        settings = record.settings
+        settings = record.values
         row = blank | {"trial": record.trial, "status": record.status, "reason": record.reason or None}
         row |= {key: cell(settings.get(f"model.{key}")) for key in ("activation", "depth", "width")}
         row |= {column: settings.get(key) for key, column in SETTING_COLUMNS.items()}
-        table.append(row | {key: cell(settings.get(key)) for key in swept} | record.results)
+        table.append(row | {key: cell(settings.get(key)) for key in shown} | record.results)
     order = "target", "model", "params", "optim", *swept, "seed"
     table.sort(
         key=lambda row: [

@@ -1,25 +1,29 @@
-"""The answer, in sentences. Validation errors choose who is compared; test errors give the figures."""
+"""The answer, in sentences and in a table of error levels. Validation errors choose; test errors give the figures."""
 
-import itertools
+import collections
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from uat.records.record import Record
+from uat.report.comparisons import MAJORITY, Comparison, Side, one_layer
+from uat.report.fairness import unfair
+from uat.report.flags import floor_of
 from uat.report.groups import Panel, Point, Series, value
-from uat.report.stats import TINY, Estimate, curves, error_at, logs, needed, slope
+from uat.report.stats import TINY, Estimate, SharedLuck, as_ratio, logs, slope, times
+from uat.report.verdicts import Verdict
 
 _MOST_LEVELS = 4
-_NEAR = 1.15
-"""Sizes within this factor count as equal where neither series has a range to interpolate on."""
-_AS_GOOD = 1.05
+_MOST_SIZES = 3
+"""At which the sentences give one pair's verdicts."""
 
 
-@dataclass(frozen=True)
-class Claim:
+class Statement(NamedTuple):
     text: str
-    different: bool = False
-    """Whether it declares one model better than another."""
+    command: str = ""
+    """To be shown as it is, after the text."""
 
 
 def levels(panel: Panel) -> list[float]:
@@ -36,205 +40,139 @@ def levels(panel: Panel) -> list[float]:
     return [found[round(index)] for index in np.linspace(len(found) - 1, 0, min(len(found), _MOST_LEVELS))]
 
 
-def winner(panel: Panel, level: float) -> Point | None:
-    return next((point for point in panel.front if point.val <= level), None)
+def smallest(points: Sequence[Point], level: float) -> Point | None:
+    """The first of some points, by rising size, that reaches a level."""
+    return next((point for point in points if point.reached <= level), None)
 
 
-def one_layer(panel: Panel, series: Series) -> Series | None:
-    """The series that differs from a deeper one in depth alone."""
-    twins = (each for each in panel.series if each.kind == series.kind and each.depth == 1 and each is not series)
-    return next(twins, None)
+def trial_to_use(panel: Panel, point: Point) -> Record:
+    return min(point.chosen.values(), key=lambda record: value(record, f"val_{panel.metric}"))
 
 
-def _rival(panel: Panel, series: Series, level: float) -> Series | None:
-    """Its one-layer twin, or else the series that comes nearest on validation error."""
-
-    def standing(other: Series) -> tuple[float, float]:
-        return min((point.params for point in other.points if point.val <= level), default=math.inf), min(
-            point.val for point in other.points
-        )
-
-    return one_layer(panel, series) or min(
-        (each for each in panel.series if each is not series), key=standing, default=None
-    )
-
-
-def _comparisons(panel: Panel) -> int:
-    """A winner is the best of many, so any pair of series could have ended up in any of the claims."""
-    return max(math.comb(len(panel.series), 2), 1) * (_MOST_LEVELS + 2)
-
-
-def _verdict(estimate: Estimate, comparisons: int) -> tuple[str, bool]:
-    if estimate.sign(comparisons) or estimate.error == math.inf:
-        return "", estimate.error < math.inf
-    if estimate.sign():
-        return " For the best of so many, that takes more seeds to confirm.", False
-    return " The seeds cannot tell them apart.", False
-
-
-def _how_many_more(panel: Panel, best: Series, level: float) -> Claim:
-    if (rival := _rival(panel, best, level)) is None:
-        return Claim("")
-    name = "The one-layer net" if rival is one_layer(panel, best) else f"The next best, {rival.name},"
-    best_curves, rival_curves = (curves(series.points, f"test_{panel.metric}") for series in (best, rival))
-    seeds = best_curves.keys() & rival_curves.keys()
-    if not seeds:
-        return Claim(f" {name} shares no seed with it.")
-    best_needs = {seed: needed(best_curves[seed], level) for seed in seeds}
-    rival_needs = {seed: needed(rival_curves[seed], level) for seed in seeds}
-    best_bounds = [bound for _, bound in best_needs.values()]
-    rival_bounds = [bound for _, bound in rival_needs.values()]
-    best_misses, rival_misses = (sum(bound > 0 for bound in bounds) for bounds in (best_bounds, rival_bounds))
-    largest = rival.points[-1].params
-    if best_misses:
-        also = f" {name} misses it on {rival_misses}, with up to {largest:,} parameters." if rival_misses else ""
-        return Claim(f" On test rows its series misses that level on {best_misses} of {len(seeds)} seeds.{also}")
-    if min(rival_bounds) < 0:
-        return Claim(
-            f" {name} can get there at its smallest size, "
-            f"{rival.points[0].params:,} parameters; sweep smaller ones to compare."
-        )
-    estimate = Estimate.of({seed: rival_needs[seed][0] - best_needs[seed][0] for seed in seeds}, panel.overlap)
-    assert estimate
-    if not (rival_misses or any(best_bounds)):
-        verdict, different = _verdict(estimate, _comparisons(panel))
-        return Claim(f" {name} needs {estimate.text(ratio=True)} as many.{verdict}", different)
-    # A size beyond those tried stands in at the nearest one tried, which can only understate the ratio.
-    statement = f"needs at least {estimate.text(ratio=True)} as many"
-    if rival_misses:
-        misses = f"does not get there within {largest:,} parameters on {rival_misses} of {len(seeds)} seeds"
-        statement = f"{misses}, so it {statement}" if estimate.mean > 0 else misses
-    different = estimate.sign(_comparisons(panel)) > 0
-    unsure = "" if different or rival_misses == len(seeds) else " The seeds cannot tell them apart."
-    return Claim(f" {name} {statement}.{unsure}", different)
-
-
-def at_level(panel: Panel, level: float) -> Claim:
+def _at_tolerance(panel: Panel, level: float) -> list[Statement]:
     goal = f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {level:g}"
-    if (best := winner(panel, level)) is None:
-        last, most = panel.front[-1], panel.points[-1].params
-        return Claim(
-            f"{goal} is never reached with up to {most:,} parameters. "
-            f"The nearest is {last.name}, at {last.val:.3g} on validation."
-        )
-    tested = f" (test: {best.test:.3g})" if math.isfinite(best.test) else ""
-    more = _how_many_more(panel, panel.series_of(best), level) if tested else Claim("")
-    return Claim(
-        f"{goal}: {best.name} gets there on validation with the fewest parameters, {best.params:,}{tested}.{more.text}",
-        more.different,
-    )
-
-
-def at_equal_size(panel: Panel, deep: Series, shallow: Series, params: int) -> Estimate | None:
-    """How many times lower the deep series' test error is, both interpolated to one parameter count."""
-    deep_errors, shallow_errors = (
-        {seed: error_at(curve, params) for seed, curve in curves(series.points, f"test_{panel.metric}").items()}
-        for series in (deep, shallow)
-    )
-    return Estimate.of_ratio(shallow_errors, deep_errors, panel.overlap)
-
-
-def shared_sizes(deep: Series, shallow: Series) -> list[int]:
-    low, high = (
-        max(each.points[0].params for each in (deep, shallow)),
-        min(each.points[-1].params for each in (deep, shallow)),
-    )
-    if low > high:
-        return [high] if low <= high * _NEAR else []
-    return sorted({min(max(point.params, low), high) for point in deep.points})
-
-
-def _depth(panel: Panel) -> Claim | None:
-    """At the size of the best deep net, or as near to it as the one-layer net was tried."""
-    for point in sorted(panel.points, key=lambda point: point.val):
-        deep = panel.series_of(point)
-        if (shallow := one_layer(panel, deep)) and (sizes := shared_sizes(deep, shallow)):
-            params = min(max(point.params, sizes[0]), sizes[-1])
-            break
-    else:
-        return None
-    estimate = at_equal_size(panel, deep, shallow, params)
-    if estimate is None:
-        return None
-    verdict, different = _verdict(estimate, _comparisons(panel))
-    ratio = estimate.text(ratio=True)
-    return Claim(
-        f"At {params:,} parameters, the one-layer net has {ratio} the test error of {deep.name}.{verdict}", different
-    )
-
-
-def _linear(panel: Panel) -> Claim | None:
-    lines = [point for point in panel.points if point.tried[0].settings["model.name"] == "linear"]
-    others = [point for point in panel.points if point not in lines]
-    if not lines or not others:
-        return None
-    line, best = (min(points, key=lambda point: point.val) for points in (lines, others))
-    above, below = (logs(point.chosen, f"test_{panel.metric}") for point in (line, best))
-    estimate = Estimate.of_ratio(above, below, panel.overlap)
-    if estimate is None:
-        return None
-    verdict, different = _verdict(estimate, len(others) * (_MOST_LEVELS + 2))
-    start = (
-        f"A linear model does as well{' or better' if estimate.mean < 0 else ''}: it"
-        if estimate.mean < math.log(_AS_GOOD)
-        else "A linear model"
-    )
-    return Claim(
-        f"{start} has {estimate.text(ratio=True)} the test error of the best other, {best.name}.{verdict}", different
-    )
-
-
-def answer(panel: Panel, tolerance: float | None = None) -> list[Claim]:
-    if not any(record.status == "ok" for record in panel.records):
-        return [Claim("No trial finished.")]
-    if not panel.validated:
-        why = (
-            "There are no validation rows"
-            if "val_rmse" not in panel.sample.results
-            else "A true value of 0 has no relative error"
-        )
-        return [Claim(f"{why}, so nothing is chosen or ranked. The table lists every setting apart.")]
-    if not panel.front:
-        return [Claim("Every architecture diverged or failed on at least half its seeds.")]
-    if tolerance:
-        claims = [at_level(panel, tolerance)]
-        if best := winner(panel, tolerance):
-            record = min(best.chosen.values(), key=lambda record: value(record, f"val_{panel.metric}"))
-            errors = ", ".join(
-                f"{split} {value(record, f'{split}_{panel.metric}'):.3g}"
-                for split in ("val", "test")
-                if f"{split}_{panel.metric}" in record.results
+    if (best := smallest(panel.ranked, level)) is None:
+        nearest, most = min(panel.ranked, key=lambda point: point.reached), panel.points[-1].params
+        return [
+            Statement(
+                f"{goal} is never reached on most seeds with up to {most:,} parameters. "
+                f"The nearest is {nearest.name}, at {nearest.reached:.3g} on validation."
             )
-            misses = tolerance < value(record, f"test_{panel.metric}") < math.inf
-            missed = " On test rows it misses the tolerance." if misses else ""
-            claims.append(Claim(f"Use the trial {record.trial} ({errors}).{missed}"))
-        return claims
+        ]
+    record = trial_to_use(panel, best)
+    columns = {split: f"{split}_{panel.metric}" for split in ("val", "test")}
+    errors = ", ".join(
+        f"{split} {value(record, name):.3g}" for split, name in columns.items() if name in record.results
+    )
+    missed = " On test rows it misses the tolerance." if level < value(record, columns["test"]) < math.inf else ""
+    return [
+        Statement(f"{goal}: {best.name} gets there on validation with the fewest parameters, {best.params:,}."),
+        Statement(f"Use the trial {record.trial} ({errors}).{missed}"),
+    ]
+
+
+def figures_of(verdict: Verdict, unit: str = " times") -> str:
+    estimate = verdict.comparison.estimate
+    return estimate.text(verdict.interval, lambda log: times(as_ratio(log)), unit) if estimate else ""
+
+
+def _named(side: Side, comparison: Comparison) -> str:
+    if side.name == MAJORITY:
+        return side.name
+    size = "" if comparison.at_equal_size else f" with {round(side.median('params')):,} parameters"
+    return f'"{side.name}"{size}'
+
+
+def _said(verdict: Verdict, with_command: bool) -> Statement:
+    """The worse side comes first, so that the ratio is above 1."""
+    estimate = verdict.comparison.estimate
+    verdict = verdict.flipped if estimate and estimate.mean < 0 else verdict
+    comparison, metric = verdict.comparison, verdict.comparison.panel.metric_name
+    worse, better = (_named(side, comparison) for side in (comparison.first, comparison.second))
+    where = [f"at {comparison.params:,} parameters"] if comparison.at_equal_size else []
+    where += [f"under {verdict.optimisers}"] if verdict.optimisers else []
+    ratio = f" The ratio of their test {metric} is {figures_of(verdict, unit='')}." if estimate else ""
+    if verdict.outcome == "second":
+        claim = f"{better} is better than {worse}, which has {figures_of(verdict)} its test {metric}."
+    elif verdict.outcome == "equivalent":
+        claim = f"{worse} and {better} are equivalent.{ratio}"
+    else:
+        claim = f"{worse} against {better} is undecided.{ratio}"
+    text = " ".join(filter(None, [" ".join(where) + "," if where else "", claim, verdict.why]))
+    command = verdict.command if with_command else ""
+    return Statement(text[0].upper() + text[1:] + (" To settle it:" if command else ""), command)
+
+
+def _headline(panel: Panel, verdicts: Sequence[Verdict]) -> list[Verdict]:
+    """Those of the leader against the next best and against a line, of the best deep net, and of the majority class."""
+    by_pair: dict[frozenset[Series | None], list[Verdict]] = {}
+    for verdict in verdicts:
+        by_pair.setdefault(frozenset((verdict.comparison.first.series, verdict.comparison.second.series)), []).append(
+            verdict
+        )
     best = panel.front[-1]
+    leader, standing = panel.series_of(best), sorted(panel.series, key=lambda series: series.best.val)
+    twins = ((series, twin) for series in standing if (twin := one_layer(panel, series)))
+    runner_up = next((series for series in standing if series is not leader), None)
+    line = next((series for series in standing if series.kind == "linear" and series is not leader), None)
+
+    def nearest_the_best(rival: Series | None) -> list[Verdict]:
+        found = by_pair.get(frozenset((leader, rival)), [])
+        return sorted(found, key=lambda verdict: abs((verdict.comparison.params or 0) - best.params))[:1]
+
+    of_depth = by_pair.get(frozenset(next(twins, ())), [])
+    spread_out = [
+        of_depth[round(place)] for place in np.linspace(0, len(of_depth) - 1, min(len(of_depth), _MOST_SIZES))
+    ]
+    chosen = [*nearest_the_best(None), *spread_out, *nearest_the_best(runner_up), *nearest_the_best(line)]
+    return list({id(verdict): verdict for verdict in chosen}.values())
+
+
+def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
+    best = panel.front[-1]
+    leader = panel.series_of(best)
+    own = [each for each in verdicts if leader in (each.comparison.first.series, each.comparison.second.series)]
+    races = [each for each in own if each.comparison.is_race]
+    if races and all(unfair(each.comparison) for each in races):
+        return Statement("No architecture is named as the best, since no fair comparison can be made.")
     tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
-    lowest = Claim(f"The best on validation is {best.name}, with {best.params:,} parameters{tested}.")
-    each_level = [list(same)[-1] for _, same in itertools.groupby(levels(panel), lambda level: winner(panel, level))]
-    found = [lowest, _linear(panel), _depth(panel), *(at_level(panel, level) for level in each_level)]
-    return [claim for claim in found if claim]
+    if "test_majority_accuracy" in panel.sample.results:
+        accuracy, guessing = best.median("test_accuracy"), best.median("test_majority_accuracy")
+        tested += f", and accuracy {accuracy:.3f} where {MAJORITY} has {guessing:.3f}"
+    return Statement(f"The lowest validation error is that of {best.name}, with {best.params:,} parameters{tested}.")
 
 
-def floor_of(point: Point) -> str | None:
-    """Whether its validation error is as low as noise or rounding allows."""
-    record, error = next(iter(point.chosen.values())), point.median("val_rmse")
-    if error <= 1.1 * record.settings.get("data.noise", 0) and "data.log" not in record.settings:
-        return "noise" if record.settings.get("data.noise") else "rounding"
-    return "rounding" if error <= 20 * np.finfo(record.settings["dtype"]).eps * record.spread else None
+def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = None) -> list[Statement]:
+    """`verdicts` are the panel's own."""
+    if not any(record.status == "ok" for record in panel.records):
+        return [Statement("No trial finished.")]
+    if not panel.validated:
+        has_rows = "val_rmse" in panel.sample.results
+        why = "A true value of 0 has no relative error" if has_rows else "There are no validation rows"
+        return [Statement(f"{why}, so nothing is chosen or ranked. The table lists every setting apart.")]
+    if not panel.front:
+        return [Statement("Every architecture diverged or failed on at least half its seeds.")]
+    if tolerance:
+        return _at_tolerance(panel, tolerance)
+    headline = _headline(panel, verdicts)
+    last_to_settle = next((each for each in reversed(headline) if each.command), None)
+    statements = [_lead(panel, verdicts), *(_said(each, with_command=each is last_to_settle) for each in headline)]
+    if len(verdicts) > len(headline):
+        counts = collections.Counter(verdict.outcome for verdict in verdicts)
+        statements.append(
+            Statement(
+                f"tables/verdicts.csv has all {len(verdicts):,} comparisons: {counts['first'] + counts['second']:,} "
+                f"with a winner, {counts['equivalent']:,} equivalent and {counts['undecided']:,} undecided."
+            )
+        )
+    return statements
 
 
-def exponent(panel: Panel, series: Series) -> tuple[Estimate, int, int] | None:
-    """The slope of log test error against log parameters, and the sizes that it was fitted between."""
-    points = [point for point in series.points if not floor_of(point)]
+def exponent(panel: Panel, series: Series) -> tuple[Estimate, list[Point]] | None:
+    """The slope of log test error against log parameters, and the points that it was fitted to."""
+    points = [point for point in series.points if not floor_of(panel, point.chosen)]
     if len(points) < 3:
         return None
-    whole = {
-        seed: curve
-        for seed, curve in curves(points, f"test_{panel.metric}").items()
-        if len(set(curve[0])) == len(points)
-    }
-    with np.errstate(invalid="ignore"):
-        estimate = Estimate.of({seed: slope(curve) for seed, curve in whole.items()}, panel.overlap)
-    return (estimate, points[0].params, points[-1].params) if estimate else None
+    errors = [logs(point.chosen, f"test_{panel.metric}") for point in points]
+    estimate = slope([point.params for point in points], errors, SharedLuck.of_splits(panel.sample))
+    return (estimate, points) if estimate else None

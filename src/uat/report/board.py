@@ -21,8 +21,8 @@ def _log_point(folder: Path, panel: Panel, point: Point) -> None:
     records, series = list(point.chosen.values()), panel.series_of(point)
     shared = {
         key: cell(value)
-        for key, value in records[0].settings.items()
-        if all(each.settings.get(key) == value for each in records)
+        for key, value in records[0].values.items()
+        if all(each.values.get(key) == value for each in records)
     }
     named: dict[str, Any] = {
         "problem": panel.title,
@@ -31,7 +31,8 @@ def _log_point(folder: Path, panel: Panel, point: Point) -> None:
         "seeds": len(records),
     }
     folder.mkdir(parents=True)
-    log, now = EventLog(folder, shared | named), time.time()
+    log, now = EventLog(folder), time.time()
+    log.hparams(shared | named)
     for split in ("train", "val"):
         if found := seed_curves(records, split):
             log.scalars(
@@ -62,7 +63,7 @@ def write_board(
         taken.add(name)
         _log_point(logdir / name, panel, point)
     (logdir / "report").mkdir()
-    log = EventLog(logdir / "report", None)
+    log = EventLog(logdir / "report")
     log.bands({f"{split} loss": [f"loss/{split}/{part}" for part in _PARTS] for split in ("train", "val")})
     for path in figures:
         log.image(f"report/{path.stem}", 0, path.read_bytes())

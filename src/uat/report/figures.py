@@ -41,7 +41,7 @@ BAND = "Lines are medians over seeds; bands are the range, or from 8 seeds on th
 
 def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: bool) -> Figure | None:
     split = "test" if f"test_{panel.metric}" in panel.sample.results else "val" if panel.validated else "train"
-    column, floor = f"{split}_{panel.metric}", 1e-17 * panel.sample.spread
+    column, floor = f"{split}_{panel.metric}", 1e-17 * (panel.spread or panel.sample.spread)
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     for series, look in zip(panel.series, looks(panel.series), strict=True):
@@ -110,7 +110,9 @@ def heat_maps(panel: Panel) -> Figure | None:
             for record in point.tried:
                 size = record.settings.get("model.params") if budgets else record.results["width"]
                 if series.depth and isinstance(size, int):
-                    maps.setdefault(series.kind, {})[series.depth, size] = max(point.test, 1e-17 * panel.sample.spread)
+                    maps.setdefault(series.kind, {})[series.depth, size] = max(
+                        point.test, 1e-17 * (panel.spread or panel.sample.spread)
+                    )
     maps = {kind: cells for kind, cells in maps.items() if all(len(set(axis)) > 1 for axis in zip(*cells, strict=True))}
     finite = [error for cells in maps.values() for error in cells.values() if math.isfinite(error)]
     if not finite:

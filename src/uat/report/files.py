@@ -7,7 +7,8 @@ from uat.records.outputs import OutputFolder
 
 REPORT = "report.html"
 _FIGURE = r"figures/(study|error_vs_params|error_vs_arithmetic|heat_map|learning_curves)(_\d\w*)?\.(png|pdf)"
-_TABLE = r"tables/(exponents|depth|architectures)(_\d\w*)?\.csv"
+_TABLE = r"tables/(verdicts|levels|exponents|depth|architectures)(_\d\w*)?\.csv"
+"""`depth` is of release 0.1's reports, and goes when they are rebuilt."""
 
 
 def is_report_file(name: str) -> bool:
@@ -22,4 +23,6 @@ def report_files(folder: Path) -> list[str]:
 
 
 def check_report_folder(folder: Path) -> None:
-    OutputFolder(folder).check([*report_files(folder), "figures/error_vs_params.png", "tables/architectures.csv"])
+    OutputFolder(folder).check(
+        [*report_files(folder), "figures/error_vs_params.png", "tables/architectures.csv", "tables/verdicts.csv"]
+    )

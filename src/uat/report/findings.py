@@ -1,60 +1,121 @@
-"""A study's findings, computed from its records."""
+"""A study's findings, computed from its records. Their verdicts are decided together with the report's."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from uat.records.record import Record
-from uat.records.study import Finding
+from uat.records.study import Finding, Study, Where
+from uat.report.answers import Statement, figures_of
+from uat.report.comparisons import Comparison, Side, ratio_of_test_errors
 from uat.report.figures import band
-from uat.report.groups import overlap_of
+from uat.report.groups import Panel
 from uat.report.page import number
-from uat.report.selection import apart, best, by_size, matching, split, values
-from uat.report.stats import Estimate, logs, slope
+from uat.report.selection import apart, best, by_size, key_of, matching, split, values
+from uat.report.stats import Estimate, SharedLuck, logs, slope
+from uat.report.verdicts import Outcome, Verdict
 
-_SAME = 0.05
-"""A log ratio this near to 0 supports a claim that two things are the same."""
-_VERDICTS = {1: " This supports the claim.", 0: " The seeds cannot tell.", -1: " This contradicts the claim."}
-
-
-def _estimate(finding: Finding, records: Sequence[Record]) -> Estimate | None:
-    overlap = max(map(overlap_of, records))
-    if not finding.slope:
-        top, bottom = (best(matching(records, side)) for side in finding.ratio or ({}, {}))
-        return Estimate.of_ratio(logs(top, finding.of), logs(bottom, finding.over or finding.of), overlap)
-    sizes = {
-        size: logs(best(matched), finding.of) for size, matched in by_size(records, finding.slope).items() if size > 0
-    }
-    seeds = set.intersection(*map(set, sizes.values())) if len(sizes) > 1 else set()
-    with np.errstate(invalid="ignore"):
-        slopes = {
-            seed: slope((np.log(list(sizes)), np.array([each[seed] for each in sizes.values()]))) for seed in seeds
-        }
-    return Estimate.of(slopes, overlap)
+_EXPECTED: dict[str, Outcome] = {"above": "second", "below": "first", "same": "equivalent"}
+_DOUBLING = math.log(2)
+"""A slope is judged as the ratio that twice the size gives."""
+_MISSING = "not measured: no seed has the finished trials, or the validation rows to choose among them."
 
 
-def _measure(finding: Finding, records: Sequence[Record]) -> str:
-    missing = "not measured: no seed has the finished trials, or the validation rows to choose among them."
-    if not (finding.ratio or finding.slope or finding.over):
-        found = values(records, finding.of)
-        low, middle, high = (number(float(each)) for each in band(found))
-        spread = f" (median of {len(found)} seeds; {low} to {high})" if low != high else ""
-        return missing if np.isnan(found).any() else f"{middle}{spread}."
-    if not (estimate := _estimate(finding, records)):
-        return missing
-    sign = estimate.sign()
-    support = {"above": sign, "below": -sign, "same": 1 if abs(estimate.mean) < _SAME else -abs(sign)}
-    return f"{estimate.text(ratio=not finding.slope)}.{_VERDICTS[support[finding.expect]] if finding.expect else ''}"
+@dataclass(frozen=True)
+class Measured:
+    """A finding on one group of trials: a comparison, or else a plain figure."""
+
+    finding: Finding
+    subject: str
+    comparison: Comparison | None = None
+    figure: str = ""
 
 
-def findings(wanted: Sequence[Finding], records: Sequence[Record]) -> Iterator[str]:
-    """Different problems are never pooled, unless the finding itself compares them."""
-    for finding in wanted:
+def _side(name: str, records: Sequence[Record], column: str) -> Side:
+    chosen = best(records)
+    return Side(name, column, logs(chosen, column), records, chosen)
+
+
+def _name(where: Where) -> str:
+    return ", ".join(f"{key}={'null' if wanted is None else wanted}" for key, wanted in where.items()) or "the best"
+
+
+def _ratio(finding: Finding, label: str, records: Sequence[Record], panel: Panel) -> Comparison | None:
+    wheres = finding.ratio or ({}, {})
+    columns = finding.of, finding.over or finding.of
+    is_race = columns[0] == columns[1] and columns[0] in (f"test_{panel.metric}", "test_clean_rmse")
+    sides = []
+    for where, column in zip(wheres, columns, strict=True):
+        words = _name(where) if finding.ratio else "", "" if column == f"test_{panel.metric}" and is_race else column
+        sides.append(_side(", ".join(filter(None, [*words, label])), matching(records, where), column))
+    first, second = sides
+    if not (first.chosen and second.chosen):
+        return None
+    if is_race:
+        estimate = ratio_of_test_errors(panel, first, second)
+    else:
+        estimate = Estimate.of_ratio(first.logs, second.logs, SharedLuck.of_splits(records[0]))
+    asked = frozenset(key_of(key) for where in wheres for key in where)
+    params = round(max(side.median("params") for side in sides))
+    return Comparison(panel, first, second, estimate, params, is_planned=True, is_race=is_race, asked=asked)
+
+
+def _slope(finding: Finding, label: str, records: Sequence[Record], panel: Panel) -> Comparison | None:
+    assert finding.slope
+    sizes = {size: best(matched) for size, matched in by_size(records, finding.slope).items() if size > 0}
+    errors = [logs(chosen, finding.of) for chosen in sizes.values()]
+    if len(sizes) < 2 or not (estimate := slope(list(sizes), errors, SharedLuck.of_splits(records[0]))):
+        return None
+    names = (", ".join(filter(None, [f"{finding.of} at {size} {finding.slope}", label])) for size in ("twice the", "a"))
+    first, second = (_side(name, records, finding.of) for name in names)
+    return Comparison(panel, first, second, estimate.scaled(_DOUBLING), is_planned=True, is_race=False)
+
+
+def _figure(finding: Finding, records: Sequence[Record]) -> str:
+    found = values(records, finding.of)
+    low, middle, high = (number(float(each)) for each in band(found))
+    spread = f" (median of {len(found)} seeds; {low} to {high})" if low != high else ""
+    return _MISSING if np.isnan(found).any() else f"{middle}{spread}."
+
+
+def measure(study: Study, panels: Sequence[Panel]) -> Iterator[Measured]:
+    """On the trials of its latest run. Different problems are never pooled, unless a finding itself compares them."""
+    latest = set(study.trials)
+    records = list({each.trial: each for panel in panels for each in panel.records if each.trial in latest}.values())
+    for finding in study.findings:
+        judging = [panel for panel in panels if panel.output and finding.of.endswith(panel.suffix)]
+        panel_of = {record.trial: panel for panel in (*panels[::-1], *judging) for record in panel.records}
         matched = matching(records, finding.where)
         named = [*finding.per, *filter(None, [finding.slope]), *(key for side in finding.ratio or () for key in side)]
         groups = split(matched, [*finding.per, *apart(matched, named)])
         if not groups:
-            yield f"{finding.say}: not measured, as no trial matches."
+            yield Measured(finding, finding.say, figure="not measured, as no trial matches.")
         for label, some in groups.items():
             subject = f"{finding.say} ({label})" if label else finding.say
-            yield f"{subject}: {_measure(finding, some)}"
+            if finding.slope or finding.ratio or finding.over:
+                compare = _slope if finding.slope else _ratio
+                yield Measured(finding, subject, compare(finding, label, some, panel_of[some[0].trial]), _MISSING)
+            else:
+                yield Measured(finding, subject, figure=_figure(finding, some))
+
+
+def statement(measured: Measured, verdict: Verdict | None) -> Statement:
+    finding = measured.finding
+    if not (verdict and (estimate := verdict.comparison.estimate)):
+        return Statement(f"{measured.subject}: {measured.figure}")
+    if finding.slope:
+        figures = estimate.text(verdict.interval, lambda log: f"{log / _DOUBLING:.2f}")
+    else:
+        figures = figures_of(verdict)
+    names_them = all(name in measured.subject.lower() for name in verdict.optimisers.lower().split(" and "))
+    text = f"{measured.subject}: {figures}{'' if names_them else f', under {verdict.optimisers}'}."
+    if not finding.expect:
+        return Statement(text)
+    if verdict.outcome == "undecided":
+        command = verdict.command
+        return Statement(f"{text} Undecided. {verdict.why}{' To settle it:' if command else ''}", command)
+    support = "supports" if verdict.outcome == _EXPECTED[finding.expect] else "contradicts"
+    equivalent = " They are equivalent." if verdict.outcome == "equivalent" else ""
+    return Statement(f"{text}{equivalent} This {support} the claim. {verdict.why}".strip())

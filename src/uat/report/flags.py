@@ -1,14 +1,20 @@
-"""Reasons to doubt a panel's answer."""
+"""Reasons to doubt a whole panel. Those against one comparison are in `fairness`."""
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from uat.losses import find_loss
-from uat.report.answers import floor_of
-from uat.report.groups import Panel, repeat_of
+from uat.records.record import Record
+from uat.report.groups import Panel, Repeat, is_table, median, repeat_of
+from uat.report.stats import times
+from uat.settings import AUTO
 
-_ENOUGH_SEEDS = 5
+ENOUGH_SEEDS = 5
+_FAR_ABOVE_LIMIT = 2.0
+_ROUNDING_ERRORS = 20
 
 
 def _names(names: list[str]) -> str:
@@ -16,17 +22,59 @@ def _names(names: list[str]) -> str:
     return f"{listed}; and {len(names) - 4} more" if len(names) > 4 else listed
 
 
+def floor_of(panel: Panel, chosen: Mapping[Repeat, Record]) -> str | None:
+    """Whether these trials' validation error is as low as noise or rounding allows."""
+    settings, error = next(iter(chosen.values())).settings, median(chosen, f"val_rmse{panel.suffix}")
+    if (noise := settings.get("data.noise")) and error <= 1.1 * noise and "data.log" not in settings:
+        return "noise"
+    return "rounding" if error <= _ROUNDING_ERRORS * np.finfo(settings["dtype"]).eps * panel.spread else None
+
+
+def times_above_limit(chosen: Mapping[Repeat, Record]) -> float | None:
+    """If training left them far above it. Only one layer is known to be able to come near its limit."""
+    record = next(iter(chosen.values()))
+    limit, error = median(chosen, "limit_rmse"), median(chosen, "train_rmse")
+    is_one_trained_layer = "optim.name" in record.settings and record.results.get("depth") == 1
+    is_noiseless = not (is_table(record) or record.settings.get("data.noise"))
+    is_far_above = 1e-7 * record.spread < limit < error / _FAR_ABOVE_LIMIT < math.inf
+    return error / limit if is_one_trained_layer and is_noiseless and is_far_above else None
+
+
 def _edges(panel: Panel) -> Iterator[str]:
     ends: dict[str, list[str]] = {}
-    for point in panel.front:
-        rates = {record.settings["optim.lr"] for record in point.tried if "optim.lr" in record.settings}
-        picks = [record.settings.get("optim.lr") for record in point.chosen.values()]
-        if len(rates) > 1:
-            for end, rate in (("lowest", min(rates)), ("highest", max(rates))):
-                if picks.count(rate) > 0.7 * len(picks):
-                    ends.setdefault(f"the {end} tried, {rate:g}", []).append(point.name)
+    for point in panel.points:
+        if edge := edge_of_grid(point.tried, point.chosen):
+            ends.setdefault(edge, []).append(point.name)
     for end, names in ends.items():
-        yield f"The best learning rate is at the edge of its grid ({end}) for {_names(names)}. Extend the grid."
+        yield f"The best learning rate is at the edge of its grid ({end}) for {_names(names)}. Use optim.lr=auto."
+
+
+def edge_of_grid(tried: Sequence[Record], chosen: Mapping[Repeat, Record]) -> str | None:
+    """The end of a grid of learning rates that most seeds chose, if they did."""
+    rates = {record.settings["optim.lr"] for record in tried if "optim.lr" in record.settings}
+    if len(rates) < 2 or AUTO in rates:
+        return None
+    picks = [record.settings.get("optim.lr") for record in chosen.values()]
+    ends = {"lowest": min(rates), "highest": max(rates)}
+    return next(
+        (f"the {end} tried, {rate:g}" for end, rate in ends.items() if picks.count(rate) > len(picks) / 2), None
+    )
+
+
+def _optimiser(panel: Panel) -> Iterator[str]:
+    chosen = [record for point in panel.points for record in point.chosen.values()]
+    improving = sum(record.results.get("ended") == "still_improving" for record in chosen)
+    if improving > len(chosen) / 4:
+        yield (
+            f"{improving} of the {len(chosen)} trials compared were still improving when "
+            "their steps ran out, so the errors measure the optimiser too."
+        )
+    if above := {point: factor for point in panel.points if (factor := times_above_limit(point.chosen))}:
+        furthest = max(above, key=above.__getitem__)
+        yield (
+            f"The optimiser sets the error of {_names([point.name for point in above])}: {furthest.name} ends "
+            f"{times(above[furthest])} times above its exact limit."
+        )
 
 
 def flags(panel: Panel) -> Iterator[str]:
@@ -35,42 +83,32 @@ def flags(panel: Panel) -> Iterator[str]:
         yield (
             f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
         )
-    best = min(point.median("val_rmse") for point in panel.points)
-    if (
-        panel.sample.spread < best < math.inf
-        and not find_loss(settings.get("train.loss", "mse")).robust
-        and "data.log" not in settings
-    ):
+    if unranked := [point.name for point in panel.points if point not in panel.ranked]:
+        yield f"Not ranked, as they were not run on the same seeds as the others: {_names(unranked)}."
+    best = min(point.median(f"val_rmse{panel.suffix}") for point in panel.points)
+    is_plain_regression = find_loss(settings.get("train.loss", "mse")).quadratic and "data.log" not in settings
+    if 0 < panel.spread < best < math.inf and is_plain_regression:
         yield f"Even the best validation RMSE, {best:.3g}, is worse than always predicting the mean."
     yield from _edges(panel)
-    networks = [
-        record.settings for record in panel.records if record.settings.get("optim.name") not in (None, "precise")
-    ]
-    if (
-        networks
-        and (settings.get("data.noise") or panel.overlap)
-        and not any(each["optim.weight_decay"] for each in networks)
-    ):
+    networks = [record for record in panel.records if record.settings.get("optim.name") not in (None, "precise")]
+    is_noisy = settings.get("data.noise") or is_table(panel.sample)
+    if networks and is_noisy and not any(record.settings["optim.weight_decay"] for record in networks):
         yield (
             "The data may be noisy, and no weight decay was tried. "
             "Decay alone can erase a difference between architectures."
         )
-    chosen = [record for point in panel.points for record in point.chosen.values()]
-    if improving := sum(record.results.get("ended") == "still_improving" for record in chosen):
-        yield (
-            f"{improving} of the {len(chosen)} trials compared were still improving when "
-            "their steps ran out, so the errors measure the optimiser too."
-        )
+    yield from _optimiser(panel)
     for floor in ("noise", "rounding"):
-        if names := [point.name for point in panel.points if floor_of(point) == floor]:
+        if names := [point.name for point in panel.points if floor_of(panel, point.chosen) == floor]:
             yield (
                 f"Errors are at the {floor} floor for {_names(names)}. "
                 "Differences there mean little, and exponents leave them out."
             )
-    if len({repeat_of(record)[1] for record in chosen}) == 1 < len({repeat_of(record) for record in chosen}):
-        yield "All seeds share one sample or split, so intervals cover the luck of training and not that of the data."
-    if (seeds := min(len(point.chosen) for point in panel.points)) < _ENOUGH_SEEDS and len(panel.points) > 1:
+    repeats = {repeat_of(record) for record in panel.records}
+    if len({data_seed for _, data_seed in repeats}) == 1 < len(repeats):
+        yield "All seeds share one sample or split, so intervals leave out the luck of the training rows."
+    if (seeds := len(panel.ranked[0].chosen)) < ENOUGH_SEEDS and len(panel.points) > 1:
         yield (
-            f"Too few seeds: {seeds}. Use {_ENOUGH_SEEDS} or more, "
-            f"as in 'seed=range({_ENOUGH_SEEDS})', to tell architectures apart."
+            f"Too few seeds: {seeds}. Use {ENOUGH_SEEDS} or more, "
+            f"as in 'seed=range({ENOUGH_SEEDS})', to tell architectures apart."
         )

@@ -6,7 +6,7 @@ Nothing is averaged over but the seed, and every choice here is made on validati
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any
@@ -16,11 +16,12 @@ import numpy as np
 from uat.losses import find_loss
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED, START_WEIGHTS, Record, target_label
 from uat.records.table import cell
-from uat.settings import CODE_KEYS, LOGGING_KEYS, SIZE_KEYS
+from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS
 
 METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
 _COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
 _REPEATS = ("seed", "data.seed")
+_POINTS = "data.n_train"
 
 Key = tuple[tuple[str, Any], ...]
 Repeat = tuple[int, int]
@@ -37,9 +38,14 @@ def repeat_of(record: Record) -> Repeat:
     return record.settings["seed"], record.settings.get("data.seed", 0)
 
 
-def overlap_of(record: Record) -> float:
-    """Test rows over training rows if the seeds re-split one table, else 0."""
-    return record.rows[2] / record.rows[0] if record.rows and "data.split" in record.settings else 0.0
+def median(records: Mapping[Repeat, Record], column: str) -> float:
+    """The middle one, or the mean of the middle two."""
+    ordered = sorted(value(record, column) for record in records.values())
+    return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+
+
+def is_table(record: Record) -> bool:
+    return "data.split" in record.settings
 
 
 def best_by_repeat(records: Iterable[Record], column: str) -> dict[Repeat, Record]:
@@ -71,9 +77,12 @@ class Point:
         return np.array([value(record, column) for record in self.chosen.values()])
 
     def median(self, column: str) -> float:
-        """The middle one, or the mean of the middle two."""
-        ordered = sorted(value(record, column) for record in self.chosen.values())
-        return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
+        return median(self.chosen, column)
+
+    @cached_property
+    def reached(self) -> float:
+        """The lowest validation error that more than half of its seeds reach."""
+        return float(np.sort(self.values(f"val_{self.metric}"))[len(self.chosen) // 2])
 
     @cached_property
     def val(self) -> float:
@@ -101,13 +110,45 @@ class Series:
     def sample(self) -> Record:
         return self.points[0].tried[0]
 
+    @cached_property
+    def best(self) -> Point:
+        """On validation error."""
+        return min(self.points, key=lambda point: point.val)
+
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    title: str
-    metric: str
+    problem: str
+    measure: str
+    """A key of `METRICS`."""
     series: list[Series]
     validated: bool
+    output: str | None = None
+    """The one that it judges, if the target has several."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.problem}, output {self.output}" if self.output else self.problem
+
+    @property
+    def metric(self) -> str:
+        """The end of its columns' names, after `val_` or `test_`."""
+        return _COLUMNS[self.measure] + self.suffix
+
+    @property
+    def suffix(self) -> str:
+        return f"_{self.output}" if self.output else ""
+
+    @property
+    def output_index(self) -> int:
+        return [column.name for column in self.sample.outputs].index(self.output) if self.output else 0
+
+    @property
+    def spread(self) -> float:
+        """The standard deviation of what it judges, or 0 if that is not known."""
+        if not self.output:
+            return self.sample.spread
+        return self.sample.spreads[self.output_index] if self.sample.spreads else 0.0
 
     @cached_property
     def points(self) -> list[Point]:
@@ -125,20 +166,35 @@ class Panel:
 
     @property
     def metric_name(self) -> str:
-        return next(METRICS[name] for name, column in _COLUMNS.items() if column == self.metric)
+        return METRICS[self.measure]
 
-    @property
-    def overlap(self) -> float:
-        return overlap_of(self.sample)
+    @cached_property
+    def ranked(self) -> list[Point]:
+        """The points that have the fullest set of seeds. A median over other seeds is over other data."""
+        seeds = max((point.chosen.keys() for point in self.points), key=len)
+        return [point for point in self.points if point.chosen.keys() == seeds]
 
     @cached_property
     def front(self) -> list[Point]:
-        """The points whose median validation error is below that of every smaller one."""
+        """The ranked points whose median validation error is below that of every smaller one."""
         front: list[Point] = []
-        for point in self.points:
+        for point in self.ranked:
             if point.val < (front[-1].val if front else math.inf):
                 front.append(point)
         return front
+
+    @cached_property
+    def by_output(self) -> list["Panel"]:
+        """A panel for each output that has scores of its own. Pooled, only the one in the largest units would count."""
+        names = [column.name for column in self.sample.outputs if f"train_rmse_{column.name}" in self.sample.results]
+        return [self._judging(name) for name in names] or [self]
+
+    def _judging(self, output: str) -> "Panel":
+        metric = f"{self.metric}_{output}"
+        series = [
+            replace(each, points=[replace(point, metric=metric) for point in each.points]) for each in self.series
+        ]
+        return replace(self, series=series, validated=_is_validated(self.records, metric), output=output)
 
     def series_of(self, point: Point) -> Series:
         return next(series for series in self.series if point in series.points)
@@ -146,6 +202,10 @@ class Panel:
 
 def _key(settings: Mapping[str, Any], keys: Iterable[str]) -> Key:
     return tuple((key, cell(settings[key])) for key in keys)
+
+
+def _without(key: Key, name: str) -> Key:
+    return tuple(pair for pair in key if pair[0] != name)
 
 
 def _differences(keys: Sequence[Key], peers: Sequence[Any]) -> list[list[str]]:
@@ -160,6 +220,8 @@ def _differences(keys: Sequence[Key], peers: Sequence[Any]) -> list[list[str]]:
     for names in varied.values():
         if not names.isdisjoint(CODE_KEYS):
             names.discard(CODE)  # its import path says more
+        if "train.steps" in names and len(set(keys)) == len({_without(key, "train.log_every") for key in keys}):
+            names.discard("train.log_every")  # it only follows from the steps
         names.add("model.aspect")  # which stands in the place of the depth
     return [
         [_shown(name, value) for name, value in key if name in varied[peer]]
@@ -181,13 +243,24 @@ def _sets_the_panel(key: str, record: Record) -> bool:
     return find_loss(record.settings[key]).classifies if key == "train.loss" else is_problem(key)
 
 
-def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse") -> list[Panel]:
-    groups: dict[Key, list[Record]] = {}
+def _by_problem(records: Sequence[Record]) -> dict[Key, list[Record]]:
+    """The points that `data.n_train=auto` gives each optimiser are one problem."""
+    keyed: list[tuple[dict[str, Any], Record]] = []
     for record in records:
         if record.status != "skipped":
             # A file is known by its contents, however its path was spelled.
             keys = (key for key in record.settings if _sets_the_panel(key, record) and not key.endswith("path"))
-            groups.setdefault(_key(record.settings, sorted(keys)), []).append(record)
+            keyed.append((dict(_key(record.settings, sorted(keys))), record))
+    automatic = {tuple(key.items()) for key, record in keyed if _POINTS in key and _POINTS in record.automatic}
+    groups: dict[Key, list[Record]] = {}
+    for key, record in keyed:
+        merged = key | {_POINTS: AUTO} if tuple(key.items()) in automatic else key
+        groups.setdefault(tuple(merged.items()), []).append(record)
+    return groups
+
+
+def panels(records: Sequence[Record], tune: Sequence[str], measure: str = "rmse") -> list[Panel]:
+    groups = _by_problem(records)
     names = [group[0].settings.get("target.expr") or target_label(group[0].settings) for group in groups.values()]
     all_paths = [_paths(its_records) for its_records in groups.values()]
     titles = []
@@ -208,7 +281,7 @@ def panels(records: Sequence[Record], tune: Sequence[str], metric: str = "rmse")
         if len(versions) > 1:
             what = "file" if paths else "values"
             title = f"{title}, earlier {what} {age}" if age else f"{title}, latest {what}"
-        found.append((age, _panel(title, its_records, tune, _COLUMNS[metric])))
+        found.append((age, _panel(title, its_records, tune, measure)))
     return [panel for _, panel in sorted(found, key=lambda pair: (pair[0], natural(pair[1].title)))]
 
 
@@ -240,12 +313,17 @@ def _describe(record: Record) -> tuple[str, int | None, str]:
     return model, None, "" if model == "linear" else " ".join(sizes)
 
 
-def _optimizer_label(settings: Mapping[str, Any]) -> str | None:
+def optimizer_label(settings: Mapping[str, Any]) -> str | None:
     return settings["optim.cls"].rpartition(".")[2] if "optim.cls" in settings else settings.get("optim.name")
 
 
-def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) -> Panel:
-    validated = any(f"val_{metric}" in record.results for record in records)
+def _is_validated(records: Sequence[Record], metric: str) -> bool:
+    return any(f"val_{metric}" in record.results for record in records)
+
+
+def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str) -> Panel:
+    metric = _COLUMNS[measure]
+    validated = _is_validated(records, metric)
     hidden = {
         *SIZE_KEYS,
         *_REPEATS,
@@ -263,11 +341,12 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) 
     groups: dict[tuple[str, Key], dict[int | None, dict[str, list[Record]]]] = {}
     for record in records:
         (what, depth, size), settings = _describe(record), record.settings
-        rest = _key(settings, (key for key in settings if key not in hidden and not _sets_the_panel(key, record)))
+        own_keys = (key for key in settings if key == _POINTS or not _sets_the_panel(key, record))
+        rest = _key(settings, (key for key in own_keys if key not in hidden))
         what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
         groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)
 
-    optims = [_optimizer_label(dict(rest)) for _, rest in groups]
+    optims = [optimizer_label(dict(rest)) for _, rest in groups]
     extras = _differences(
         [rest for _, rest in groups], [(what, optim) for (what, _), optim in zip(groups, optims, strict=True)]
     )
@@ -280,5 +359,5 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], metric: str) 
             ]
             series.append(Series(", ".join([what, *more]), depth, sorted(points, key=lambda point: point.params)))
     return Panel(
-        title, metric, sorted(series, key=lambda each: (each.depth is None, natural(each.kind), each.depth)), validated
+        title, measure, sorted(series, key=lambda each: (each.depth is None, natural(each.kind), each.depth)), validated
     )

@@ -50,6 +50,13 @@ class Page:
         if lines:
             self._parts.append(f'<ul class="{kind}">{"".join(f"<li>{escape(line)}</li>" for line in lines)}</ul>')
 
+    def statements(self, statements: Sequence[tuple[str, str]]) -> None:
+        """Each a sentence, and perhaps a command."""
+        items = (
+            f"<li>{escape(text)}{command and f'<pre>{escape(command)}</pre>'}</li>" for text, command in statements
+        )
+        self._parts.append(f'<ul class="answer">{"".join(items)}</ul>')
+
     def figure(self, png: bytes, caption: str) -> None:
         image = f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{escape(caption)}">'
         self._parts.append(f"<figure>{image}<figcaption>{escape(caption)}</figcaption></figure>")

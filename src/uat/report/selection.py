@@ -11,15 +11,21 @@ from uat.records.record import Record
 from uat.records.study import Where
 from uat.records.table import SETTING_COLUMNS, cell
 from uat.report.groups import Repeat, best_by_repeat, is_problem, natural, repeat_of, value
+from uat.settings import AUTO
 
 _KEYS = {column: key for key, column in SETTING_COLUMNS.items()}
+
+
+def key_of(name: str) -> str:
+    """The setting behind a column of results.csv."""
+    return _KEYS.get(name, name)
 
 
 def _get(record: Record, key: str) -> Any:
     """A setting or a result, by its name in results.csv."""
     if key in ("trial", "status", "reason"):
         return getattr(record, key)
-    return cell(record.settings.get(_KEYS.get(key, key), record.results.get(key)))
+    return cell(record.values.get(key_of(key), record.results.get(key)))
 
 
 def _same(found: Any, wanted: Any) -> bool:
@@ -31,7 +37,7 @@ def _same(found: Any, wanted: Any) -> bool:
 
 def matching(records: Sequence[Record], where: Where) -> list[Record]:
     def matches(record: Record, key: str, wanted: Any) -> bool:
-        found = _get(record, key)
+        found = AUTO if wanted == AUTO and key_of(key) in record.automatic else _get(record, key)
         return any(_same(found, each) for each in (wanted if isinstance(wanted, list) else [wanted]))
 
     return [
@@ -66,7 +72,7 @@ def apart(records: Sequence[Record], named: Sequence[str]) -> list[str]:
     found = set()
     for group in split(records, named).values():
         for key in {key for record in group for key in record.settings if is_problem(key)}:
-            if len({cell(record.settings.get(key)) for record in group}) > 1:
+            if len({AUTO if key in each.automatic else cell(each.settings.get(key)) for each in group}) > 1:
                 found.add(key)
     return sorted(found)
 

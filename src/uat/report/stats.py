@@ -1,38 +1,67 @@
 """Intervals over seeds. All are t-intervals on one number for each seed: a log ratio, or a slope."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from uat.records.record import Record
-from uat.report.groups import Point, Repeat, value
+from uat.report.groups import Repeat, is_table, value
 
 ALPHA = 0.05
 TINY = 1e-300
 
-ErrorBySize = tuple[np.ndarray, np.ndarray]
-"""Log parameters, rising, and log errors."""
+
+@dataclass(frozen=True)
+class SharedLuck:
+    """The luck in the data that all seeds share, which their spread does not show and more of them do not remove."""
+
+    overlap: float = 0.0
+    """Test rows over training rows, where the seeds re-split one table. Nadeau and Bengio's correction adds it to
+    the 1/n in the variance of the mean."""
+    test_variance: float = 0.0
+    """Where the seeds have the same test rows, the variance of the mean over other such rows."""
+    test_dof: float = math.inf
+
+    @classmethod
+    def of_splits(cls, record: Record) -> "SharedLuck":
+        """For a quantity that is no ratio of test errors."""
+        is_resplit = record.rows and is_table(record) and "target.test_path" not in record.settings
+        return cls(record.rows[2] / record.rows[0]) if record.rows and is_resplit else cls()
+
+    @classmethod
+    def of_test_ratio(
+        cls, above: Mapping[Repeat, Record], below: Mapping[Repeat, Record], output: int | None
+    ) -> "SharedLuck":
+        """`output` says which of the records' `test_shares` belong to the error, if any do."""
+        pairs = [(above[seed], below[seed]) for seed in above if seed in below]
+        pairs = [pair for pair in pairs if all(record.status == "ok" for record in pair)]
+        if not pairs or not (rows := pairs[0][0].rows) or not rows[2]:
+            return cls()
+        if "target.test_path" not in pairs[0][0].settings and len({data_seed for _, data_seed in above}) > 1:
+            return cls.of_splits(pairs[0][0])
+        if output is None or rows[2] < 2 or not all(record.test_shares for pair in pairs for record in pair):
+            return cls(test_variance=1 / rows[2])  # as for errors that are normal, and unrelated between the models
+        # To first order, a block of rows moves a log RMSE by half its share in the squared error.
+        moves = np.mean([np.subtract(a.test_shares[output], b.test_shares[output]) / 2 for a, b in pairs], axis=0)
+        return cls(test_variance=float(len(moves) * np.var(moves, ddof=1)), test_dof=len(moves) - 1)
 
 
 @dataclass(frozen=True)
 class Estimate:
     mean: float
-    error: float
-    """Its standard error. Infinite from one seed."""
+    variance: float
+    """From seed to seed. Infinite if the seeds do not show it."""
     seeds: int
     """How many independent repeats it rests on."""
     lost: int
     """How many seeds gave no number, as their trials diverged or failed."""
+    luck: SharedLuck
 
     @classmethod
-    def of(cls, samples: Mapping[Repeat, float], overlap: float) -> "Estimate | None":
-        """`overlap` is test rows over training rows, where the seeds are splits of one table.
-
-        Such splits share rows, so their results vary less than new data would. Nadeau and Bengio's correction
-        adds that ratio to the 1/n in the variance of the mean. Seeds on one of several samples count as one.
-        """
+    def of(cls, samples: Mapping[Repeat, float], luck: SharedLuck) -> "Estimate | None":
+        """Seeds on one of several samples count as one."""
         finite = {repeat: sample for repeat, sample in sorted(samples.items()) if math.isfinite(sample)}
         by_sample: dict[int, list[float]] = {}
         for (_, data_seed), sample in finite.items():
@@ -40,79 +69,68 @@ class Estimate:
         values = [sum(each) / len(each) for each in by_sample.values()] if len(by_sample) > 1 else list(finite.values())
         if not values:
             return None
-        varied = max(values) > min(values)  # or else nothing is random, and the seeds repeat one result
-        error = math.sqrt(np.var(values, ddof=1) * (1 / len(values) + overlap)) if varied else math.inf
-        return cls(float(np.mean(values)), error, len(values), len(samples) - len(finite))
+        mean = math.fsum(values) / len(values)
+        repeat_one_result = len(by_sample) == 1 and max(values) == min(values) and not luck.test_variance
+        if len(values) == 1 or repeat_one_result:
+            variance = math.inf
+        else:
+            variance = math.fsum((each - mean) ** 2 for each in values) / (len(values) - 1)
+        return cls(mean, variance, len(values), len(samples) - len(finite), luck)
 
     @classmethod
     def of_ratio(
-        cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], overlap: float
+        cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], luck: SharedLuck
     ) -> "Estimate | None":
         """From two logarithms for each seed."""
-        return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, overlap)
+        return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, luck)
 
-    def interval(self, comparisons: int = 1) -> tuple[float, float]:
-        """At 95%, or so much wider that all of several `comparisons` hold at 95% together."""
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
         from scipy.special import stdtrit
 
-        half = self.error * stdtrit(self.seeds - 1, 1 - ALPHA / 2 / comparisons) if self.seeds > 1 else math.inf
+        if self.variance == math.inf:
+            return -math.inf, math.inf
+        of_seeds = self.variance * (1 / self.seeds + self.luck.overlap)
+        total = of_seeds + self.luck.test_variance
+        if not total:
+            return self.mean, self.mean
+        # Welch and Satterthwaite's degrees of freedom
+        inverse_dof = (of_seeds / total) ** 2 / (self.seeds - 1) + (1 - of_seeds / total) ** 2 / self.luck.test_dof
+        half = math.sqrt(total) * float(stdtrit(1 / max(inverse_dof, 1e-9), 1 - alpha / 2))
         return self.mean - half, self.mean + half
 
-    def sign(self, comparisons: int = 1) -> int:
-        """1 or -1 if it differs from 0 by more than chance and rounding, else 0."""
-        low, high = self.interval(comparisons)
-        return 1 if low > 1e-9 else -1 if high < -1e-9 else 0
+    def scaled(self, factor: float) -> "Estimate":
+        luck = replace(self.luck, test_variance=self.luck.test_variance * factor**2)
+        return replace(self, mean=self.mean * factor, variance=self.variance * factor**2, luck=luck)
 
-    def text(self, ratio: bool) -> str:
-        """A log ratio is shown as the ratio."""
-        shown = [times(math.exp(min(each, 700))) if ratio else f"{each:.2f}" for each in (self.mean, *self.interval())]
-        spread = f"95% interval {shown[1]} to {shown[2]}, {self.seeds} seeds"
-        if self.error == math.inf:
+    def text(self, interval: tuple[float, float], shown: Callable[[float], str], unit: str = "") -> str:
+        mean, low, high = map(shown, (self.mean, *interval))
+        spread = f"interval {low} to {high}, {self.seeds} seeds"
+        if self.variance == math.inf:
             spread = f"{f'the same on all {self.seeds} seeds' if self.seeds > 1 else '1 seed'}, so no interval"
         lost = f"; {self.lost} more diverged or failed" if self.lost else ""
-        return f"{shown[0]}{' times' * ratio} ({spread}{lost})"
+        return f"{mean}{unit} ({spread}{lost})"
 
 
 def logs(records: Mapping[Repeat, Record], column: str) -> dict[Repeat, float]:
     return {seed: math.log(max(value(record, column), TINY)) for seed, record in records.items()}
 
 
+def as_ratio(log_ratio: float) -> float:
+    return math.exp(log_ratio) if log_ratio < 700 else math.inf
+
+
 def times(ratio: float) -> str:
-    rounded = float(f"{ratio:.3g}" if 0.8 < ratio < 1.25 else f"{ratio:.2g}")
+    if 0.8 < ratio < 1.25:
+        return f"{ratio:#.3g}"
+    rounded = float(f"{ratio:.2g}")
     return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
 
 
-def curves(points: Sequence[Point], column: str) -> dict[Repeat, ErrorBySize]:
-    """For each seed, its errors by size. A size at which it diverged has an infinite error."""
-    pairs: dict[Repeat, list[tuple[float, float]]] = {}
-    for point in points:
-        for repeat, record in point.chosen.items():
-            pairs.setdefault(repeat, []).append((value(record, "params"), max(value(record, column), TINY)))
-    return {repeat: tuple(np.log(sorted(points)).T) for repeat, points in pairs.items()}
-
-
-def needed(curve: ErrorBySize, level: float) -> tuple[float, int]:
-    """The log parameters at which the error first falls to `level`, interpolated and never extrapolated.
-
-    The second value is -1 if the smallest size is there already, 1 if the largest is not, and else 0.
-    """
-    sizes, errors = curve
-    reached = np.flatnonzero(errors <= math.log(level))
-    if not len(reached):
-        return float(sizes[-1]), 1
-    if not (at := reached[0]):
-        return float(sizes[0]), -1
-    share = (errors[at] - math.log(level)) / (errors[at] - errors[at - 1])
-    return float(sizes[at] + share * (sizes[at - 1] - sizes[at])), 0
-
-
-def error_at(curve: ErrorBySize, params: float) -> float:
-    """The log error at a size within the curve's range."""
+def slope(sizes: Sequence[float], log_errors: Sequence[Mapping[Repeat, float]], luck: SharedLuck) -> Estimate | None:
+    """Of log error against log size, from the seeds that have every size."""
+    x = np.log(sizes) - np.log(sizes).mean()
+    if not x.any():
+        return None
+    seeds = set.intersection(*map(set, log_errors))
     with np.errstate(invalid="ignore"):
-        found = float(np.interp(math.log(params), *curve))
-    return math.inf if math.isnan(found) else found
-
-
-def slope(curve: ErrorBySize) -> float:
-    x = curve[0] - curve[0].mean()
-    return float(x @ curve[1] / (x @ x))
+        return Estimate.of({seed: float(x @ [each[seed] for each in log_errors] / (x @ x)) for seed in seeds}, luck)

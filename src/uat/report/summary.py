@@ -23,8 +23,10 @@ def _best(panel: Panel) -> str:
         heading = "* beats every smaller architecture on validation error."
     if len(shown) > _SHOWN:
         shown = [shown[round(index * (len(shown) - 1) / (_SHOWN - 1))] for index in range(_SHOWN)]
-    columns = [key for key in ("train_rmse", "val_rmse", "test_rmse", "test_accuracy") if key in panel.sample.results]
-    table = [["architecture", "params", *(key.replace("_", " ").replace("rmse", "RMSE") for key in columns), "seeds"]]
+    columns = {f"{split}_rmse{panel.suffix}": f"{split} RMSE" for split in ("train", "val", "test")}
+    columns["test_accuracy"] = "test accuracy"
+    columns = {key: heading for key, heading in columns.items() if key in panel.sample.results}
+    table = [["architecture", "params", *columns.values(), "seeds"]]
     for point in shown:
         is_starred = heading.startswith("*") and len(shown) > 1 and point in panel.front
         name = f"{point.name} *" if is_starred else point.name
@@ -51,5 +53,5 @@ def tally(records: Sequence[Record]) -> list[str]:
 
 def summary(records: Sequence[Record], tune: Sequence[str]) -> str:
     """Medians over seeds for the best architectures, then what did not end well."""
-    done = [panel for panel in panels(records, tune) if panel.sample.status == "ok"]
+    done = [panel for whole in panels(records, tune) if whole.sample.status == "ok" for panel in whole.by_output]
     return "\n\n".join([*map(_best, done), "\n  ".join(tally(records))])

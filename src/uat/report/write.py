@@ -1,8 +1,7 @@
 """The report: one page, with each figure also as PNG and PDF and each table as CSV."""
 
-import collections
-import math
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,12 +13,12 @@ from uat.records.outputs import OutputFolder
 from uat.records.record import Record
 from uat.records.study import Study
 from uat.records.table import to_csv
-from uat.report import figures
-from uat.report.answers import answer, at_equal_size, exponent, one_layer, shared_sizes
+from uat.report import figures, tables, verdicts
+from uat.report.answers import Statement, answer
 from uat.report.files import REPORT, is_report_file, report_files
-from uat.report.findings import findings
 from uat.report.flags import flags
-from uat.report.groups import Panel, panels
+from uat.report.groups import panels
+from uat.report.judge import judge
 from uat.report.page import Page
 from uat.report.study_figures import draw
 from uat.report.style import render
@@ -27,15 +26,34 @@ from uat.report.summary import tally
 
 _PANELS_IN_FULL = 6
 """With more problems than this, each gets only its main figure."""
+_VERDICTS_TITLE = "The ratio is the first one's test error over the second one's"
 _MOST_ROWS = 300
+_MOST_DOUBTS = 6
+_TERMINAL_WIDTH = 110
 
 
 @dataclass
 class Written:
     page: Path
     figures: list[Path] = field(default_factory=list)
-    sentences: list[str] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
     """The study's findings, or else the answers."""
+    doubts: list[str] = field(default_factory=list)
+
+    def text(self) -> str:
+        """For the terminal. A command stays on one line, to be copied."""
+        lines = []
+        for text, command in self.statements:
+            lines.append(textwrap.fill(text, _TERMINAL_WIDTH, subsequent_indent="  "))
+            lines += [f"    {command}"] if command else []
+        doubts = self.doubts[:_MOST_DOUBTS]
+        if len(self.doubts) > _MOST_DOUBTS:
+            doubts.append(f"The report has {len(self.doubts) - _MOST_DOUBTS} more.")
+        lines += ["", "Doubts:"] if doubts else []
+        lines += [
+            textwrap.fill(doubt, _TERMINAL_WIDTH, initial_indent="- ", subsequent_indent="  ") for doubt in doubts
+        ]
+        return "\n".join(lines)
 
 
 class _Writer:
@@ -52,11 +70,17 @@ class _Writer:
 
     def table(self, name: str, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            self._files[f"tables/{name}.csv"] = to_csv(header, rows)
-            if len(rows) > _MOST_ROWS:
-                title += f" (the first {_MOST_ROWS}; tables/{name}.csv has all)"
-            self.page.heading(title, 3)
-            self.page.table(header, rows[:_MOST_ROWS])
+            self.save_table(name, header, rows)
+            self.show_table(name, title, header, rows)
+
+    def save_table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        self._files[f"tables/{name}.csv"] = to_csv(header, rows)
+
+    def show_table(self, name: str, title: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+        if len(rows) > _MOST_ROWS:
+            title += f" (the first {_MOST_ROWS}; tables/{name}.csv has all)"
+        self.page.heading(title, 3)
+        self.page.table(header, rows[:_MOST_ROWS])
 
     def close(self) -> Written:
         """Write the files, and remove those of an earlier report that this one does not have."""
@@ -68,60 +92,6 @@ class _Writer:
             if name not in self._files:
                 folder.remove(name)
         return self.written
-
-
-def _tables(writer: _Writer, panel: Panel, suffix: str, tune: Sequence[str]) -> None:
-    fits = [(series.name, *found) for series in panel.series if (found := exponent(panel, series))]
-    header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds", "seeds lost"]
-    rows = [
-        (name, fit.mean, *_finite(*fit.interval()), low, high, fit.seeds, fit.lost) for name, fit, low, high in fits
-    ]
-    writer.table(f"exponents{suffix}", "Scaling exponents: test error goes as parameters to this power", header, rows)
-
-    ratios = []
-    for deep in panel.series:
-        for params in shared_sizes(deep, shallow) if (shallow := one_layer(panel, deep)) else ():
-            if shallow and (found_ratio := at_equal_size(panel, deep, shallow, params)):
-                ends = (
-                    math.exp(each) if abs(each) < 700 else math.inf
-                    for each in (found_ratio.mean, *found_ratio.interval())
-                )
-                ratios.append((deep.name, params, *_finite(*ends), found_ratio.seeds, found_ratio.lost))
-    header = ["series", "parameters", "times lower", "95% low", "95% high", "seeds", "seeds lost"]
-    writer.table(f"depth{suffix}", "Test error against the one-layer net's, at equal parameters", header, ratios)
-
-    splits = [f"{split}_{panel.metric}" for split in ("train", "val", "test")] + ["test_accuracy"]
-    columns = [column for column in splits if column in panel.sample.results]
-    tuned = [
-        key
-        for key in tune
-        if len({str(each.settings[key]) for each in panel.records if key in each.settings}) > 1 and panel.validated
-    ]
-    lines = []
-    for point in panel.points:
-        picks = (
-            collections.Counter(str(each.settings.get(key, "")) for each in point.chosen.values()).most_common(1)[0][0]
-            for key in tuned
-        )
-        lost = sum(each.status != "ok" for each in point.tried)
-        front = "yes" if point in panel.front else ""
-        lines.append(
-            (point.name, point.params, *_finite(*map(point.median, columns)), *picks, len(point.chosen), lost, front)
-        )
-    header = [
-        "architecture",
-        "params",
-        *columns,
-        *(f"usual {key}" for key in tuned),
-        "seeds",
-        "diverged or failed",
-        "on the front",
-    ]
-    writer.table(f"architectures{suffix}", "Every architecture: medians over seeds", header, lines)
-
-
-def _finite(*values: float) -> list[float | None]:
-    return [float(each) if math.isfinite(each) else None for each in values]
 
 
 def _provenance(page: Page, records: Sequence[Record]) -> None:
@@ -145,30 +115,36 @@ def write_report(
     problems: Sequence[str] = (),
 ) -> Written:
     """`problems` are what the reader should know of results that could not be read."""
-    found = panels(records, tune, metric)
+    wholes = panels(records, tune, metric)
+    judgement = judge(wholes, study)
+    found = wholes if tolerance else list(judgement.of_panel)  # a tolerance is for one model, with all its outputs
     writer = _Writer(folder, f"Study: {study.name}" if study else "Which architecture needs the fewest parameters?")
-    page, sentences = writer.page, writer.written.sentences
+    page, written = writer.page, writer.written
+
+    rows = [verdict.row() for verdict in judgement.verdicts]
+    writer.save_table("verdicts", verdicts.COLUMNS, rows)
     if study:
+        page.text(f"The claim: {study.claim}")
+        written.statements += judgement.findings
+        page.statements(judgement.findings)
         latest = set(study.trials)
         own = [record for record in records if record.trial in latest]
-        page.text(f"The claim: {study.claim}")
-        sentences += findings(study.findings, own)
-        page.items(sentences, "answer")
         for number, plot in enumerate(study.figures, 1):
             writer.show(f"study_{number}", draw(plot, own), plot.say)
-    answers = [[claim.text for claim in answer(panel, tolerance)] for panel in found]
-    if tolerance or not sentences:
-        sentences[:] = [
-            f"{panel.title}: {text}" if len(found) > 1 else text
-            for panel, claims in zip(found, answers, strict=True)
-            for text in claims
-        ]
+    if tolerance:
+        written.statements.clear()
+    states_the_answers = not written.statements
 
-    for number, (panel, claims) in enumerate(zip(found, answers, strict=True), 1):
+    for number, panel in enumerate(found, 1):
         suffix = f"_{number}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
+        statements, doubts = answer(panel, judgement.of_panel.get(panel, []), tolerance), list(flags(panel))
+        prefix = f"{panel.title}: " if len(found) > 1 else ""
+        if states_the_answers:
+            written.statements += [each._replace(text=prefix + each.text) for each in statements]
+        written.doubts += [prefix + doubt for doubt in doubts]
         page.heading(panel.title)
-        page.items(claims, "answer")
-        page.items(list(flags(panel)), "warning")
+        page.statements(statements)
+        page.items(doubts, "warning")
         writer.show(f"error_vs_params{suffix}", figures.against_params(panel), figures.BAND)
         if len(found) <= _PANELS_IN_FULL:
             if len(panel.points) > 1:
@@ -185,10 +161,16 @@ def write_report(
             writer.show(
                 f"learning_curves{suffix}", figures.learning_curves(panel), "The best architecture of each series."
             )
-        _tables(writer, panel, suffix, tune)
+        for table in (tables.levels(panel), tables.exponents(panel), tables.architectures(panel, tune)):
+            writer.table(table.name + suffix, table.title, table.header, table.rows)
+
+    if rows:
+        page.heading("The verdicts")
+        writer.show_table("verdicts", _VERDICTS_TITLE, verdicts.COLUMNS, rows)
 
     page.heading("The trials")
     page.items([*tally(records), *problems])
-    page.text(f"Chosen for each architecture and seed on validation error: {', '.join(tune) or 'nothing'}.")
+    chosen = dict.fromkeys(key for panel in found for key in tables.chosen_keys(panel, tune))
+    page.text(f"Chosen for each architecture and seed on validation error: {', '.join(chosen) or 'nothing'}.")
     _provenance(page, records)
     return writer.close()

@@ -26,6 +26,7 @@ from uat.records.store import (
 from uat.records.table import SETTING_COLUMNS, cell
 from uat.sweep.placement import Earlier
 from uat.sweep.progress import Finished
+from uat.sweep.tensorboard import log_probes
 from uat.trial import Skipped, Trial
 
 _ERROR_FILE = "error.txt"
@@ -75,7 +76,11 @@ class SweepFolder:
                 stale.unlink(missing_ok=True)
             sweep_drafts(folder)
         write_config(folder, trial.job.config, trial.job.overrides)
-        return EventLog(folder, _hparams(trial), event_bytes)
+        log = EventLog(folder, event_bytes)
+        if not (log.size or trial.needs_search):
+            log_probes(log, trial.probes or ())
+            log.hparams(_hparams(trial))
+        return log
 
     def finish(self, log: EventLog, result: Result) -> Finished:
         results = result.record.results
@@ -113,7 +118,8 @@ class SweepFolder:
 
 
 def _hparams(trial: Trial) -> dict[str, str | float | bool]:
-    hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in trial.applicable.items()}
+    values = {**trial.applicable, **trial.chosen}
+    hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in values.items()}
     if isinstance(width := trial.design.columns.get("width"), int):
         hparams["width"] = width
     return hparams | {"params": trial.design.params}

@@ -18,29 +18,32 @@ from uat.sweep.trials.freeze import freeze
 from uat.trial import Job
 
 
-class _Probe(NamedTuple):
+class _Workload(NamedTuple):
     networks: int
     width: int
     steps: int
 
 
-PROBES = {"kernel": _Probe(8, 32, 200), "triton": _Probe(528, 32, 100), "graph": _Probe(8, 256, 100)}
+PROBES = {"kernel": _Workload(8, 32, 200), "triton": _Workload(528, 32, 100), "graph": _Workload(8, 256, 100)}
 _DTYPES = ("float32", "float64")
 _LOADING_A_KERNEL = 2.0
 """Seconds to import Triton, read a compiled kernel and test it. This run compiles, so it cannot time that."""
 
 
-def _slowdown(engine: Engine, probe: _Probe, device: str, dtype: str) -> tuple[float, str]:
+def _slowdown(engine: Engine, workload: _Workload, device: str, dtype: str) -> tuple[float, str]:
     """Measured seconds over estimated ones, and any message. The first half of the steps only warms up."""
     config = {
-        "model.width": probe.width,
+        "model.width": workload.width,
         "model.depth": 2,
         "model.activation": "gelu",
-        "train.steps": 2 * probe.steps,
-        "train.log_every": probe.steps,
+        "train.steps": 2 * workload.steps,
+        "train.log_every": workload.steps,
+        "train.batch_size": None,
+        "data.n_train": 1024,
+        "optim.lr": 1e-2,
         "dtype": dtype,
     }
-    trials = freeze([Job.from_defaults(config)], is_full_sweep=False).trials * probe.networks
+    trials = freeze([Job.from_defaults(config)], is_full_sweep=False).trials * workload.networks
     times = []
     for progress in fit(trials, device, engine):
         if progress.message:
@@ -57,7 +60,7 @@ def measure_speeds(device: str) -> Speeds:
         for dtype in _DTYPES:
             speeds.slowdowns[speed_key(engine, True, dtype)], _ = _slowdown(engine, PROBES[engine.name], device, dtype)
     for dtype, width in itertools.product(_DTYPES, TILES):  # each variant is compiled, and tests itself
-        if problem := _slowdown(triton, _Probe(1, width, 1), device, dtype)[1]:
+        if problem := _slowdown(triton, _Workload(1, width, 1), device, dtype)[1]:
             speeds.triton_problems.setdefault(dtype, problem)
     return speeds
 

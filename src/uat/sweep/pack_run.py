@@ -1,14 +1,15 @@
 """Fitting a pack into a sweep's folder: its checkpoints, events and records."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from uat import usercode
-from uat.fitting.fit import FitProgress, fit, score_on_cpu
+from uat.data.sample import Sample
+from uat.fitting.fit import FitProgress, draw_samples, fit, score_on_cpu
 from uat.fitting.loop import Training
+from uat.fitting.search import Search
+from uat.optim.search import with_choice
 from uat.records.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from uat.records.events import EventLog
 from uat.records.record import CODE
@@ -16,19 +17,9 @@ from uat.records.store import DamagedError
 from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Progress, Unscored
+from uat.sweep.search_run import after_search, run_search
 from uat.sweep.tensorboard import Curves, TensorBoardWriter
-
-
-@dataclass(frozen=True)
-class Worker:
-    """What a pack needs to know of the process that runs it."""
-
-    stopping: Callable[[], bool]
-    """Whether to save the pack's state and end."""
-    gpu: str = "cuda:0"
-    """The one to use, if the pack is for a GPU."""
-    hands_over: bool = False
-    """Whether other workers score what a GPU has trained."""
+from uat.sweep.worker import Timer, Worker
 
 
 def fit_pack(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progress]:
@@ -43,18 +34,29 @@ def fit_pack(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progre
         return
 
     checkpoints: dict[int, Checkpoint] = {}
-    by_step: dict[int | None, list[int]] = {}
     for index, trial in enumerate(plan.trials):
         try:
             if checkpoint := read_checkpoint(folder.path / trial.name):
                 checkpoints[index] = checkpoint
         except DamagedError as error:
             yield Progress(message=f"{error} The trial starts again.")
+    samples = list(draw_samples(plan.trials, keep=None))
+    timer = Timer(folder.checkpoint_seconds)
+    if any(trial.needs_search for trial in plan.trials):
+        search = Search(plan.trials, samples, checkpoints)
+        yield from run_search(search, plan, folder, worker, timer)
+        if search.unfinished():
+            return
+        plan, checkpoints = after_search(plan, search), search.resumed
+
+    by_step: dict[int | None, list[int]] = {}
+    for index in range(len(plan.trials)):
         by_step.setdefault(checkpoints[index].step if index in checkpoints else None, []).append(index)
     for indices in by_step.values():
         if not worker.stopping():
             saved = [checkpoints[index] for index in indices if index in checkpoints]
-            yield from NetworkRun(plan.only(indices), saved, folder, worker).run()
+            run = NetworkRun(plan.only(indices), saved, folder, worker)
+            yield from run.run([samples[index] for index in indices], timer)
 
 
 def _solve_each(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progress]:
@@ -66,8 +68,9 @@ def _solve_each(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Pro
 
 
 def _score_each(plan: Plan, folder: SweepFolder) -> Iterator[Progress]:
-    results = score_on_cpu(plan.trials, [each.trained for each in plan.unscored])
-    for trial, unscored, result in zip(plan.trials, plan.unscored, results, strict=True):
+    trials = [with_choice(trial, each.probes) for trial, each in zip(plan.trials, plan.unscored, strict=True)]
+    results = score_on_cpu(trials, [each.trained for each in plan.unscored])
+    for trial, unscored, result in zip(trials, plan.unscored, results, strict=True):
         log = folder.begin(trial, unscored.event_bytes)
         unscored.curves.write(log)
         yield Progress(finished=(folder.finish(log, result),))
@@ -84,14 +87,13 @@ class NetworkRun:
             for index in range(len(plan.trials)):
                 self._log(index)
 
-    def run(self) -> Iterator[Progress]:
-        plan, folder, worker = self._plan, self._folder, self._worker
-        device = worker.gpu if plan.place.on_gpu else "cpu"
+    def run(self, samples: Sequence[Sample], timer: Timer) -> Iterator[Progress]:
+        plan, worker = self._plan, self._worker
         costs = np.array(plan.costs)
         total_steps = plan.trials[0].settings.train.steps or 1
-        reported_step, saved_at = 0, time.monotonic()
+        reported_step = 0
         writer = None
-        for progress in fit(plan.trials, device, plan.place.engine, self._checkpoints):
+        for progress in fit(plan.trials, worker.device_for(plan), plan.place.engine, self._checkpoints, samples):
             if not (training := progress.training):
                 yield Progress(message=progress.message)
                 continue
@@ -100,12 +102,12 @@ class NetworkRun:
                 yield from self._finish(progress, writer.add(progress.observation, list(progress.ended)))
             writer.flush_if_due()
             must_stop = worker.stopping()
-            if must_stop or time.monotonic() - saved_at > folder.checkpoint_seconds:
+            if must_stop or timer.is_due():
                 writer.flush()
                 self._save(training)
                 if len(training.active):  # those that have ended must not wait for the rest to be safe
                     yield from self._score_here()
-                saved_at = time.monotonic()
+                timer.restart()
             work = costs[training.active].sum() * (training.step - reported_step) / total_steps
             yield Progress(work + costs[list(progress.ended)].sum() * (1 - reported_step / total_steps))
             reported_step = training.step
@@ -132,7 +134,8 @@ class NetworkRun:
             if log := self._logs.get(index):
                 log.flush()
             event_bytes = log.size if log else self._event_bytes[index]
-            self._unscored[self._plan.trials[index].name] = Unscored(network, curves, event_bytes)
+            trial = self._plan.trials[index]
+            self._unscored[trial.name] = Unscored(network, curves, event_bytes, trial.probes or ())
 
     def _score_here(self) -> Iterator[Progress]:
         unscored, self._unscored = self._unscored, {}
@@ -141,6 +144,7 @@ class NetworkRun:
 
     def _save(self, training: Training) -> None:
         for index in training.active.tolist():
-            state, event_bytes = training.state_dict(index), self._log(index).size
-            checkpoint = Checkpoint(training.step, state, event_bytes, training.engine.name, training.device)
-            write_checkpoint(self._folder.path / self._plan.trials[index].name, checkpoint)
+            trial, state, event_bytes = self._plan.trials[index], training.state_dict(index), self._log(index).size
+            where = training.engine.name, training.device
+            checkpoint = Checkpoint(training.step, state, event_bytes, *where, list(trial.probes or ()))
+            write_checkpoint(self._folder.path / trial.name, checkpoint)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tqdm import tqdm
 
 from uat.fitting.loop import Trained
-from uat.records.record import Record, Status
+from uat.records.record import Probe, Record, Status
 from uat.sweep.tensorboard import Curves
 
 
@@ -34,6 +34,7 @@ class Unscored:
     curves: Curves
     """Those that are not in its event file yet."""
     event_bytes: int
+    probes: tuple[Probe, ...]
 
 
 @dataclass(frozen=True, slots=True)

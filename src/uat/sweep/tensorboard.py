@@ -1,7 +1,8 @@
 """A pack's observations, as each trial's TensorBoard events."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from uat.engines.trainer import OneNetwork
 from uat.fitting.loop import Training
 from uat.fitting.metrics import Observation
 from uat.records.events import EventLog
+from uat.records.record import Probe
 from uat.sweep.pictures import fit_picture
 
 FLUSH_SECONDS = 3.0
@@ -17,6 +19,15 @@ _NETWORKS_A_FLUSH = 150
 """A larger pack is flushed more rarely, so that its GPU does not wait for files."""
 _SNAPSHOTS = 20
 """About how many histograms and pictures a trial gets."""
+
+
+def log_probes(log: EventLog, probes: Sequence[Probe], start: int = 0) -> None:
+    """Those from `start` on, each at its number."""
+    points = (
+        (number, time.time(), (each.lr, each.weight_decay, math.nan if each.val_loss is None else each.val_loss))
+        for number, each in enumerate(probes[start:], start)
+    )
+    log.scalars(("search/learning_rate", "search/weight_decay", "search/val_loss"), points)
 
 
 class Curves(NamedTuple):

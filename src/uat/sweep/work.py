@@ -9,9 +9,10 @@ import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries
 import threadpoolctl
 
 from uat.sweep.folder import SweepFolder
-from uat.sweep.pack_run import Worker, fit_pack
+from uat.sweep.pack_run import fit_pack
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Progress
+from uat.sweep.worker import Worker
 from uat.usercode import own_traceback
 
 _LIBRARIES = threadpoolctl.ThreadpoolController()

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
+from uat.optim.search import expected_steps
 from uat.trial import Trial
 
 _SLOWDOWN = 3.0
@@ -29,7 +30,7 @@ class TorchEngine(Engine):
         return True
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
-        stacked, steps = collections.Counter(trial.net for trial in trials), trials[0].settings.train.steps or 0
+        stacked, steps = collections.Counter(trial.net for trial in trials), max(map(expected_steps, trials))
         if device == "cpu":
             return [
                 _SLOWDOWN * arithmetic_seconds(each) + steps * _STEP_OVERHEAD / stacked[each.net] for each in trials

@@ -10,6 +10,7 @@ from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
 from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, padded_width
 from uat.models.architecture import Architecture
+from uat.optim.search import expected_steps
 from uat.trial import Trial
 
 _NETWORKS_IN_FLIGHT = 528
@@ -65,4 +66,4 @@ def _share_of_a_full_gpu(trial: Trial) -> float:
     first_layer = _FIRST_LAYER[width] * max(math.ceil((net.inputs + 1) / BLOCK), net.outputs / 4)
     layers = (first_layer + _LATER_LAYER[width] * (len(net.widths) - 1)) * net.unit.fold
     points = TILES[width].points * (math.ceil(batch_rows(trial) / TILES[width].points) + 1)  # one more for the update
-    return (trial.settings.train.steps or 0) * layers * points / 1024 * (2 if trial.settings.dtype == "float64" else 1)
+    return expected_steps(trial) * layers * points / 1024 * (2 if trial.settings.dtype == "float64" else 1)

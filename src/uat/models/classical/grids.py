@@ -122,16 +122,14 @@ class Spline(Grid):
         return places, factors
 
 
-def _interpolates(design: Grid, settings: Settings, source: Source) -> bool:
-    """Noisy targets are not evaluated at the knots: that would give this method cleaner data than the others."""
+def interpolates(settings: Settings) -> bool:
+    """Whether straight segments take a function's values at their knots. With noise, that would be cleaner data."""
     plain = not (settings.model.least_squares or settings.model.weight_decay or settings.data.noise)
-    return (
-        plain
-        and settings.train.loss == "mse"
-        and settings.data.fills_domain
-        and isinstance(design, PiecewiseLinear)
-        and isinstance(source, FunctionTarget)
-    )
+    return plain and settings.train.loss == "mse" and settings.data.fills_domain
+
+
+def _interpolates(design: Grid, settings: Settings, source: Source) -> bool:
+    return isinstance(design, PiecewiseLinear) and isinstance(source, FunctionTarget) and interpolates(settings)
 
 
 def check_grid(design: Grid, settings: Settings, source: Source) -> None:

@@ -18,10 +18,10 @@ from uat.sweep.executors.base import TICK, Executor, Lost
 from uat.sweep.folder import SweepFolder
 from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES, usable_memory
-from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.pools import WorkerPool, take_early, usable_cores
 from uat.sweep.progress import Progress
+from uat.sweep.worker import Worker
 
 _WORTH_A_POOL = 1.0
 """Estimated seconds. Starting the workers takes about half of this."""

@@ -22,9 +22,9 @@ from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.records.store import RECORD, write_atomically
 from uat.sweep.folder import SweepFolder
-from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Finished, Progress
+from uat.sweep.worker import Worker
 
 Files = dict[str, bytes]
 """By relative path."""

@@ -24,10 +24,10 @@ from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.folder import SweepFolder
 from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES
-from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.pools import ENVIRONMENT
 from uat.sweep.progress import Finished, Progress
+from uat.sweep.worker import Worker
 
 _JOBS = 16
 _POLL_SECONDS, _QUEUE_SECONDS = 0.5, 15.0

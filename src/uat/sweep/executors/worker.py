@@ -9,9 +9,9 @@ from uat.engines.numba.notice import announcing_compilation
 from uat.sweep import pools
 from uat.sweep.executors.base import TICK
 from uat.sweep.folder import SweepFolder
-from uat.sweep.pack_run import Worker
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Finished, Progress, Unscored
+from uat.sweep.worker import Worker
 
 
 def run_and_announce_compiling(

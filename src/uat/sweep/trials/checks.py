@@ -47,6 +47,8 @@ class Checks:
             raise UatError(f"train.log_every={train.log_every} would log over {MAX_LOGS:,} times. Raise it.")
         if train.patience and not val_rows:
             raise InfeasibleError("train.patience stops on the validation loss, but there are no validation rows.")
+        if train.keep_best and not val_rows:
+            raise InfeasibleError("train.keep_best goes by the validation loss, but there are no validation rows.")
         if train.matmul and settings.dtype == "float64":
             raise InfeasibleError(f"train.matmul={train.matmul} lowers the precision of float32, but dtype is float64.")
 

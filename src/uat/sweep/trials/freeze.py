@@ -12,17 +12,30 @@ import msgspec
 
 from uat import usercode
 from uat.data.catalogue import open_target
-from uat.data.dataset import Request, Source
+from uat.data.dataset import Request
 from uat.errors import InfeasibleError, UatError
-from uat.models.design import Design
 from uat.models.families import FAMILIES, size_model
 from uat.models.network import Network
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED
 from uat.records.store import RECORD
-from uat.settings import LOGGING_KEYS, OPTION_KEYS, Options, Settings, by_key, check_tune, code_paths, nest, parse
+from uat.settings import (
+    AUTO,
+    LOGGING_KEYS,
+    OPTION_KEYS,
+    Options,
+    Parsed,
+    Settings,
+    by_key,
+    check_tune,
+    code_paths,
+    nest,
+    parse,
+    with_values,
+)
+from uat.sweep.trials.automatic import automatic_values
 from uat.sweep.trials.checks import Checks
 from uat.sweep.trials.names import trial_name
-from uat.sweep.trials.resolve import OVERRULED, pick, resolve, why_unused
+from uat.sweep.trials.resolve import OVERRULED, pick, resolve, why_unused, worked_out
 from uat.sweep.trials.start import Start
 from uat.trial import Job, Skipped, Trial
 
@@ -58,29 +71,34 @@ class _Freezer:
         self.open_start = functools.cache(Start.open)
         self.trials: dict[str, Trial | Skipped] = {}
 
-    def add(self, job: Job, resolved: dict[str, Any], split_is_auto: bool) -> str:
+    def add(self, job: Job, parsed: Parsed, resolved: dict[str, Any]) -> str:
         """Returns the name of the job's trial, which may be that of an earlier job."""
-        parsed = msgspec.convert(nest(resolved), Settings)
-        settings = Settings(*(_interned(getattr(parsed, field.name)) for field in dataclasses.fields(parsed)))
+        typed = parsed.settings
+        settings = msgspec.convert(nest(resolved), Settings)
         applicable = pick(by_key(settings), resolved)
         if paths := code_paths(applicable):
             applicable[CODE] = self._code_hash(tuple(paths))
         try:
             source = self._open_target(Request.of(settings))
+            automatic = automatic_values(resolved, typed, parsed.automatic, source)
+            if typed.data.split == AUTO and source.ids:
+                automatic["data.split"] = "group"
+            applicable |= automatic
+            settings = with_values(settings, {key: value for key, value in automatic.items() if value != AUTO})
+            settings = Settings(*(_interned(getattr(settings, field.name)) for field in dataclasses.fields(settings)))
             if source.fingerprint:
                 applicable[FINGERPRINT] = source.fingerprint
-            if split_is_auto and source.ids:
-                applicable["data.split"] = "group"
-                settings = dataclasses.replace(settings, data=dataclasses.replace(settings.data, split="group"))
+            left_open = (*parsed.automatic, *(key for key in worked_out(typed) if key in applicable))
             design = self._size_model(settings.model, source)
             self._check(settings, source, design)
-            trial = self._trial(job, settings, applicable, source, design)
+            trial = self._named(Trial("", job, settings, applicable, source, design, automatic=left_open))
         except InfeasibleError as error:
             name = trial_name(applicable, None)
             return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
         return self._merged(trial).name
 
-    def _trial(self, job: Job, settings: Settings, applicable: dict[str, Any], source: Source, design: Design) -> Trial:
+    def _named(self, unnamed: Trial) -> Trial:
+        settings, applicable, design = unnamed.settings, dict(unnamed.applicable), unnamed.design
         start = self.open_start(applicable["model.start"]) if "model.start" in applicable else None
         if start:
             design = start.fit_to(design, applicable)
@@ -90,7 +108,8 @@ class _Freezer:
             applicable[OWN_SEED] = True
         changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
         name = trial_name({key: value for key, value in applicable.items() if key not in changes_nothing}, design)
-        return Trial(name, job, settings, applicable, source, design, start.arrays if start else None)
+        arrays = start.arrays if start else None
+        return dataclasses.replace(unnamed, name=name, applicable=applicable, design=design, start=arrays)
 
     def _merged(self, trial: Trial) -> Trial:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""
@@ -125,18 +144,19 @@ def freeze(jobs: Iterable[Job], is_full_sweep: bool = True, folder: Path | None 
     for job in jobs:
         if len(names) == MAX_TRIALS:
             raise UatError(f"The sweep has more combinations than the limit of {MAX_TRIALS:,}. Split it up.")
-        settings, options = parse(job.config)
-        if settings.model.start:
-            job = freezer.open_start(settings.model.start).inherit(job)
-            settings, options = parse(job.config)
-        all_options.add(options)
-        flat, applicable = by_key(settings), resolve(settings)
+        parsed = parse(job.config)
+        if start := parsed.settings.model.start:
+            job = freezer.open_start(start).inherit(job)
+            parsed = parse(job.config)
+        all_options.add(parsed.options)
+        flat = by_key(parsed.settings) | dict.fromkeys(parsed.automatic, AUTO)
+        applicable = resolve(parsed.settings)
         for key in job.overridden_keys & flat.keys():
             typed_values.setdefault(key, set()).add(flat[key])
             honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
-            if honoured or flat[key] is False or flat[key] in (None, "auto", "none"):
+            if honoured or flat[key] is False or flat[key] in (None, AUTO, "none"):
                 used.add(key)
-        names.append(freezer.add(job, applicable, split_is_auto=settings.data.split == "auto"))
+        names.append(freezer.add(job, parsed, applicable))
 
     if not names:
         raise UatError("The sweep is empty: one of its ranges or lists has no values.")

@@ -1,6 +1,7 @@
 """Which keys apply to a trial, and the defaults that depend on other keys."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from uat.data.catalogue import TARGETS
@@ -8,8 +9,8 @@ from uat.errors import choose
 from uat.models.activations import ACTIVATIONS
 from uat.models.constructed import construction_keys
 from uat.models.families import FAMILIES
-from uat.optim.optimizers import OPTIMIZERS
-from uat.settings import LOGGING_KEYS, SIZE_KEYS, Settings, by_key
+from uat.optim.optimizers import OPTIMIZERS, STEPS_IN_BATCHES, Optimizer
+from uat.settings import AUTO, LOGGING_KEYS, SIZE_KEYS, Settings, TrainSettings, by_key
 from uat.usercode import is_import_path
 
 _TRAINING_KEYS = (
@@ -23,11 +24,11 @@ OVERRULED = ("model.depth", "dtype")
 
 def pick(flat: Mapping[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     """Unset keys are left out, so that a setting added in a later release renames no trial."""
-    return {key: flat[key] for key in keys if flat[key] is not None and flat[key] is not False}
+    return {key: flat[key] for key in keys if flat.get(key) is not None and flat[key] is not False}
 
 
 def resolve(settings: Settings) -> dict[str, Any]:
-    """The values of the keys that apply, with every default filled in."""
+    """The values of the keys that apply, with every default filled in that does not need the target's data."""
     target = choose("target", settings.target.name, TARGETS)
     family = choose("model", settings.model.name, FAMILIES)
     size_key = "model.params" if settings.model.params else family.size_key or "model.name"
@@ -61,10 +62,24 @@ def resolve(settings: Settings) -> dict[str, Any]:
         return pick(filled | {"dtype": "float64"}, keys)
 
     optimizer = choose("optim", settings.optim.name, OPTIMIZERS)
-    steps = filled["train.steps"] = optimizer.steps if settings.train.steps is None else settings.train.steps
-    filled["train.log_every"] = settings.train.log_every or max(1, steps // optimizer.logs)
+    filled |= training_length(settings.train, optimizer)
+    if not optimizer.keeps_best:
+        keys.append("train.keep_best")
     filled["dtype"] = settings.dtype if settings.dtype in optimizer.dtypes else optimizer.dtypes[0]
     return pick(filled, [*keys, *_TRAINING_KEYS, *optimizer.keys])
+
+
+def worked_out(settings: Settings) -> list[str]:
+    """The keys whose default `resolve` fills in from the others."""
+    keys = "data.seed", "data.split", "model.depth", "train.steps", "train.log_every", "dtype"
+    return [key for key in keys if attrgetter(key)(settings) in (None, AUTO)]
+
+
+def training_length(train: TrainSettings, optimizer: Optimizer) -> dict[str, int]:
+    in_batches = train.batch_size is not None and "train.batch_size" in optimizer.keys
+    usual_steps = STEPS_IN_BATCHES if in_batches else optimizer.steps
+    steps = usual_steps if train.steps is None else train.steps
+    return {"train.steps": steps, "train.log_every": train.log_every or max(1, steps // optimizer.logs)}
 
 
 def why_unused(key: str, applicable: Mapping[str, Any]) -> str:
@@ -75,6 +90,8 @@ def why_unused(key: str, applicable: Mapping[str, Any]) -> str:
         return "model.params takes its place; give one or the other."
     if key in ("model.width", "model.depth") and "model.aspect" in applicable:
         return "model.aspect sets the width from the depth, and with model.params the depth too."
+    if key == "train.keep_best" and "optim.name" in applicable:
+        return f"optim={applicable['optim.name']} always keeps the best validation weights."
     readers = {
         "target": [name for name, target in TARGETS.items() if key in target.keys],
         "model": [name for name, family in FAMILIES.items() if key in (*family.keys, family.size_key)],

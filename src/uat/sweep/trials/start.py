@@ -16,7 +16,18 @@ from uat.models.network import Network
 from uat.process import as_typed
 from uat.records.record import CODE, FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
 from uat.records.store import read_record, read_weights, trial_folder
-from uat.settings import CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, as_configured, defaults, flatten, is_users_code, nest
+from uat.settings import (
+    AUTO,
+    AUTO_KEYS,
+    CODE_KEYS,
+    LOGGING_KEYS,
+    SIZE_KEYS,
+    as_configured,
+    defaults,
+    flatten,
+    is_users_code,
+    nest,
+)
 from uat.sweep.trials.names import identity_hash
 from uat.trial import Job
 
@@ -44,6 +55,7 @@ class Start:
     def inherit(self, job: Job) -> Job:
         """The job, with that trial's value for each key that is neither typed nor set by a chosen file."""
         config, earlier = flatten(job.config), as_configured(self.record.settings)
+        earlier |= {key: AUTO for key in self.record.automatic if key in AUTO_KEYS}
         if "optim.name" not in earlier:  # a construction or random features, which train as an MLP
             assert isinstance(self.net, Architecture)
             earlier = {key: value for key, value in earlier.items() if not key.startswith("model.") and key != "dtype"}

@@ -1,0 +1,64 @@
+"""Writing settings as a `uat train` command."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from uat.records.record import Record
+from uat.report.groups import natural
+from uat.settings import as_configured, defaults, flatten
+
+_DEFAULTS = flatten(defaults())
+_NEEDS_NO_QUOTES = re.compile(r"(?!null$)[\w./*^+()-]+")
+
+
+def _quoted(text: str) -> str:
+    """In Hydra's grammar, a backslash is doubled only where a quote or an interpolation follows."""
+    escaped = re.sub(r"(\\*)('|\$\{|$)", lambda found: found[1] * 2 + ("\\" if found[2] else "") + found[2], text)
+    return f"'{escaped}'"
+
+
+def _typed(value: Any, always_quote: bool = False) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_typed(item, always_quote=True)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_typed(item, always_quote) for item in value) + "]"
+    if isinstance(value, str):
+        return value if _NEEDS_NO_QUOTES.fullmatch(value) and not always_quote else _quoted(value)
+    return "null" if value is None else str(value).lower()
+
+
+def train_command(sweep: Mapping[str, Sequence[Any]]) -> str:
+    """From each dotted key's values. If any has several, it is a multirun."""
+    words = ["uat", "train", "-m"] if any(len(values) > 1 for values in sweep.values()) else ["uat", "train"]
+    for key, values in sweep.items():
+        is_a_range = len(values) > 2 and list(values) == list(range(len(values)))
+        text = f"range({len(values)})" if is_a_range else ",".join(map(_typed, values))
+        words.append(f"{key.removesuffix('.name')}={text}")
+    return shlex.join(words)
+
+
+def as_asked(record: Record) -> dict[str, Any]:
+    """The settings that ask for a record's trial, without those that follow from the others."""
+    asked = as_configured(record.settings)
+    asked |= {key: _DEFAULTS[key] for key in record.automatic if key in asked}
+    if "optim.name" not in asked and "data.n_train" in asked:  # `auto` went by an optimiser that it does not record
+        asked["data.n_train"] = record.settings["data.n_train"]
+    if asked.get("data.seed") == asked["seed"]:
+        asked["data.seed"] = None
+    return asked
+
+
+def sweep_of(all_settings: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Each key's values."""
+    sweep: dict[str, list[Any]] = {}
+    for settings in all_settings:
+        for key, value in settings.items():
+            if value not in sweep.setdefault(key, []):
+                sweep[key].append(value)
+    return {key: sorted(values, key=lambda value: natural(str(value))) for key, values in sweep.items()}
+
+
+def without_defaults(sweep: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    return {key: values for key, values in sweep.items() if key == "target.name" or values != [_DEFAULTS[key]]}

@@ -1,0 +1,164 @@
+"""The verdicts. The terminal, the page, the studies and tables/verdicts.csv all speak from these."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
+from uat.report.comparisons import Comparison
+from uat.report.fairness import EQUIVALENT, Objection, against_the_winner, optimiser_decided, sample_decided, unfair
+from uat.report.flags import ENOUGH_SEEDS
+from uat.report.groups import is_table, optimizer_label
+from uat.report.stats import ALPHA, Estimate, as_ratio
+
+Outcome = Literal["first", "second", "equivalent", "undecided"]
+
+COLUMNS = ("problem", "output", "first", "second", "params", "ratio", "low", "high", "verdict", "why")
+_MARGIN = math.log(EQUIVALENT)
+_MORE_SEEDS = (ENOUGH_SEEDS, 10, 20, 40, 80, 160)
+_OTHER_WAY: dict[Outcome, Outcome] = {"first": "second", "second": "first"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    comparison: Comparison
+    outcome: Outcome
+    interval: tuple[float, float]
+    """Of the log ratio, as it was decided on."""
+    objection: Objection | None = None
+    """Why it is undecided, if it is."""
+    remark: str = ""
+    """What a decided verdict is really about, if not the architectures alone."""
+
+    @property
+    def flipped(self) -> "Verdict":
+        outcome, (low, high) = _OTHER_WAY.get(self.outcome, self.outcome), self.interval
+        return replace(self, comparison=self.comparison.flipped, outcome=outcome, interval=(-high, -low))
+
+    @property
+    def why(self) -> str:
+        return self.objection.why if self.objection else self.remark
+
+    @property
+    def optimisers(self) -> str:
+        """As in "adam", or empty if neither side is trained."""
+        sides = self.comparison.first, self.comparison.second
+        labels = (optimizer_label(record.settings) for side in sides for record in side.chosen.values())
+        return " and ".join(dict.fromkeys(filter(None, labels)))
+
+    @property
+    def command(self) -> str:
+        """The sweep that would settle it, if there is one."""
+        return _settling(self.comparison, self.objection) if self.objection and self.objection.remedy else ""
+
+    def row(self) -> tuple[Any, ...]:
+        """Its `COLUMNS`."""
+        comparison = self.comparison
+        logs = comparison.estimate.mean if comparison.estimate else math.inf, *self.interval
+        ratios = [as_ratio(log) if abs(log) < 700 else None for log in logs]
+        words = [self.why, f"Under {self.optimisers}." if self.optimisers else ""]
+        if command := self.command:
+            words.append(f"To settle it: {command}")
+        names = comparison.panel.problem, comparison.panel.output, comparison.first.name, comparison.second.name
+        return *names, comparison.params, *ratios, self.outcome, " ".join(filter(None, words))
+
+
+def _outcome(low: float, high: float) -> Outcome:
+    if low >= -_MARGIN and high <= _MARGIN:
+        return "equivalent"
+    return "first" if high < 0 else "second" if low > 0 else "undecided"
+
+
+def decide(comparisons: Sequence[Comparison], not_made: int = 0) -> list[Verdict]:
+    """The verdicts on one problem. The chance that any of them is false is at most `ALPHA`.
+
+    This is Holm's method: the open comparisons share `ALPHA`, and when some are decided the rest share it anew.
+    Those that were planned, and so are made whatever the errors, start with half of it.
+    """
+    objections = {each: objection for each in comparisons if (objection := unfair(each))}
+    still_open = [each for each in comparisons if each not in objections and each.estimate]
+    planned = sum(each.is_planned for each in still_open)
+    unplanned = not_made + sum(each.candidates for each in still_open if not each.is_planned)
+    weight = {each: max(unplanned / planned, 1.0) if each.is_planned else 1.0 for each in still_open}
+    intervals = {each: each.estimate.interval() if each.estimate else (-math.inf, math.inf) for each in comparisons}
+    while still_open:
+        total = not_made + sum(weight[each] * each.candidates for each in still_open)
+        for each in still_open:
+            assert each.estimate
+            intervals[each] = each.estimate.interval(ALPHA * weight[each] / total)
+        undecided = [each for each in still_open if _outcome(*intervals[each]) == "undecided"]
+        still_open = undecided if len(undecided) < len(still_open) else []
+    return [_verdict(each, intervals[each], objections.get(each)) for each in comparisons]
+
+
+def _verdict(comparison: Comparison, interval: tuple[float, float], objection: Objection | None) -> Verdict:
+    outcome = _outcome(*interval)
+    successes = {"first": [comparison], "second": [comparison.flipped], "equivalent": [comparison, comparison.flipped]}
+    if outcome == "undecided" and not objection:
+        objection = _too_uncertain(comparison)
+    objection = objection or next(filter(None, map(against_the_winner, successes[outcome])), None)
+    if objection:
+        return Verdict(comparison, "undecided", interval, objection)
+    remarks = [_remark(success) for success in successes[outcome] if comparison.is_race]
+    return Verdict(comparison, outcome, interval, remark=next(filter(None, remarks), ""))
+
+
+def _remark(success: Comparison) -> str:
+    return optimiser_decided(success) or (sample_decided(success) if is_table(success.first.sample) else "")
+
+
+def _too_uncertain(comparison: Comparison) -> Objection:
+    estimate = comparison.estimate
+    if not estimate:
+        searches = all("optim.lr" in side.sample.settings for side in (comparison.first, comparison.second))
+        return Objection("On every seed one of them diverged or failed.", {"optim.lr": ["auto"]} if searches else None)
+    if estimate.variance == math.inf:
+        why = "One seed gives no interval." if estimate.seeds == 1 else "The seeds repeat one result on one sample."
+        return Objection(why, {"seed": list(range(ENOUGH_SEEDS))}, dropped=["data.seed"])
+    why = f"With {estimate.seeds} seeds the interval allows both no difference and a ratio above {EQUIVALENT}."
+    if seeds := _seeds_needed(estimate):
+        return Objection(why, {"seed": list(range(seeds))})
+    if is_table(comparison.first.sample):
+        return Objection(f"{why} More seeds would not settle it, since they share the table's rows; more rows would.")
+    return Objection(why, {"seed": list(range(max(_MORE_SEEDS[-1], 2 * estimate.seeds)))})
+
+
+def _seeds_needed(estimate: Estimate) -> int | None:
+    """So many that the same mean and spread would be decided with room to spare."""
+    enough = (
+        seeds
+        for seeds in _MORE_SEEDS
+        if seeds > estimate.seeds and _outcome(*replace(estimate, seeds=seeds).interval(ALPHA / 5)) != "undecided"
+    )
+    return next(enough, None)
+
+
+def _settling(comparison: Comparison, objection: Objection) -> str:
+    """Both sides again, with the remedy. Sides that have different keys need a command each, into one folder."""
+    assert objection.remedy
+    by_keys: dict[frozenset[str], list[dict[str, Any]]] = {}
+    for side in (comparison.first, comparison.second):
+        for record in (*side.tried, *side.neighbours):
+            asked = {key: value for key, value in as_asked(record).items() if key not in objection.dropped}
+            by_keys.setdefault(frozenset(asked), []).append(asked)
+    sweeps = [_remedied(group, objection) for group in by_keys.values()]
+    sweeps = [sweep for place, sweep in enumerate(sweeps) if sweep not in sweeps[:place]]
+    if len(sweeps) > 1:
+        folder = f"outputs/settle-{hashlib.sha256(repr(sweeps).encode()).hexdigest()[:6]}"
+        sweeps = [sweep | {"hydra.sweep.dir": [folder]} for sweep in sweeps]
+    return " && ".join(map(train_command, sweeps))
+
+
+def _remedied(all_settings: Iterable[dict[str, Any]], objection: Objection) -> dict[str, list[Any]]:
+    assert objection.remedy
+    sweep = sweep_of(all_settings)
+    model, is_trained = sweep["model.name"][0], "optim.name" in sweep
+
+    def applies(key: str) -> bool:
+        if key == "model.least_squares":
+            return model == "piecewise_linear"
+        return is_trained or not key.startswith(("optim.", "train.", "dtype"))
+
+    return without_defaults(sweep | {key: values for key, values in objection.remedy.items() if applies(key)})

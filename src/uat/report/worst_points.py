@@ -1,0 +1,56 @@
+"""Before a model is named for a largest error, its worst point is hunted down."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from uat.data.catalogue import open_target
+from uat.data.dataset import Request, chunks
+from uat.data.extremes import hunt
+from uat.data.functions import FunctionTarget
+from uat.data.logs import from_logs
+from uat.records.record import Record
+from uat.records.store import RECORD
+from uat.report.answers import smallest
+from uat.report.groups import is_table, panels, value
+from uat.settings import code_paths
+
+
+def with_worst_points(records: Sequence[Record], tune: Sequence[str], tolerance: float, folder: Path) -> list[Record]:
+    """The records, with the hunt's errors for each architecture that would be named, until one of them holds."""
+    by_trial, hunted = {record.trial: record for record in records}, set[str]()
+    while True:
+        named = (smallest(panel.ranked, tolerance) for panel in panels(list(by_trial.values()), tune, "max"))
+        due = [each for point in filter(None, named) for each in point.chosen.values() if each.trial not in hunted]
+        if not due:
+            return list(by_trial.values())
+        for record in due:
+            hunted.add(record.trial)
+            if _can_be_hunted(record):
+                worst = _worst_error(record, folder if (folder / RECORD).exists() else folder / record.trial)
+                columns = record.results.keys() & {"val_max_error", "test_max_error"}
+                raised = {column: max(value(record, column), worst) for column in columns}
+                by_trial[record.trial] = msgspec.structs.replace(record, results=record.results | raised)
+
+
+def _can_be_hunted(record: Record) -> bool:
+    """A report runs none of the user's code."""
+    runs_code = "target.fn" in record.settings or code_paths(record.settings)
+    return record.status == "ok" and not (is_table(record) or runs_code) and record.frozen_settings().data.fills_domain
+
+
+def _worst_error(record: Record, folder: Path) -> float:
+    from uat.models.fitted import load  # it loads torch
+
+    model, target = load(folder), open_target(Request.of(record.frozen_settings()))
+    assert isinstance(target, FunctionTarget)
+
+    def error_at(unit_points: np.ndarray) -> np.ndarray:
+        x = target.place(unit_points)
+        predicted = np.concatenate([model(from_logs(some, target.inputs)).numpy() for some in chunks(x)])
+        errors = np.abs(predicted - from_logs(target.truth(x), target.outputs))
+        return np.nan_to_num(errors).max(axis=1)
+
+    return hunt(error_at, len(target.box))
