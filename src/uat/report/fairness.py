@@ -266,3 +266,10 @@ def optimiser_decided(comparison: Comparison) -> str:
         f'The optimiser decided it: under {optimizer_label(loser.sample.settings)}, "{loser.name}" ends {times(above)} '
         f"times above its exact limit, {limit:.2g}, which is below the other's error."
     )
+
+
+def at_one_rate(comparison: Comparison) -> str:
+    rates = _values(comparison.second, "optim.lr")
+    if len(rates) > 1 or rates[0] in (None, AUTO) or _are_one_model(comparison):
+        return ""
+    return f"This holds at optim.lr={rates[0]:g}, the only rate tried."

@@ -8,7 +8,15 @@ from typing import Any, Literal
 
 from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
 from uat.report.comparisons import Comparison
-from uat.report.fairness import EQUIVALENT, Objection, against_the_winner, optimiser_decided, sample_decided, unfair
+from uat.report.fairness import (
+    EQUIVALENT,
+    Objection,
+    against_the_winner,
+    at_one_rate,
+    optimiser_decided,
+    sample_decided,
+    unfair,
+)
 from uat.report.flags import ENOUGH_SEEDS
 from uat.report.groups import is_table, optimizer_label
 from uat.report.stats import ALPHA, Estimate, as_ratio
@@ -95,18 +103,21 @@ def decide(comparisons: Sequence[Comparison], not_made: int = 0) -> list[Verdict
 
 def _verdict(comparison: Comparison, interval: tuple[float, float], objection: Objection | None) -> Verdict:
     outcome = _outcome(*interval)
-    successes = {"first": [comparison], "second": [comparison.flipped], "equivalent": [comparison, comparison.flipped]}
+    leader = comparison.flipped if comparison.estimate and comparison.estimate.mean > 0 else comparison
+    successes = [leader, leader.flipped] if outcome == "equivalent" else [leader]
+    if comparison.estimate and not objection:  # also where it is undecided, as more seeds would not remove these
+        objection = next(filter(None, map(against_the_winner, successes)), None)
     if outcome == "undecided" and not objection:
         objection = _too_uncertain(comparison)
-    objection = objection or next(filter(None, map(against_the_winner, successes[outcome])), None)
     if objection:
         return Verdict(comparison, "undecided", interval, objection)
-    remarks = [_remark(success) for success in successes[outcome] if comparison.is_race]
+    remarks = [_remark(success) for success in successes if comparison.is_race]
     return Verdict(comparison, outcome, interval, remark=next(filter(None, remarks), ""))
 
 
 def _remark(success: Comparison) -> str:
-    return optimiser_decided(success) or (sample_decided(success) if is_table(success.first.sample) else "")
+    on_a_table = sample_decided(success) if is_table(success.first.sample) else ""
+    return " ".join(filter(None, [optimiser_decided(success), on_a_table, at_one_rate(success)]))
 
 
 def _too_uncertain(comparison: Comparison) -> Objection:
@@ -154,6 +165,8 @@ def _settling(comparison: Comparison, objection: Objection) -> str:
 def _remedied(all_settings: Iterable[dict[str, Any]], objection: Objection) -> dict[str, list[Any]]:
     assert objection.remedy
     sweep = sweep_of(all_settings)
+    if len(sweep["seed"]) < ENOUGH_SEEDS and sweep.get("data.seed") == [None]:
+        sweep["seed"] = list(range(ENOUGH_SEEDS))
     model, is_trained = sweep["model.name"][0], "optim.name" in sweep
 
     def applies(key: str) -> bool:

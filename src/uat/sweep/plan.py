@@ -89,13 +89,14 @@ def plan_packs(
 
 
 def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | None) -> list[tuple[Trial, float]]:
-    """Like networks go together, the costliest first. Where sharing a sample matters more, like seeds do."""
+    """Like networks go together, the costliest first. Where sharing rows matters more, like seeds do."""
     pairs = list(zip(trials, costs, strict=True))
     first_seen = {design: place for place, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
     if engine is None:
         return sorted(pairs, key=lambda pair: pair[0].settings.data.seed or 0)
     pairs.sort(key=lambda pair: (-pair[1], first_seen[pair[0].design], pair[0].settings.seed))
-    if sample_size(trials[0]) > _WORTH_SHARING and math.isfinite(engine.limits.params):
+    rows_are_costly = sample_size(trials[0]) > _WORTH_SHARING or trials[0].settings.train.batch_size
+    if rows_are_costly and math.isfinite(engine.limits.params):
         pairs.sort(key=lambda pair: pair[0].settings.seed)
     return pairs
 
