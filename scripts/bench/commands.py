@@ -45,7 +45,9 @@ def _start() -> Iterator[list[str]]:
         yield _row("The reference sweep", whole)
         diverging = _uat("train", "-m", *REFERENCE.overrides(), "optim.lr=1e30,2e30,3e30", cwd=folder, status=1)
         yield _row("... with every trial diverging", diverging)
-        early = sweep([*REFERENCE.overrides(), "data.noise=1", "train.patience=50"], folder / "early")
+        early = sweep(
+            [*REFERENCE.overrides(), "data.noise=1", "train.patience=50", "optim.weight_decay=0"], folder / "early"
+        )
         steps = pd.read_csv(folder / "early" / "results.csv").steps.mean()
         yield _row("... stopping early on noise", early, f"{steps:.0f} of 2,000 steps on average")
         one = sweep([*REFERENCE.overrides(), "workers=1"], folder / "one")

@@ -59,7 +59,7 @@ class Trial:
         return self.probes is None and bool(self.searched_keys)
 
     @property
-    def chosen(self) -> dict[str, float]:
+    def tuned(self) -> dict[str, float]:
         return {} if self.probes is None else {key: attrgetter(key)(self.settings) for key in self.searched_keys}
 
     @property

@@ -29,7 +29,7 @@ def test_the_search_finds_any_best_rate_and_spends_long_runs_only_on_the_way(sho
     while run := next_probe(TRIAL, probes):
         distance = np.log(run.lr / (best if run.steps == 8000 else short_best))
         probes.append(Probe(*run, None if distance > 2 else np.exp(steepness * abs(distance)), 0))
-    assert with_choice(TRIAL, probes).chosen == {"optim.lr": best}
+    assert with_choice(TRIAL, probes).tuned == {"optim.lr": best}
     rungs_apart = abs(RATES.values.index(best) - RATES.values.index(short_best))
     assert sum(probe.steps == 8000 for probe in probes) <= 3 + rungs_apart
 
@@ -38,7 +38,7 @@ def test_noise_on_a_flat_landscape_leads_nowhere():
     probes = []
     while run := next_probe(TRIAL, probes):
         probes.append(Probe(*run, 1 - 1e-4 * np.log(run.lr), 0))
-    assert with_choice(TRIAL, probes).chosen == {"optim.lr": 0.01} and len(probes) == 6
+    assert with_choice(TRIAL, probes).tuned == {"optim.lr": 0.01} and len(probes) == 6
 
 
 @pytest.mark.parametrize(
@@ -54,11 +54,11 @@ def test_the_result_is_that_of_the_best_values_given_by_hand(run, how):
     )
     by_hand = run(f"{NET} {how} {grid}")
     (same,) = (
-        each for each in by_hand.itertuples() if record.chosen.items() <= read_record(each.folder).settings.items()
+        each for each in by_hand.itertuples() if record.tuned.items() <= read_record(each.folder).settings.items()
     )
     assert len(by_hand) >= 2 and same.val_rmse <= 1.03 * by_hand.val_rmse.min()
     np.testing.assert_equal(saved_weights(same.folder), saved_weights(row.folder))
-    assert ("optim.weight_decay" in record.chosen) == ("noise" in how)
+    assert ("optim.weight_decay" in record.tuned) == ("noise" in how)
 
 
 def test_a_choice_depends_on_neither_the_sweep_nor_the_test_rows(run):

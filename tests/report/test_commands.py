@@ -34,5 +34,5 @@ def test_a_users_text_comes_back_as_it_was(value):
 )
 def test_a_records_command_asks_for_the_same_trial(run, overrides):
     table = run(overrides)
-    words = shlex.split(train_command(without_defaults(sweep_of([as_asked(read_record(table.folder[0]))]))))
+    words = shlex.split(train_command(without_defaults(sweep_of(as_asked([read_record(table.folder[0])])))))
     assert run("", *words[2:]).trial.tolist() == table.trial.tolist()

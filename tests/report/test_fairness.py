@@ -12,6 +12,7 @@ from synthetic import record
 import uat
 from uat.records.record import Probe
 from uat.records.store import read_records
+from uat.records.study import study_in
 from uat.report.answers import answer
 from uat.report.groups import panels
 from uat.report.judge import judge
@@ -44,6 +45,7 @@ def settled(verdict, run, tmp_path):
         ("train.steps=5", "", "train.steps is 5 against 300"),
         ("optim.lr=1e-5", "optim.lr=1e-2,3e-2,1e-1", "optim.lr is 1e-05 against 0.01,0.03,0.1"),
         ("seed=3", "", "different seeds: 1 and 5"),
+        ("train.keep_best=true", "", "train.keep_best is True against unset"),
         ("train.batch_size=2", "", "train.batch_size is 2 against unset"),
     ],
 )
@@ -163,7 +165,7 @@ def test_a_loser_that_is_catching_up(gain, outcome):
     def probed(depth, seed, error, gain):
         probes = Probe(100, 0.01, 0, (gain * error) ** 2, 0), Probe(800, 0.01, 0, error**2, 0)
         plain = record(depth, 90, seed, error, error, lr="auto", settings={"train.steps": 800})
-        return msgspec.structs.replace(plain, probes=probes, chosen={"optim.lr": 0.01})
+        return msgspec.structs.replace(plain, probes=probes, tuned={"optim.lr": 0.01})
 
     records = [probed(*each) for seed in range(5) for each in ((1, seed, 1.0, 1.0), (4, seed, 1.5 + seed / 50, gain))]
     (verdict,) = judged(records).verdicts
@@ -204,3 +206,61 @@ def test_a_wide_interval_supports_no_claim_of_sameness(run, tmp_path):
     run(f"study={path} report=true", out=tmp_path / "out")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "Undecided." in page and "supports the claim" not in page
+
+
+def test_one_initialisation_on_several_samples_is_one_seed(run, tmp_path):
+    sweep = f"target=sine {FEW} seed=1 data.seed=range(5) train.steps=30"
+    run(f"{sweep} model.width=6 model.activation=relu,tanh", out=tmp_path / "networks")
+    (verdict,) = verdicts_in(tmp_path / "networks")
+    assert verdict.interval == (-np.inf, np.inf) and "'seed=range(5)'" in verdict.command
+    assert "data.seed" not in verdict.command
+    run("target=sine data.seed=range(5) model=linear,spline", out=tmp_path / "classical")
+    assert verdicts_in(tmp_path / "classical")[0].outcome == "second"
+
+
+def test_an_error_interpolated_from_far_away(run, tmp_path):
+    sweep = "target=sine data.noise=0.05 data.n_train=2000 model=spline seed=range(5)"
+    run(f"{sweep} model.params=5,200", out=tmp_path)
+    run(f"{sweep} model.params=30 model.weight_decay=1e-12", out=tmp_path)
+    (verdict,) = verdicts_in(tmp_path)
+    assert verdict.outcome == "undecided" and "model.params=30" in verdict.command
+
+
+def test_a_grid_that_only_one_seed_had():
+    records = [record(1, 9, seed, 1.0, 0.5 + seed / 99, lr=lr) for seed in range(5) for lr in (0.1, 0.2)]
+    records += [record(2, 9, seed, 1.0, 1.0, lr=0.1) for seed in range(5)] + [record(2, 9, 0, 1.0, 1.0, lr=0.2)]
+    assert "optim.lr is 0.1,0.2 against 0.1,0.2 or 0.1" in judged(records).verdicts[0].why
+
+
+@pytest.mark.parametrize("of", ["test_rmse", "test_max_error"])
+def test_a_studys_unfair_race_on_any_error_and_output(run, tmp_path, of):
+    (path := tmp_path / "mine.yaml").write_text(
+        f"claim: c\nshared: target=formula target.expr=[x,x^2] {FEW}\n"
+        "grids: [model.activation=relu train.steps=3, model.activation=tanh train.steps=100]\n"
+        f"findings: [{{say: s, of: {of}, ratio: [{{activation: relu}}, {{activation: tanh}}], expect: above}}]"
+    )
+    run(f"study={path}", out=tmp_path / "out")
+    records, _ = read_records(tmp_path / "out")
+    findings = judge(panels(records, []), study_in(tmp_path / "out")).findings
+    assert [each.text[:8] for each in findings] == ["s, on y0", "s, on y1"]
+    assert all("Undecided. They were not trained alike" in each.text for each in findings)
+    assert "They were not trained alike" in " ".join(
+        command("report", "out", "--tolerance=9", cwd=tmp_path).stdout.split()
+    )
+
+
+@pytest.mark.parametrize("cause", ["one test file", "an older release"])
+def test_largest_errors_that_cannot_be_compared(cause):
+    def one(depth, seed):
+        table = {"rows": (9, 9, 9), "settings": {"target.test_path": "t"}} if cause == "one test file" else {}
+        plain = record(depth, 9, seed, 1.0, 1.0, val_max_error=depth, test_max_error=depth + seed / 99, **table)
+        return msgspec.structs.replace(plain, extremes=99 * (depth == 2 and not table))
+
+    (verdict,) = judge(panels([one(depth, seed) for depth in (1, 2) for seed in range(5)], [], "max")).verdicts
+    assert verdict.outcome == "undecided" and "largest error" in verdict.why
+
+
+def test_networks_that_went_on_from_a_fair_sweep_are_compared(run, tmp_path):
+    first = run(f"target=sine {FEW} model.width=6 model.activation=relu,tanh train.steps=50")
+    run(f"model.start={','.join(map(str, first.folder))} optim=lm train.steps=20", out=tmp_path / "on")
+    assert verdicts_in(tmp_path / "on")[0].outcome == "second"

@@ -63,7 +63,8 @@ def test_clear_differences_elsewhere_do_not_bring_false_winners():
     def errs():
         found = verdicts(power_laws(rng, laws, 5, (50, 200)))
         depths = [
-            {side.sample.results["depth"] for side in (each.comparison.first, each.comparison.second)} for each in found
+            {side.example.results["depth"] for side in (each.comparison.first, each.comparison.second)}
+            for each in found
         ]
         assert all(
             each.outcome == "second" for each, pair in zip(found, depths, strict=True) if pair not in ({1, 2}, {3, 4})
@@ -84,7 +85,7 @@ def test_models_at_the_margin_are_rarely_called_equivalent(seeds):
 def scored(depth, seed, errors, rows, **settings):
     rmse = float(np.sqrt(np.mean(errors**2)))
     plain = record(depth, 100, seed, 1.0, rmse, rows=rows, settings=settings)
-    return msgspec.structs.replace(plain, test_shares=[_error_shares(errors[:, None], in_order=False)])
+    return msgspec.structs.replace(plain, test_shares=[_error_shares(errors[:, None], "random")])
 
 
 @pytest.mark.parametrize(("ratio", "false"), [(1.0, WINNERS), (1.1001, {"equivalent"})])
@@ -125,6 +126,16 @@ def on_one_test_file(rng, rows, ratio=1.0, freedom=np.inf, shared=0.0):
 def test_a_fixed_test_file(rows, freedom, shared, ratio, false):
     rng = np.random.default_rng(rows)
     assert rate(lambda: bool(false & outcomes(on_one_test_file(rng, rows, ratio, freedom, shared))), 200) <= 0.05
+
+
+def test_a_fixed_test_file_in_records_without_blocks():
+    rng = np.random.default_rng(0)
+
+    def errs():
+        records = [msgspec.structs.replace(each, test_shares=[]) for each in on_one_test_file(rng, 500, freedom=5)]
+        return bool(WINNERS & outcomes(records))
+
+    assert rate(errs, 200) <= 0.05
 
 
 @pytest.mark.parametrize("has_shares", [True, False])

@@ -29,7 +29,7 @@ def corners_faces_and_inside(inputs: int, count: int) -> np.ndarray:
     return np.concatenate([corners, spread])
 
 
-def hunt(error_at: Callable[[np.ndarray], np.ndarray], inputs: int) -> float:
+def maximise_error(error_at: Callable[[np.ndarray], np.ndarray], inputs: int) -> float:
     """The largest error on the unit cube that a dense sample finds, with a random ascent from its worst points."""
     points, rng = corners_faces_and_inside(inputs, _HUNT_POINTS), np.random.default_rng(0)
     errors = error_at(points)

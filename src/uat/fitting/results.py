@@ -11,7 +11,7 @@ from uat.data.sample import Sample
 from uat.engines.trainer import OneNetwork, Trainer
 from uat.fitting.anchors import anchors
 from uat.fitting.loop import Trained
-from uat.fitting.scores import Predict, Scores, profile, score, scores_each_output
+from uat.fitting.scores import Blocks, Predict, Scores, profile, score, scores_each_output
 from uat.models.architecture import Architecture
 from uat.models.design import Design, as_fields
 from uat.models.families import FAMILIES
@@ -39,7 +39,7 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
         reason=reason,
         settings=dict(trial.applicable),
         automatic=trial.automatic,
-        chosen=trial.chosen,
+        tuned=trial.tuned,
         probes=trial.probes or (),
         inputs=source.inputs,
         outputs=source.outputs,
@@ -52,7 +52,9 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
 
 
 def _score(predict: Predict, sample: Sample, trial: Trial) -> Scores:
-    return score(predict, sample, split_is_ordered=trial.settings.data.split == "ordered")
+    may_share_test_rows = sample.source.box is None or "data.seed" not in trial.automatic
+    blocks: Blocks = "in order" if trial.settings.data.split == "ordered" else "random"
+    return score(predict, sample, blocks if may_share_test_rows else None)
 
 
 def _about(sample: Sample, scores: Scores) -> dict[str, Any]:
@@ -63,6 +65,7 @@ def _about(sample: Sample, scores: Scores) -> dict[str, Any]:
         "extent": sample.extent.tolist(),
         "spread": scaling.largest_y_scale,
         "spreads": tuple(scaling.scale[scaling.inputs :].tolist()) if scores_each_output(sample) else (),
+        "extremes": 0 if dataset.extremes is None else len(dataset.extremes),
         "test_shares": scores.test_shares,
     }
 

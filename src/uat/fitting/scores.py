@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from uat.records.record import Profile
 
 Predict = Callable[[np.ndarray], np.ndarray]
 """Row numbers -> the model's raw outputs for those rows, as (rows, outputs)."""
+
+Blocks = Literal["random", "in order"]
+"""How test rows are put into blocks. Neighbours in a time series are related, and so belong in one."""
 
 _MOST_OUTPUTS = 64
 """Up to so many, each output gets scores of its own."""
@@ -64,10 +67,10 @@ def _largest_errors(predict: Predict, sample: Sample) -> np.ndarray:
     return largest
 
 
-def _error_shares(errors: np.ndarray, in_order: bool) -> list[float]:
-    """Each block of the rows' share in the squared error. Blocks are random unless neighbouring rows are related."""
+def _error_shares(errors: np.ndarray, blocks: Blocks) -> list[float]:
+    """Each block of the rows' share in the squared error."""
     count, unit = min(_TEST_BLOCKS, len(errors)), np.abs(errors).max()
-    places = np.arange(len(errors)) if in_order else np.random.default_rng(0).permutation(len(errors))
+    places = np.arange(len(errors)) if blocks == "in order" else np.random.default_rng(0).permutation(len(errors))
     squares = np.square(errors / unit).sum(axis=1) if 0 < unit < math.inf else np.ones(len(errors))
     totals = np.bincount(places * count // len(errors), squares)
     return np.round(totals / totals.sum(), 7).tolist()
@@ -76,10 +79,11 @@ def _error_shares(errors: np.ndarray, in_order: bool) -> list[float]:
 class Scores(NamedTuple):
     columns: dict[str, float]
     test_shares: list[list[float]]
-    """For a table, `Record.test_shares`."""
+    """See `Record.test_shares`."""
 
 
-def score(predict: Predict, sample: Sample, split_is_ordered: bool) -> Scores:
+def score(predict: Predict, sample: Sample, blocks: Blocks | None) -> Scores:
+    """Without `blocks` there are no `test_shares`."""
     data, outputs, scores = sample.dataset, sample.source.outputs, dict[str, float]()
     largest, test_shares = _largest_errors(predict, sample), list[list[float]]()
     for split, rows in (("train", data.train), ("val", data.val), ("test", data.test)):
@@ -97,9 +101,9 @@ def score(predict: Predict, sample: Sample, split_is_ordered: bool) -> Scores:
             for index, column in enumerate(outputs):
                 of_output = _errors(predicted[:, index], true[:, index], largest[index] if held_out else None)
                 found |= {f"{name}_{column.name}": value for name, value in of_output.items()}
-        if split == "test" and sample.source.box is None:
+        if split == "test" and blocks:
             parts = np.hsplit(predicted - true, len(outputs) if scores_each_output(sample) else 1)
-            test_shares = [_error_shares(part, split_is_ordered) for part in parts]
+            test_shares = [_error_shares(part, blocks) for part in parts]
         scores |= {f"{split}_{name}": value for name, value in found.items()}
     if data.beyond is not None:
         x, true, (low, high) = data.x[data.beyond], from_logs(data.y[data.beyond], outputs), sample.extent

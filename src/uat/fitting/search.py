@@ -53,18 +53,17 @@ class Search:
         return Checkpoint(step, state, 0, engine.name, device, self.probes[index])
 
     def _next_round(self) -> dict[int, Run]:
-        """The shortest of the probes that are due, by trial. They must also start from one step."""
-        rounds: dict[tuple[int, int], dict[int, Run]] = {}
+        """The shortest of the probes that are due, by trial. They must also start from one step, and log alike."""
+        rounds: dict[tuple[int, int, bool], dict[int, Run]] = {}
         for index, trial in enumerate(self._trials):
             if run := next_probe(trial, self.probes[index]):
                 first_step = self.resumed[index].step if index in self.resumed else -1
-                rounds.setdefault((run.steps, -first_step), {})[index] = run
+                rounds.setdefault((run.steps, -first_step, trial.watches_validation), {})[index] = run
         return rounds[min(rounds)] if rounds else {}
 
     def _train(self, runs: Mapping[int, Run], device: str, engine: Engine) -> Iterator[SearchProgress]:
         indices = list(runs)
-        logs_often = any(self._trials[index].watches_validation for index in indices)
-        probes = [_as_trial(self._trials[index], run, logs_often) for index, run in runs.items()]
+        probes = [_as_trial(self._trials[index], run) for index, run in runs.items()]
         samples = [self._samples[index] for index in indices]
         resumed = [self.resumed.pop(index) for index in indices if index in self.resumed]
         step = resumed[0].step if resumed else 0
@@ -88,8 +87,8 @@ class Search:
             step = training.step
 
 
-def _as_trial(trial: Trial, run: Run, logs_often: bool) -> Trial:
+def _as_trial(trial: Trial, run: Run) -> Trial:
     values = {"train.steps": run.steps, "optim.lr": run.lr, "optim.weight_decay": run.weight_decay}
-    if not logs_often:
+    if not trial.watches_validation:
         values["train.log_every"] = run.steps
     return dataclasses.replace(trial, settings=with_values(trial.settings, values), probes=())

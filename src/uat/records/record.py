@@ -78,7 +78,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The settings that apply to it, by dotted key. One that a search chose is `auto`."""
     automatic: tuple[str, ...] = ()
     """The keys that were left to be worked out: as `auto`, or by default from other keys."""
-    chosen: dict[str, float] = {}
+    tuned: dict[str, float] = {}
     """The values that a search chose, and below it the runs that it tried."""
     probes: tuple[Probe, ...] = ()
     swept: list[str] = []
@@ -104,8 +104,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}
     """Sizes, scores and costs, by column name."""
+    extremes: int = 0
+    """How many points beyond the validation and test rows count in its largest errors."""
     test_shares: list[list[float]] = []
-    """For a table, and each output that is scored apart: how the squared test error divides among blocks of rows."""
+    """If seeds may share their test rows: for each output, how the squared test error divides among blocks of rows."""
     curve: Curve = Curve()
     profile: Profile | None = None
     weights_crc32c: int | None = None
@@ -114,7 +116,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def values(self) -> dict[str, Any]:
         """Its settings as they were used. If it failed before its search ended, the searched ones are left out."""
-        values = self.settings | self.chosen
+        values = self.settings | self.tuned
         for key in SEARCHED_KEYS:
             if values.get(key) == AUTO:
                 del values[key]

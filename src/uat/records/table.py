@@ -75,7 +75,7 @@ def swept_keys(records: Sequence[Record]) -> list[str]:
 def rows(records: Sequence[Record]) -> list[Row]:
     """One flat row for each record, all with the same keys."""
     swept = swept_keys(records)
-    chosen = [key for record in records for key in record.chosen if key not in SETTING_COLUMNS]
+    chosen = [key for record in records for key in record.tuned if key not in SETTING_COLUMNS]
     shown = list(dict.fromkeys([*swept, *chosen]))
     blank = dict.fromkeys([*COLUMNS, *shown, *(key for record in records for key in record.results), "reason"])
     table = []

@@ -11,8 +11,9 @@ from uat.records.record import Record
 from uat.report.comparisons import MAJORITY, Comparison, Side, one_layer
 from uat.report.fairness import unfair
 from uat.report.flags import floor_of
-from uat.report.groups import Panel, Point, Series, value
-from uat.report.stats import TINY, Estimate, SharedLuck, as_ratio, logs, slope, times
+from uat.report.groups import WORST_ERROR, Panel, Point, Series, value
+from uat.report.objections import evaluates_the_target
+from uat.report.stats import TINY, Estimate, SharedVariance, as_ratio, logs, slope, times
 from uat.report.verdicts import Verdict
 
 _MOST_LEVELS = 4
@@ -23,7 +24,11 @@ _MOST_SIZES = 3
 class Statement(NamedTuple):
     text: str
     command: str = ""
-    """To be shown as it is, after the text."""
+    """One that would settle what the text leaves open."""
+
+    @property
+    def words(self) -> str:
+        return f"{self.text} To settle it:" if self.command else self.text
 
 
 def levels(panel: Panel) -> list[float]:
@@ -45,11 +50,19 @@ def smallest(points: Sequence[Point], level: float) -> Point | None:
     return next((point for point in points if point.reached <= level), None)
 
 
-def trial_to_use(panel: Panel, point: Point) -> Record:
-    return min(point.chosen.values(), key=lambda record: value(record, f"val_{panel.metric}"))
+def _trial_to_use(point: Point) -> Record:
+    return min(point.chosen.values(), key=point.reached_by)
 
 
-def _at_tolerance(panel: Panel, level: float) -> list[Statement]:
+def _unfair_to_rivals(series: Series, verdicts: Sequence[Verdict]) -> list[Statement]:
+    both_ways = (each for verdict in verdicts for each in (verdict.comparison, verdict.comparison.flipped))
+    for comparison in (each for each in both_ways if each.first.name == series.name and each.compares_models):
+        if objection := unfair(comparison) or evaluates_the_target(comparison.first):
+            return [Statement(f'That does not show it to be better than "{comparison.second.name}". {objection.why}')]
+    return []
+
+
+def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], level: float) -> list[Statement]:
     goal = f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {level:g}"
     if (best := smallest(panel.ranked, level)) is None:
         nearest, most = min(panel.ranked, key=lambda point: point.reached), panel.points[-1].params
@@ -59,15 +72,17 @@ def _at_tolerance(panel: Panel, level: float) -> list[Statement]:
                 f"The nearest is {nearest.name}, at {nearest.reached:.3g} on validation."
             )
         ]
-    record = trial_to_use(panel, best)
+    record = _trial_to_use(best)
     columns = {split: f"{split}_{panel.metric}" for split in ("val", "test")}
     errors = ", ".join(
         f"{split} {value(record, name):.3g}" for split, name in columns.items() if name in record.results
     )
+    errors += f"; the worst point found has {value(record, WORST_ERROR):.3g}" if WORST_ERROR in record.results else ""
     missed = " On test rows it misses the tolerance." if level < value(record, columns["test"]) < math.inf else ""
     return [
         Statement(f"{goal}: {best.name} gets there on validation with the fewest parameters, {best.params:,}."),
         Statement(f"Use the trial {record.trial} ({errors}).{missed}"),
+        *_unfair_to_rivals(panel.series_of(best), verdicts),
     ]
 
 
@@ -99,8 +114,7 @@ def _said(verdict: Verdict, with_command: bool) -> Statement:
     else:
         claim = f"{worse} against {better} is undecided.{ratio}"
     text = " ".join(filter(None, [" ".join(where) + "," if where else "", claim, verdict.why]))
-    command = verdict.command if with_command else ""
-    return Statement(text[0].upper() + text[1:] + (" To settle it:" if command else ""), command)
+    return Statement(text[0].upper() + text[1:], verdict.command if with_command else "")
 
 
 def _headline(panel: Panel, verdicts: Sequence[Verdict]) -> list[Verdict]:
@@ -132,11 +146,11 @@ def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
     best = panel.front[-1]
     leader = panel.series_of(best)
     own = [each for each in verdicts if leader in (each.comparison.first.series, each.comparison.second.series)]
-    races = [each for each in own if each.comparison.is_race]
+    races = [each for each in own if each.comparison.compares_models]
     if races and all(unfair(each.comparison) for each in races):
         return Statement("No architecture is named as the best, since no fair comparison can be made.")
     tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
-    if "test_majority_accuracy" in panel.sample.results:
+    if "test_majority_accuracy" in panel.example.results:
         accuracy, guessing = best.median("test_accuracy"), best.median("test_majority_accuracy")
         tested += f", and accuracy {accuracy:.3f} where {MAJORITY} has {guessing:.3f}"
     return Statement(f"The lowest validation error is that of {best.name}, with {best.params:,} parameters{tested}.")
@@ -147,13 +161,15 @@ def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = 
     if not any(record.status == "ok" for record in panel.records):
         return [Statement("No trial finished.")]
     if not panel.validated:
-        has_rows = "val_rmse" in panel.sample.results
+        has_rows = "val_rmse" in panel.example.results
         why = "A true value of 0 has no relative error" if has_rows else "There are no validation rows"
         return [Statement(f"{why}, so nothing is chosen or ranked. The table lists every setting apart.")]
     if not panel.front:
         return [Statement("Every architecture diverged or failed on at least half its seeds.")]
     if tolerance:
-        return _at_tolerance(panel, tolerance)
+        return _at_tolerance(panel, verdicts, tolerance)
+    if f"test_{panel.metric}" not in panel.example.results and len(panel.series) > 1:
+        return [_lead(panel, verdicts), Statement("There are no test errors, so there are no verdicts.")]
     headline = _headline(panel, verdicts)
     last_to_settle = next((each for each in reversed(headline) if each.command), None)
     statements = [_lead(panel, verdicts), *(_said(each, with_command=each is last_to_settle) for each in headline)]
@@ -174,5 +190,5 @@ def exponent(panel: Panel, series: Series) -> tuple[Estimate, list[Point]] | Non
     if len(points) < 3:
         return None
     errors = [logs(point.chosen, f"test_{panel.metric}") for point in points]
-    estimate = slope([point.params for point in points], errors, SharedLuck.of_splits(panel.sample))
+    estimate = slope([point.params for point in points], errors, SharedVariance.of_splits(points[0].tried))
     return (estimate, points) if estimate else None

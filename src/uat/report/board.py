@@ -40,7 +40,9 @@ def _log_point(folder: Path, panel: Panel, point: Point) -> None:
                 zip(found[0].tolist(), [now] * len(found[0]), found[1].T.tolist(), strict=True),
             )
     columns = [
-        column for column in ("train_rmse", "val_rmse", "test_rmse", "test_max_error") if column in panel.sample.results
+        column
+        for column in ("train_rmse", "val_rmse", "test_rmse", "test_max_error")
+        if column in panel.example.results
     ]
     log.scalars([f"final/{column}" for column in columns], [(0, now, list(map(point.median, columns)))])
     log.flush()

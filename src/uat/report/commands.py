@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from uat.records.record import Record
@@ -39,15 +39,15 @@ def train_command(sweep: Mapping[str, Sequence[Any]]) -> str:
     return shlex.join(words)
 
 
-def as_asked(record: Record) -> dict[str, Any]:
-    """The settings that ask for a record's trial, without those that follow from the others."""
-    asked = as_configured(record.settings)
-    asked |= {key: _DEFAULTS[key] for key in record.automatic if key in asked}
-    if "optim.name" not in asked and "data.n_train" in asked:  # `auto` went by an optimiser that it does not record
-        asked["data.n_train"] = record.settings["data.n_train"]
-    if asked.get("data.seed") == asked["seed"]:
-        asked["data.seed"] = None
-    return asked
+def as_asked(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
+    """The settings that ask for each record's trial, with the defaults of those that follow from the others."""
+    data_follow_the_seed = all(each.settings["data.seed"] == each.settings["seed"] for each in records)
+    for record in records:
+        asked = as_configured(record.settings)
+        asked |= {key: _DEFAULTS[key] for key in record.automatic if key in asked}
+        if "optim.name" not in asked:  # `auto` went by an optimiser that it does not record
+            asked |= {key: record.settings[key] for key in asked if key == "data.n_train"}
+        yield asked | ({"data.seed": None} if data_follow_the_seed else {})
 
 
 def sweep_of(all_settings: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:

@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from uat.records.record import Record
+from uat.records.table import cell
 from uat.report.groups import Panel, Point, Repeat, Series, median
-from uat.report.stats import Estimate, SharedLuck, logs
+from uat.report.stats import Estimate, SharedVariance, logs
 
 MAJORITY = "always guessing the majority"
 _MOST_IN_ALL_PAIRS = 8
@@ -26,8 +28,8 @@ class Side:
     """What validation error chose among."""
     chosen: Mapping[Repeat, Record]
     series: Series | None = None
-    neighbours: Sequence[Record] = ()
-    """The trials of the other size, if its error is interpolated between two."""
+    between: tuple["Side", ...] = ()
+    """The smaller and the larger size, if its error is interpolated. All else is then of the nearer one."""
 
     @classmethod
     def of(cls, series: Series, point: Point) -> "Side":
@@ -35,8 +37,17 @@ class Side:
         return cls(series.name, column, logs(point.chosen, column), point.tried, point.chosen, series)
 
     @property
-    def sample(self) -> Record:
+    def example(self) -> Record:
         return self.tried[0]
+
+    @property
+    def sizes(self) -> tuple["Side", ...]:
+        """The real ones that its error comes from."""
+        return self.between or (self,)
+
+    def values(self, key: str) -> list[Any]:
+        """Those that a setting has in its trials."""
+        return sorted({cell(record.settings.get(key)) for record in self.tried}, key=str)
 
     def median(self, column: str) -> float:
         return median(self.chosen, column)
@@ -56,10 +67,29 @@ class Comparison:
     """The number of pairs that validation error picked this one from."""
     is_planned: bool = False
     """Whether it is one of the questions that the sweep was run for: of depth, or a study's."""
-    is_race: bool = True
+    compares_models: bool = True
     """Whether it is one model's test error against another's."""
-    asked: frozenset[str] = frozenset()
+    varied_keys: frozenset[str] = frozenset()
     """The keys in which a study has its sides differ on purpose."""
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for side in (self.first, self.second) for size in side.sizes for record in size.tried]
+
+    @property
+    def points(self) -> list[int]:
+        """Each side's training points, or 0 for a table."""
+        return [side.example.settings.get("data.n_train", 0) for side in (self.first, self.second)]
+
+    def keys(self, *beginnings: str) -> list[str]:
+        every_key = set().union(*(record.settings for record in self.records))
+        return sorted(key for key in every_key if key.startswith(beginnings))
+
+    @cached_property
+    def is_of_one_model(self) -> bool:
+        """If so, it is two ways of training that are compared."""
+        keys = (key for key in self.keys("model.") if key != "model.start")
+        return all(self.first.values(key) == self.second.values(key) for key in keys)
 
     @cached_property
     def flipped(self) -> "Comparison":
@@ -68,8 +98,8 @@ class Comparison:
 
 def ratio_of_test_errors(panel: Panel, first: Side, second: Side) -> Estimate | None:
     has_shares = first.column == f"test_rmse{panel.suffix}"
-    luck = SharedLuck.of_test_ratio(first.chosen, second.chosen, panel.output_index if has_shares else None)
-    return Estimate.of_ratio(first.logs, second.logs, luck)
+    shared = SharedVariance.of_test_ratio(first.chosen, second.chosen, panel.output_index if has_shares else None)
+    return Estimate.of_ratio(first.logs, second.logs, shared)
 
 
 def one_layer(panel: Panel, series: Series) -> Series | None:
@@ -87,7 +117,7 @@ def _shared_sizes(first: Series, second: Series) -> list[int]:
 
 
 def _side_at(series: Series, params: int) -> Side:
-    """Its log error is interpolated against log parameters, and all else is of its nearest size."""
+    """Its log error is interpolated against log parameters."""
     above = next(index for index, point in enumerate(series.points) if point.params >= params)
     if series.points[above].params == params:
         return Side.of(series, series.points[above])
@@ -97,11 +127,10 @@ def _side_at(series: Series, params: int) -> Side:
     between = {
         seed: (1 - share) * log + share * upper.logs[seed] for seed, log in lower.logs.items() if seed in upper.logs
     }
-    nearest, other = (upper, lower) if share > 0.5 else (lower, upper)
-    return replace(nearest, logs=between, neighbours=other.tried)
+    return replace(upper if share > 0.5 else lower, logs=between, between=(lower, upper))
 
 
-def by_standing(panel: Panel) -> list[Series]:
+def _by_standing(panel: Panel) -> list[Series]:
     """Those on the Pareto front, and then the others, each by their best validation error."""
     on_front = {panel.series_of(point) for point in panel.front}
     return sorted(panel.series, key=lambda series: (series not in on_front, series.best.val))
@@ -109,7 +138,7 @@ def by_standing(panel: Panel) -> list[Series]:
 
 def _pairs(panel: Panel) -> list[tuple[Series, Series]]:
     """The best few with each other, the leader with all, and each deep series with its one-layer twin."""
-    standing = by_standing(panel)
+    standing = _by_standing(panel)
     place = {series: index for index, series in enumerate(panel.series)}
     pairs = [
         *itertools.combinations(standing[:_MOST_IN_ALL_PAIRS], 2),
@@ -125,14 +154,14 @@ def _against_majority(panel: Panel) -> Comparison:
     model = Side.of(panel.series_of(best), best)
     column = f"test_majority_{panel.metric}"
     guess = Side(MAJORITY, column, logs(best.chosen, column), best.tried, best.chosen)
-    luck = SharedLuck.of_test_ratio(best.chosen, best.chosen, output=None)
-    estimate = Estimate.of_ratio(model.logs, guess.logs, luck)
-    return Comparison(panel, model, guess, estimate, best.params, candidates=len(panel.points), is_race=False)
+    shared = SharedVariance.of_test_ratio(best.chosen, best.chosen, output=None)
+    estimate = Estimate.of_ratio(model.logs, guess.logs, shared)
+    return Comparison(panel, model, guess, estimate, best.params, candidates=len(panel.points), compares_models=False)
 
 
 def comparisons(panel: Panel) -> Iterator[Comparison]:
     """At equal parameters; and at their best sizes if one is a linear model, or if they have no size in common."""
-    if not (panel.validated and panel.front and f"test_{panel.metric}" in panel.sample.results):
+    if not (panel.validated and panel.front and f"test_{panel.metric}" in panel.example.results):
         return
     side_at = functools.cache(_side_at)
     for a, b in _pairs(panel):
@@ -147,11 +176,11 @@ def comparisons(panel: Panel) -> Iterator[Comparison]:
             if params not in sizes:
                 estimate = ratio_of_test_errors(panel, first, second)
                 yield Comparison(panel, first, second, estimate, params, candidates=candidates)
-    if f"test_majority_{panel.metric}" in panel.sample.results:
+    if f"test_majority_{panel.metric}" in panel.example.results:
         yield _against_majority(panel)
 
 
-def not_made(panel: Panel) -> int:
+def untested_pairs(panel: Panel) -> int:
     """About how many comparisons were left out, though other validation errors would have brought them in."""
     sizes = max(len(series.points) for series in panel.series)
     return (math.comb(len(panel.series), 2) - len(_pairs(panel))) * sizes

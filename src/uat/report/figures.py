@@ -40,8 +40,8 @@ BAND = "Lines are medians over seeds; bands are the range, or from 8 seeds on th
 
 
 def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: bool) -> Figure | None:
-    split = "test" if f"test_{panel.metric}" in panel.sample.results else "val" if panel.validated else "train"
-    column, floor = f"{split}_{panel.metric}", 1e-17 * (panel.spread or panel.sample.spread)
+    split = "test" if f"test_{panel.metric}" in panel.example.results else "val" if panel.validated else "train"
+    column, floor = f"{split}_{panel.metric}", 1e-17 * (panel.spread or panel.example.spread)
     figure = Figure(layout="constrained")
     axes = figure.subplots()
     for series, look in zip(panel.series, looks(panel.series), strict=True):
@@ -111,7 +111,7 @@ def heat_maps(panel: Panel) -> Figure | None:
                 size = record.settings.get("model.params") if budgets else record.results["width"]
                 if series.depth and isinstance(size, int):
                     maps.setdefault(series.kind, {})[series.depth, size] = max(
-                        point.test, 1e-17 * (panel.spread or panel.sample.spread)
+                        point.test, 1e-17 * (panel.spread or panel.example.spread)
                     )
     maps = {kind: cells for kind, cells in maps.items() if all(len(set(axis)) > 1 for axis in zip(*cells, strict=True))}
     finite = [error for cells in maps.values() for error in cells.values() if math.isfinite(error)]
@@ -163,7 +163,7 @@ def learning_curves(panel: Panel) -> Figure | None:
     best = [
         (min(reversed(series.points), key=lambda point: point.val), look)
         for series, look in zip(panel.series, looks(panel.series), strict=True)
-        if "optim.name" in series.sample.settings
+        if "optim.name" in series.example.settings
     ]
     kept = sorted(best, key=lambda pair: pair[0].val)[:_MOST_CURVES]
     for point, look in (pair for pair in best if pair in kept):

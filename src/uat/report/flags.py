@@ -1,4 +1,4 @@
-"""Reasons to doubt a whole panel. Those against one comparison are in `fairness`."""
+"""Reasons to doubt a whole panel. Those against one comparison are in `fairness` and `objections`."""
 
 import collections
 import math
@@ -78,7 +78,7 @@ def _optimiser(panel: Panel) -> Iterator[str]:
 
 
 def flags(panel: Panel) -> Iterator[str]:
-    counts, settings = collections.Counter(record.status for record in panel.records), panel.sample.settings
+    counts, settings = collections.Counter(record.status for record in panel.records), panel.example.settings
     if bad := [f"{counts[status]} {status}" for status in ("diverged", "failed") if counts[status]]:
         yield (
             f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
@@ -91,7 +91,7 @@ def flags(panel: Panel) -> Iterator[str]:
         yield f"Even the best validation RMSE, {best:.3g}, is worse than always predicting the mean."
     yield from _edges(panel)
     networks = [record for record in panel.records if record.settings.get("optim.name") not in (None, "precise")]
-    is_noisy = settings.get("data.noise") or is_table(panel.sample)
+    is_noisy = settings.get("data.noise") or is_table(panel.example)
     if networks and is_noisy and not any(record.settings["optim.weight_decay"] for record in networks):
         yield (
             "The data may be noisy, and no weight decay was tried. "

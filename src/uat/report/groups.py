@@ -22,6 +22,8 @@ METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
 _COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
 _REPEATS = ("seed", "data.seed")
 _POINTS = "data.n_train"
+WORST_ERROR = "worst_error"
+"""Among a record's results, once `worst_points` has searched for it. It is not stored."""
 
 Key = tuple[tuple[str, Any], ...]
 Repeat = tuple[int, int]
@@ -82,7 +84,11 @@ class Point:
     @cached_property
     def reached(self) -> float:
         """The lowest validation error that more than half of its seeds reach."""
-        return float(np.sort(self.values(f"val_{self.metric}"))[len(self.chosen) // 2])
+        return sorted(map(self.reached_by, self.chosen.values()))[len(self.chosen) // 2]
+
+    def reached_by(self, record: Record) -> float:
+        worst = value(record, WORST_ERROR) if WORST_ERROR in record.results else 0.0
+        return max(value(record, f"val_{self.metric}"), worst)
 
     @cached_property
     def val(self) -> float:
@@ -107,7 +113,7 @@ class Series:
         return ", ".join([first, f"depth {self.depth}", *rest]) if self.depth else self.kind
 
     @property
-    def sample(self) -> Record:
+    def example(self) -> Record:
         return self.points[0].tried[0]
 
     @cached_property
@@ -141,14 +147,14 @@ class Panel:
 
     @property
     def output_index(self) -> int:
-        return [column.name for column in self.sample.outputs].index(self.output) if self.output else 0
+        return [column.name for column in self.example.outputs].index(self.output) if self.output else 0
 
     @property
     def spread(self) -> float:
         """The standard deviation of what it judges, or 0 if that is not known."""
         if not self.output:
-            return self.sample.spread
-        return self.sample.spreads[self.output_index] if self.sample.spreads else 0.0
+            return self.example.spread
+        return self.example.spreads[self.output_index] if self.example.spreads else 0.0
 
     @cached_property
     def points(self) -> list[Point]:
@@ -161,7 +167,7 @@ class Panel:
         return [record for point in self.points for record in point.tried]
 
     @cached_property
-    def sample(self) -> Record:
+    def example(self) -> Record:
         return next((record for record in self.records if record.status == "ok"), self.records[0])
 
     @property
@@ -186,7 +192,9 @@ class Panel:
     @cached_property
     def by_output(self) -> list["Panel"]:
         """A panel for each output that has scores of its own. Pooled, only the one in the largest units would count."""
-        names = [column.name for column in self.sample.outputs if f"train_rmse_{column.name}" in self.sample.results]
+        if self.output:
+            return [self]
+        names = [column.name for column in self.example.outputs if f"train_rmse_{column.name}" in self.example.results]
         return [self._judging(name) for name in names] or [self]
 
     def _judging(self, output: str) -> "Panel":

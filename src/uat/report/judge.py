@@ -1,12 +1,12 @@
 """Deciding all of a report's comparisons, a problem at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from uat.records.study import Study
 from uat.report import findings
 from uat.report.answers import Statement
-from uat.report.comparisons import Comparison, comparisons, not_made
+from uat.report.comparisons import Comparison, Side, comparisons, untested_pairs
 from uat.report.groups import Panel
 from uat.report.verdicts import Verdict, decide
 
@@ -25,22 +25,27 @@ def judge(problems: Sequence[Panel], study: Study | None = None) -> Judgement:
     panels = [panel for problem in problems for panel in problem.by_output]
     own = [comparison for panel in panels for comparison in comparisons(panel)]
     measured = list(findings.measure(study, panels)) if study else []
-    stand_ins = _stand_ins([each.comparison for each in measured if each.comparison], own)
+    of_the_study = [each.comparison for each in measured if each.comparison]
 
+    # Where the report compares the same trials anyway, that is the study's comparison too, and has one verdict.
+    by_trials = {_trials(each): each for each in own} if study else {}
+    same_as = {each: by_trials.get(_trials(each), each) for each in of_the_study}
     planned = {
-        decided: replace(decided, is_planned=True, asked=asked.asked) for asked, (decided, _) in stand_ins.items()
+        same_as[each]: replace(same_as[each], is_planned=True, varied_keys=each.varied_keys) for each in of_the_study
     }
+
     families: dict[str, list[Comparison]] = {}
     for comparison in dict.fromkeys([*own, *planned]):
         families.setdefault(comparison.panel.problem, []).append(comparison)
     verdicts: dict[Comparison, Verdict] = {}
     for problem, family in families.items():
-        left_out = sum(not_made(panel) for panel in panels if panel.problem == problem)
+        left_out = sum(untested_pairs(panel) for panel in panels if panel.problem == problem)
         verdicts |= zip(family, decide([planned.get(each, each) for each in family], left_out), strict=True)
 
-    def verdict_on(asked: Comparison) -> Verdict:
-        decided, is_flipped = stand_ins[asked]
-        return verdicts[decided].flipped if is_flipped else verdicts[decided]
+    def verdict_on(comparison: Comparison) -> Verdict:
+        verdict = verdicts[same_as[comparison]]
+        is_the_same_way_round = _trials_of(verdict.comparison.first) == _trials_of(comparison.first)
+        return verdict if is_the_same_way_round else verdict.flipped
 
     of_panel: dict[Panel, list[Verdict]] = {panel: [] for panel in panels}
     for comparison in own:
@@ -49,16 +54,9 @@ def judge(problems: Sequence[Panel], study: Study | None = None) -> Judgement:
     return Judgement(list(verdicts.values()), of_panel, said)
 
 
-def _identity(comparison: Comparison) -> tuple[object, ...]:
-    sides = comparison.first, comparison.second
-    return tuple((side.column, frozenset(record.trial for record in side.tried)) for side in sides)
+def _trials_of(side: Side) -> Hashable:
+    return side.column, frozenset(record.trial for record in side.tried)
 
 
-def _stand_ins(asked: Sequence[Comparison], own: Sequence[Comparison]) -> dict[Comparison, tuple[Comparison, bool]]:
-    """For each of a study's comparisons, the one to decide, and whether that has its sides the other way round.
-
-    It is the report's own where that has the same trials, so that one question never gets two verdicts.
-    """
-    made = {_identity(each): (each, False) for each in own} if asked else {}
-    made |= {identity[::-1]: (each, True) for identity, (each, _) in made.items()}
-    return {each: made.get(_identity(each), (each, False)) for each in asked}
+def _trials(comparison: Comparison) -> Hashable:
+    return frozenset(map(_trials_of, (comparison.first, comparison.second)))

@@ -4,6 +4,8 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from uat.report.answers import Statement
+
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 66rem;
        margin: 2rem auto; padding: 0 1rem; }
@@ -50,11 +52,9 @@ class Page:
         if lines:
             self._parts.append(f'<ul class="{kind}">{"".join(f"<li>{escape(line)}</li>" for line in lines)}</ul>')
 
-    def statements(self, statements: Sequence[tuple[str, str]]) -> None:
-        """Each a sentence, and perhaps a command."""
-        items = (
-            f"<li>{escape(text)}{command and f'<pre>{escape(command)}</pre>'}</li>" for text, command in statements
-        )
+    def statements(self, statements: Sequence[Statement]) -> None:
+        commands = (f"<pre>{escape(each.command)}</pre>" if each.command else "" for each in statements)
+        items = (f"<li>{escape(each.words)}{command}</li>" for each, command in zip(statements, commands, strict=True))
         self._parts.append(f'<ul class="answer">{"".join(items)}</ul>')
 
     def figure(self, png: bytes, caption: str) -> None:

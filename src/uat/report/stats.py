@@ -13,9 +13,22 @@ ALPHA = 0.05
 TINY = 1e-300
 
 
+_TEST_VARIANCE = 4.0
+"""Rows times the variance of a log ratio of RMSEs, for unrelated errors with the tails of Student's t at 5 degrees."""
+
+
+def share_test_rows(chosen: Mapping[Repeat, Record]) -> bool:
+    has_a_test_file = "target.test_path" in next(iter(chosen.values())).settings
+    return has_a_test_file or len({data_seed for _, data_seed in chosen}) == 1
+
+
+def _depends_on_seed(record: Record) -> bool:
+    return "optim.name" in record.settings or record.settings["model.name"] == "random_features"
+
+
 @dataclass(frozen=True)
-class SharedLuck:
-    """The luck in the data that all seeds share, which their spread does not show and more of them do not remove."""
+class SharedVariance:
+    """The chance that all seeds share, which their spread does not show and more of them do not remove."""
 
     overlap: float = 0.0
     """Test rows over training rows, where the seeds re-split one table. Nadeau and Bengio's correction adds it to
@@ -23,29 +36,34 @@ class SharedLuck:
     test_variance: float = 0.0
     """Where the seeds have the same test rows, the variance of the mean over other such rows."""
     test_dof: float = math.inf
+    seed_matters: bool = False
+    """Whether samples that reuse a seed share its initial weights."""
 
     @classmethod
-    def of_splits(cls, record: Record) -> "SharedLuck":
+    def of_splits(cls, records: Sequence[Record]) -> "SharedVariance":
         """For a quantity that is no ratio of test errors."""
-        is_resplit = record.rows and is_table(record) and "target.test_path" not in record.settings
-        return cls(record.rows[2] / record.rows[0]) if record.rows and is_resplit else cls()
+        record = next((each for each in records if each.rows), records[0])
+        is_resplit = is_table(record) and "target.test_path" not in record.settings
+        overlap = record.rows[2] / record.rows[0] if record.rows and is_resplit else 0.0
+        return cls(overlap, seed_matters=any(map(_depends_on_seed, records)))
 
     @classmethod
     def of_test_ratio(
         cls, above: Mapping[Repeat, Record], below: Mapping[Repeat, Record], output: int | None
-    ) -> "SharedLuck":
+    ) -> "SharedVariance":
         """`output` says which of the records' `test_shares` belong to the error, if any do."""
+        of_splits = cls.of_splits([*above.values(), *below.values()])
         pairs = [(above[seed], below[seed]) for seed in above if seed in below]
         pairs = [pair for pair in pairs if all(record.status == "ok" for record in pair)]
-        if not pairs or not (rows := pairs[0][0].rows) or not rows[2]:
-            return cls()
-        if "target.test_path" not in pairs[0][0].settings and len({data_seed for _, data_seed in above}) > 1:
-            return cls.of_splits(pairs[0][0])
-        if output is None or rows[2] < 2 or not all(record.test_shares for pair in pairs for record in pair):
-            return cls(test_variance=1 / rows[2])  # as for errors that are normal, and unrelated between the models
+        if not (pairs and (rows := pairs[0][0].rows) and rows[2] and share_test_rows(above)):
+            return of_splits
+        blocks = {len(record.test_shares[0]) if record.test_shares else 0 for pair in pairs for record in pair}
+        if output is None or len(blocks) > 1 or max(blocks) < 2:
+            return replace(of_splits, overlap=0.0, test_variance=_TEST_VARIANCE / rows[2])
         # To first order, a block of rows moves a log RMSE by half its share in the squared error.
         moves = np.mean([np.subtract(a.test_shares[output], b.test_shares[output]) / 2 for a, b in pairs], axis=0)
-        return cls(test_variance=float(len(moves) * np.var(moves, ddof=1)), test_dof=len(moves) - 1)
+        variance = float(len(moves) * np.var(moves, ddof=1))
+        return replace(of_splits, overlap=0.0, test_variance=variance, test_dof=len(moves) - 1)
 
 
 @dataclass(frozen=True)
@@ -57,50 +75,51 @@ class Estimate:
     """How many independent repeats it rests on."""
     lost: int
     """How many seeds gave no number, as their trials diverged or failed."""
-    luck: SharedLuck
+    shared: SharedVariance
 
     @classmethod
-    def of(cls, samples: Mapping[Repeat, float], luck: SharedLuck) -> "Estimate | None":
-        """Seeds on one of several samples count as one."""
+    def of(cls, samples: Mapping[Repeat, float], shared: SharedVariance) -> "Estimate | None":
+        """Seeds on one of several samples count as one, and so do samples that reuse a seed."""
         finite = {repeat: sample for repeat, sample in sorted(samples.items()) if math.isfinite(sample)}
-        by_sample: dict[int, list[float]] = {}
-        for (_, data_seed), sample in finite.items():
-            by_sample.setdefault(data_seed, []).append(sample)
-        values = [sum(each) / len(each) for each in by_sample.values()] if len(by_sample) > 1 else list(finite.values())
-        if not values:
+        if not finite:
             return None
-        mean = math.fsum(values) / len(values)
-        repeat_one_result = len(by_sample) == 1 and max(values) == min(values) and not luck.test_variance
-        if len(values) == 1 or repeat_one_result:
-            variance = math.inf
+        by_seed, by_sample = _means_by(finite, 0), _means_by(finite, 1)
+        if len(by_sample) == 1:
+            repeat_one_result = max(by_seed) == min(by_seed) and not shared.test_variance
+            factors = [by_seed]
         else:
-            variance = math.fsum((each - mean) ** 2 for each in values) / (len(values) - 1)
-        return cls(mean, variance, len(values), len(samples) - len(finite), luck)
+            repeat_one_result = False
+            factors = [by_sample, by_seed] if shared.seed_matters and len(by_seed) < len(finite) else [by_sample]
+        count = min(map(len, factors))
+        variance = math.inf
+        if count > 1 and not repeat_one_result:
+            variance = count * sum(_variance(means) / len(means) for means in factors)
+        return cls(math.fsum(factors[0]) / len(factors[0]), variance, count, len(samples) - len(finite), shared)
 
     @classmethod
     def of_ratio(
-        cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], luck: SharedLuck
+        cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], shared: SharedVariance
     ) -> "Estimate | None":
         """From two logarithms for each seed."""
-        return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, luck)
+        return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, shared)
 
     def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
         from scipy.special import stdtrit
 
         if self.variance == math.inf:
             return -math.inf, math.inf
-        of_seeds = self.variance * (1 / self.seeds + self.luck.overlap)
-        total = of_seeds + self.luck.test_variance
+        of_seeds = self.variance * (1 / self.seeds + self.shared.overlap)
+        total = of_seeds + self.shared.test_variance
         if not total:
             return self.mean, self.mean
         # Welch and Satterthwaite's degrees of freedom
-        inverse_dof = (of_seeds / total) ** 2 / (self.seeds - 1) + (1 - of_seeds / total) ** 2 / self.luck.test_dof
+        inverse_dof = (of_seeds / total) ** 2 / (self.seeds - 1) + (1 - of_seeds / total) ** 2 / self.shared.test_dof
         half = math.sqrt(total) * float(stdtrit(1 / max(inverse_dof, 1e-9), 1 - alpha / 2))
         return self.mean - half, self.mean + half
 
     def scaled(self, factor: float) -> "Estimate":
-        luck = replace(self.luck, test_variance=self.luck.test_variance * factor**2)
-        return replace(self, mean=self.mean * factor, variance=self.variance * factor**2, luck=luck)
+        shared = replace(self.shared, test_variance=self.shared.test_variance * factor**2)
+        return replace(self, mean=self.mean * factor, variance=self.variance * factor**2, shared=shared)
 
     def text(self, interval: tuple[float, float], shown: Callable[[float], str], unit: str = "") -> str:
         mean, low, high = map(shown, (self.mean, *interval))
@@ -109,6 +128,18 @@ class Estimate:
             spread = f"{f'the same on all {self.seeds} seeds' if self.seeds > 1 else '1 seed'}, so no interval"
         lost = f"; {self.lost} more diverged or failed" if self.lost else ""
         return f"{mean}{unit} ({spread}{lost})"
+
+
+def _means_by(samples: Mapping[Repeat, float], part: int) -> list[float]:
+    groups: dict[int, list[float]] = {}
+    for repeat, sample in samples.items():
+        groups.setdefault(repeat[part], []).append(sample)
+    return [math.fsum(group) / len(group) for group in groups.values()]
+
+
+def _variance(values: Sequence[float]) -> float:
+    mean = math.fsum(values) / len(values)
+    return math.fsum((each - mean) ** 2 for each in values) / (len(values) - 1)
 
 
 def logs(records: Mapping[Repeat, Record], column: str) -> dict[Repeat, float]:
@@ -126,11 +157,13 @@ def times(ratio: float) -> str:
     return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"
 
 
-def slope(sizes: Sequence[float], log_errors: Sequence[Mapping[Repeat, float]], luck: SharedLuck) -> Estimate | None:
+def slope(
+    sizes: Sequence[float], log_errors: Sequence[Mapping[Repeat, float]], shared: SharedVariance
+) -> Estimate | None:
     """Of log error against log size, from the seeds that have every size."""
     x = np.log(sizes) - np.log(sizes).mean()
     if not x.any():
         return None
     seeds = set.intersection(*map(set, log_errors))
     with np.errstate(invalid="ignore"):
-        return Estimate.of({seed: float(x @ [each[seed] for each in log_errors] / (x @ x)) for seed in seeds}, luck)
+        return Estimate.of({seed: float(x @ [each[seed] for each in log_errors] / (x @ x)) for seed in seeds}, shared)

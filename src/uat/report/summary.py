@@ -25,7 +25,7 @@ def _best(panel: Panel) -> str:
         shown = [shown[round(index * (len(shown) - 1) / (_SHOWN - 1))] for index in range(_SHOWN)]
     columns = {f"{split}_rmse{panel.suffix}": f"{split} RMSE" for split in ("train", "val", "test")}
     columns["test_accuracy"] = "test accuracy"
-    columns = {key: heading for key, heading in columns.items() if key in panel.sample.results}
+    columns = {key: heading for key, heading in columns.items() if key in panel.example.results}
     table = [["architecture", "params", *columns.values(), "seeds"]]
     for point in shown:
         is_starred = heading.startswith("*") and len(shown) > 1 and point in panel.front
@@ -53,5 +53,5 @@ def tally(records: Sequence[Record]) -> list[str]:
 
 def summary(records: Sequence[Record], tune: Sequence[str]) -> str:
     """Medians over seeds for the best architectures, then what did not end well."""
-    done = [panel for whole in panels(records, tune) if whole.sample.status == "ok" for panel in whole.by_output]
+    done = [panel for whole in panels(records, tune) if whole.example.status == "ok" for panel in whole.by_output]
     return "\n\n".join([*map(_best, done), "\n  ".join(tally(records))])

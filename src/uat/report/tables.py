@@ -43,7 +43,7 @@ def exponents(panel: Panel) -> Table:
                 f"The optimiser decided it: the largest ends {times(above)} times above its limit." if above else ""
             )
             numbers = fit.mean, *_finite(*fit.interval()), points[0].params, points[-1].params, fit.seeds, fit.lost
-            rows.append((series.name, *numbers, optimizer_label(series.sample.settings), remark))
+            rows.append((series.name, *numbers, optimizer_label(series.example.settings), remark))
     header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds", "seeds lost"]
     title = "Scaling exponents: test error goes as parameters to this power"
     return Table("exponents", title, [*header, "optimiser", "remark"], rows)
@@ -55,14 +55,14 @@ def chosen_keys(panel: Panel, tune: Sequence[str]) -> list[str]:
     def has_a_choice(point: Point, key: str) -> bool:
         return len({str(record.settings.get(key)) for record in point.tried}) > 1
 
-    searched = (key for record in panel.records for key in record.chosen)
+    searched = (key for record in panel.records for key in record.tuned)
     swept = (key for key in tune if panel.validated and any(has_a_choice(point, key) for point in panel.points))
     return list(dict.fromkeys([*searched, *swept]))
 
 
 def architectures(panel: Panel, tune: Sequence[str]) -> Table:
     splits = [f"{split}_{panel.metric}" for split in ("train", "val", "test")] + ["test_accuracy"]
-    columns = [column for column in splits if column in panel.sample.results]
+    columns = [column for column in splits if column in panel.example.results]
     chosen = chosen_keys(panel, tune)
     rows = []
     for point in panel.points:

@@ -8,18 +8,13 @@ from typing import Any, Literal
 
 from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
 from uat.report.comparisons import Comparison
-from uat.report.fairness import (
-    EQUIVALENT,
-    Objection,
-    against_the_winner,
-    at_one_rate,
-    optimiser_decided,
-    sample_decided,
-    unfair,
-)
+from uat.report.fairness import Objection, unfair
 from uat.report.flags import ENOUGH_SEEDS
 from uat.report.groups import is_table, optimizer_label
+from uat.report.objections import EQUIVALENT, against_the_winner
+from uat.report.remarks import remarks
 from uat.report.stats import ALPHA, Estimate, as_ratio
+from uat.settings import Options
 
 Outcome = Literal["first", "second", "equivalent", "undecided"]
 
@@ -59,7 +54,9 @@ class Verdict:
     @property
     def command(self) -> str:
         """The sweep that would settle it, if there is one."""
-        return _settling(self.comparison, self.objection) if self.objection and self.objection.remedy else ""
+        return (
+            _settling(self.comparison, self.objection) if self.objection and self.objection.remedy is not None else ""
+        )
 
     def row(self) -> tuple[Any, ...]:
         """Its `COLUMNS`."""
@@ -79,7 +76,7 @@ def _outcome(low: float, high: float) -> Outcome:
     return "first" if high < 0 else "second" if low > 0 else "undecided"
 
 
-def decide(comparisons: Sequence[Comparison], not_made: int = 0) -> list[Verdict]:
+def decide(comparisons: Sequence[Comparison], untested_pairs: int = 0) -> list[Verdict]:
     """The verdicts on one problem. The chance that any of them is false is at most `ALPHA`.
 
     This is Holm's method: the open comparisons share `ALPHA`, and when some are decided the rest share it anew.
@@ -88,11 +85,11 @@ def decide(comparisons: Sequence[Comparison], not_made: int = 0) -> list[Verdict
     objections = {each: objection for each in comparisons if (objection := unfair(each))}
     still_open = [each for each in comparisons if each not in objections and each.estimate]
     planned = sum(each.is_planned for each in still_open)
-    unplanned = not_made + sum(each.candidates for each in still_open if not each.is_planned)
+    unplanned = untested_pairs + sum(each.candidates for each in still_open if not each.is_planned)
     weight = {each: max(unplanned / planned, 1.0) if each.is_planned else 1.0 for each in still_open}
     intervals = {each: each.estimate.interval() if each.estimate else (-math.inf, math.inf) for each in comparisons}
     while still_open:
-        total = not_made + sum(weight[each] * each.candidates for each in still_open)
+        total = untested_pairs + sum(weight[each] * each.candidates for each in still_open)
         for each in still_open:
             assert each.estimate
             intervals[each] = each.estimate.interval(ALPHA * weight[each] / total)
@@ -104,26 +101,21 @@ def decide(comparisons: Sequence[Comparison], not_made: int = 0) -> list[Verdict
 def _verdict(comparison: Comparison, interval: tuple[float, float], objection: Objection | None) -> Verdict:
     outcome = _outcome(*interval)
     leader = comparison.flipped if comparison.estimate and comparison.estimate.mean > 0 else comparison
-    successes = [leader, leader.flipped] if outcome == "equivalent" else [leader]
+    leading = [leader, leader.flipped] if outcome == "equivalent" else [leader]
     if comparison.estimate and not objection:  # also where it is undecided, as more seeds would not remove these
-        objection = next(filter(None, map(against_the_winner, successes)), None)
+        objection = next(filter(None, map(against_the_winner, leading)), None)
     if outcome == "undecided" and not objection:
         objection = _too_uncertain(comparison)
     if objection:
         return Verdict(comparison, "undecided", interval, objection)
-    remarks = [_remark(success) for success in successes if comparison.is_race]
-    return Verdict(comparison, outcome, interval, remark=next(filter(None, remarks), ""))
-
-
-def _remark(success: Comparison) -> str:
-    on_a_table = sample_decided(success) if is_table(success.first.sample) else ""
-    return " ".join(filter(None, [optimiser_decided(success), on_a_table, at_one_rate(success)]))
+    said = (remarks(each) for each in leading if comparison.compares_models)
+    return Verdict(comparison, outcome, interval, remark=next(filter(None, said), ""))
 
 
 def _too_uncertain(comparison: Comparison) -> Objection:
     estimate = comparison.estimate
     if not estimate:
-        searches = all("optim.lr" in side.sample.settings for side in (comparison.first, comparison.second))
+        searches = all("optim.lr" in side.example.settings for side in (comparison.first, comparison.second))
         return Objection("On every seed one of them diverged or failed.", {"optim.lr": ["auto"]} if searches else None)
     if estimate.variance == math.inf:
         why = "One seed gives no interval." if estimate.seeds == 1 else "The seeds repeat one result on one sample."
@@ -131,7 +123,7 @@ def _too_uncertain(comparison: Comparison) -> Objection:
     why = f"With {estimate.seeds} seeds the interval allows both no difference and a ratio above {EQUIVALENT}."
     if seeds := _seeds_needed(estimate):
         return Objection(why, {"seed": list(range(seeds))})
-    if is_table(comparison.first.sample):
+    if is_table(comparison.first.example):
         return Objection(f"{why} More seeds would not settle it, since they share the table's rows; more rows would.")
     return Objection(why, {"seed": list(range(max(_MORE_SEEDS[-1], 2 * estimate.seeds)))})
 
@@ -148,13 +140,14 @@ def _seeds_needed(estimate: Estimate) -> int | None:
 
 def _settling(comparison: Comparison, objection: Objection) -> str:
     """Both sides again, with the remedy. Sides that have different keys need a command each, into one folder."""
-    assert objection.remedy
     by_keys: dict[frozenset[str], list[dict[str, Any]]] = {}
-    for side in (comparison.first, comparison.second):
-        for record in (*side.tried, *side.neighbours):
-            asked = {key: value for key, value in as_asked(record).items() if key not in objection.dropped}
-            by_keys.setdefault(frozenset(asked), []).append(asked)
+    records = comparison.records
+    for settings in as_asked(records):
+        kept = {key: value for key, value in settings.items() if key not in objection.dropped}
+        by_keys.setdefault(frozenset(kept), []).append(kept)
     sweeps = [_remedied(group, objection) for group in by_keys.values()]
+    if (tune := records[0].tune) and tuple(tune) != Options().tune:
+        sweeps = [sweep | {"tune": [tune]} for sweep in sweeps]
     sweeps = [sweep for place, sweep in enumerate(sweeps) if sweep not in sweeps[:place]]
     if len(sweeps) > 1:
         folder = f"outputs/settle-{hashlib.sha256(repr(sweeps).encode()).hexdigest()[:6]}"
@@ -163,8 +156,9 @@ def _settling(comparison: Comparison, objection: Objection) -> str:
 
 
 def _remedied(all_settings: Iterable[dict[str, Any]], objection: Objection) -> dict[str, list[Any]]:
-    assert objection.remedy
-    sweep = sweep_of(all_settings)
+    sweep, remedy = sweep_of(all_settings), objection.remedy or {}
+    if "seed" in remedy and len(sweep.get("data.seed", ())) > 1:
+        del sweep["data.seed"]  # each seed then has a sample of its own
     if len(sweep["seed"]) < ENOUGH_SEEDS and sweep.get("data.seed") == [None]:
         sweep["seed"] = list(range(ENOUGH_SEEDS))
     model, is_trained = sweep["model.name"][0], "optim.name" in sweep
@@ -174,4 +168,4 @@ def _remedied(all_settings: Iterable[dict[str, Any]], objection: Objection) -> d
             return model == "piecewise_linear"
         return is_trained or not key.startswith(("optim.", "train.", "dtype"))
 
-    return without_defaults(sweep | {key: values for key, values in objection.remedy.items() if applies(key)})
+    return without_defaults(sweep | {key: values for key, values in remedy.items() if applies(key)})

@@ -1,4 +1,4 @@
-"""Before a model is named for a largest error, its worst point is hunted down."""
+"""Before a model is named for a largest error, its worst point is searched for."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,34 +8,33 @@ import numpy as np
 
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, chunks
-from uat.data.extremes import hunt
+from uat.data.extremes import maximise_error
 from uat.data.functions import FunctionTarget
 from uat.data.logs import from_logs
 from uat.records.record import Record
 from uat.records.store import RECORD
 from uat.report.answers import smallest
-from uat.report.groups import is_table, panels, value
+from uat.report.groups import WORST_ERROR, is_table, panels
 from uat.settings import code_paths
 
 
 def with_worst_points(records: Sequence[Record], tune: Sequence[str], tolerance: float, folder: Path) -> list[Record]:
-    """The records, with the hunt's errors for each architecture that would be named, until one of them holds."""
-    by_trial, hunted = {record.trial: record for record in records}, set[str]()
+    """The records, with a `WORST_ERROR` for each architecture that would be named, until one of them holds."""
+    by_trial, searched = {record.trial: record for record in records}, set[str]()
     while True:
         named = (smallest(panel.ranked, tolerance) for panel in panels(list(by_trial.values()), tune, "max"))
-        due = [each for point in filter(None, named) for each in point.chosen.values() if each.trial not in hunted]
+        due = [each for point in filter(None, named) for each in point.chosen.values() if each.trial not in searched]
         if not due:
             return list(by_trial.values())
         for record in due:
-            hunted.add(record.trial)
-            if _can_be_hunted(record):
+            searched.add(record.trial)
+            if _can_be_searched(record):
                 worst = _worst_error(record, folder if (folder / RECORD).exists() else folder / record.trial)
-                columns = record.results.keys() & {"val_max_error", "test_max_error"}
-                raised = {column: max(value(record, column), worst) for column in columns}
-                by_trial[record.trial] = msgspec.structs.replace(record, results=record.results | raised)
+                results = record.results | {WORST_ERROR: worst}
+                by_trial[record.trial] = msgspec.structs.replace(record, results=results)
 
 
-def _can_be_hunted(record: Record) -> bool:
+def _can_be_searched(record: Record) -> bool:
     """A report runs none of the user's code."""
     runs_code = "target.fn" in record.settings or code_paths(record.settings)
     return record.status == "ok" and not (is_table(record) or runs_code) and record.frozen_settings().data.fills_domain
@@ -53,4 +52,4 @@ def _worst_error(record: Record, folder: Path) -> float:
         errors = np.abs(predicted - from_logs(target.truth(x), target.outputs))
         return np.nan_to_num(errors).max(axis=1)
 
-    return hunt(error_at, len(target.box))
+    return maximise_error(error_at, len(target.box))

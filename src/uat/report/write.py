@@ -43,9 +43,9 @@ class Written:
     def text(self) -> str:
         """For the terminal. A command stays on one line, to be copied."""
         lines = []
-        for text, command in self.statements:
-            lines.append(textwrap.fill(text, _TERMINAL_WIDTH, subsequent_indent="  "))
-            lines += [f"    {command}"] if command else []
+        for statement in self.statements:
+            lines.append(textwrap.fill(statement.words, _TERMINAL_WIDTH, subsequent_indent="  "))
+            lines += [f"    {statement.command}"] if statement.command else []
         doubts = self.doubts[:_MOST_DOUBTS]
         if len(self.doubts) > _MOST_DOUBTS:
             doubts.append(f"The report has {len(self.doubts) - _MOST_DOUBTS} more.")
@@ -137,7 +137,8 @@ def write_report(
 
     for number, panel in enumerate(found, 1):
         suffix = f"_{number}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
-        statements, doubts = answer(panel, judgement.of_panel.get(panel, []), tolerance), list(flags(panel))
+        its_verdicts = [verdict for part in panel.by_output for verdict in judgement.of_panel[part]]
+        statements, doubts = answer(panel, its_verdicts, tolerance), list(flags(panel))
         prefix = f"{panel.title}: " if len(found) > 1 else ""
         if states_the_answers:
             written.statements += [each._replace(text=prefix + each.text) for each in statements]

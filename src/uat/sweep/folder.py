@@ -118,7 +118,7 @@ class SweepFolder:
 
 
 def _hparams(trial: Trial) -> dict[str, str | float | bool]:
-    values = {**trial.applicable, **trial.chosen}
+    values = {**trial.applicable, **trial.tuned}
     hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in values.items()}
     if isinstance(width := trial.design.columns.get("width"), int):
         hparams["width"] = width

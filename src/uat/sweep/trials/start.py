@@ -79,10 +79,11 @@ class Start:
         return dataclasses.replace(job, config=nest(config))
 
     def identity(self) -> dict[str, Any]:
-        """Its weights, and how they were trained apart from seed and size, which the report pools and varies."""
+        """Its weights, and how they were trained, which is the same for all seeds and networks of a fair sweep."""
         settings = self.record.settings
-        varied = (*SIZE_KEYS, *LOGGING_KEYS, "model.depth", "model.start", START_WEIGHTS, "seed", "data.seed")
-        recipe = identity_hash({key: value for key, value in settings.items() if key not in varied})
+        sections = "target.", "data.", "optim.", "train.", "model.init", "dtype", FINGERPRINT, START_HISTORY
+        how = (key for key in settings if key.startswith(sections) and key not in ("data.seed", *LOGGING_KEYS))
+        recipe = identity_hash({key: settings[key] for key in how})
         method = settings.get("optim.name", settings["model.name"])
         return {START_WEIGHTS: f"{self.record.weights_crc32c:08x}", START_HISTORY: f"{method} ({recipe[:4]})"}
 

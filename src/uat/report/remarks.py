@@ -1,0 +1,56 @@
+"""What a verdict is about, besides the two architectures. In each comparison here, the first side has won."""
+
+from uat.report.comparisons import Comparison
+from uat.report.flags import times_above_limit
+from uat.report.groups import is_table, optimizer_label
+from uat.report.stats import times
+from uat.settings import AUTO
+
+_INTERPOLATING = 1.5
+"""A model has fitted its sample, more than the target, if its test error is so many times its training error."""
+
+
+def sample_decided(comparison: Comparison) -> str:
+    """With more data the loser's error would lie between its two. So it could win if the lower is low enough."""
+    suffix, loser = comparison.panel.suffix, comparison.second
+    train, test = loser.median(f"train_rmse{suffix}"), loser.median(f"test_rmse{suffix}")
+    if test < _INTERPOLATING * train or train >= comparison.first.median(f"test_rmse{suffix}"):
+        return ""
+    rows = loser.example.rows
+    points = f"its {rows[0]:,} training points" if rows else "its training points"
+    return (
+        f'This is a verdict on the sample: "{loser.name}" nearly interpolates {points}, with an RMSE of {train:.2g} '
+        f"there and {test:.2g} on test points, so more data could change the order."
+    )
+
+
+def _optimiser_decided(comparison: Comparison) -> str:
+    """Whether the loser's exact limit is below the winner's error."""
+    loser = comparison.second
+    above, limit = times_above_limit(loser.chosen), loser.median("limit_rmse")
+    if not above or limit >= comparison.first.median("train_rmse"):
+        return ""
+    return (
+        f'The optimiser decided it: under {optimizer_label(loser.example.settings)}, "{loser.name}" ends '
+        f"{times(above)} times above its exact limit, {limit:.2g}, which is below the other's error."
+    )
+
+
+def _on_other_points(comparison: Comparison) -> str:
+    points = dict(zip((comparison.first.name, comparison.second.name), comparison.points, strict=True))
+    if len(set(points.values())) == 1:
+        return ""
+    return " and ".join(f'"{name}" had {count:,}' for name, count in points.items()) + " training points."
+
+
+def _at_one_rate(comparison: Comparison) -> str:
+    rates = comparison.second.values("optim.lr")
+    if len(rates) > 1 or rates[0] in (None, AUTO) or comparison.is_of_one_model:
+        return ""
+    return f"This holds at optim.lr={rates[0]:g}, the only rate tried."
+
+
+def remarks(comparison: Comparison) -> str:
+    on_a_table = sample_decided(comparison) if is_table(comparison.first.example) else ""
+    found = _optimiser_decided(comparison), on_a_table, _on_other_points(comparison), _at_one_rate(comparison)
+    return " ".join(filter(None, found))
