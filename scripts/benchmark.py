@@ -16,6 +16,7 @@ PARTS = {
     "defaults": defaults.run,
     "defaults-elsewhere": defaults.run_others,
     "precision": precision.run,
+    "precision-by-size": precision.sizes,
     "solvers": solvers.run,
     "tables": tables.run,
     "exact": exact.run,

@@ -23,30 +23,30 @@ THOROUGH = (
 _WINNERS = ("first", "second")
 
 
-def _verdicts_on_depth(overrides: str, folder: Path) -> tuple[pd.Series, float]:
-    took = sweep(overrides.split(), folder)
+def _verdicts_on_depth(overrides: str, folder: Path) -> pd.Series:
+    sweep(overrides.split(), folder)
     table = pd.read_csv(folder / "tables" / "verdicts.csv")
     of_depth = table[table["first"].str.replace("depth 1", "depth 4") == table["second"]]
-    return of_depth.set_index(["first", "params"]).verdict, took.seconds
+    return of_depth.set_index(["first", "params"]).verdict
 
 
 def _rows(targets: tuple[str, ...]) -> Iterator[list[object]]:
     totals = pd.Series(0, index=["comparisons", "decided", "agreed", "opposed"])
     for target in targets:
         with scratch() as folder:
-            default, seconds = _verdicts_on_depth(f"target={target} {SWEEP}", folder / "default")
-            thorough, _ = _verdicts_on_depth(f"target={target} {SWEEP} {THOROUGH}", folder / "thorough")
+            default = _verdicts_on_depth(f"target={target} {SWEEP}", folder / "default")
+            thorough = _verdicts_on_depth(f"target={target} {SWEEP} {THOROUGH}", folder / "thorough")
         is_decided = thorough != "undecided"
         is_opposed = default.isin(_WINNERS) & thorough.isin(_WINNERS) & (default != thorough)
         counts = [len(default), is_decided.sum(), (is_decided & (default == thorough)).sum(), is_opposed.sum()]
         totals += counts
-        yield [f"`{target}`", *counts, f"{seconds:.0f}"]
-    yield ["All", *totals, ""]
+        yield [f"`{target}`", *counts]
+    yield ["All", *totals]
 
 
 def _table(targets: tuple[str, ...]) -> None:
     header = ["Target", "Comparisons", "Decided by the long run", "... and alike by default", "Opposite winners"]
-    print_table([*header, "Seconds by default"], _rows(targets))
+    print_table(header, _rows(targets))
 
 
 def run() -> None:

@@ -1,6 +1,7 @@
 """How low `optim=precise` goes, against published figures and exact limits. Medians of 5 seeds."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -68,6 +69,27 @@ def _against_limits() -> Iterator[list[str]]:
             limits = piecewise_linear_limits(data.x[data.train], data.y[data.train], max(WIDTHS) + 1)[list(WIDTHS)]
             cells = [f"{cell} ({ratio:.2f}x)" for cell, ratio in zip(cells, errors / limits, strict=True)]
         yield [f"`{target}`", activation, *cells, f"{np.polyfit(np.log(WIDTHS), np.log(errors), 1)[0]:.2f}", seconds]
+
+
+def _by_size(target: str, points: int, sizes: str, seeds: int) -> Iterator[list[str]]:
+    network = f"model.activation=gelu model.depth=3 model.params={sizes}"
+    table, _ = _precise(f"target={target} data.n_train={points} {network} seed=range({seeds})")
+    medians = table.groupby("params")[["train_rmse", "test_rmse", "seconds"]].median()
+    for params, row in medians.iterrows():
+        errors = f"{row.train_rmse:.1e}", f"{row.test_rmse:.1e}"
+        yield [f"`{target}`", f"{points:,}", f"{params:,}", *errors, f"{row.seconds:.0f}"]
+
+
+def _at_the_floor() -> Iterator[list[str]]:
+    for target in ("runge", "cos_ratio", "formula target.expr=j0(20*x)"):
+        table, _ = _precise(f"target={target} model.activation=tanh model.depth=1 model.params=500")
+        yield [f"`{target.rpartition('=')[2]}`", f"{table.test_rmse.median():.1e}", f"{table.seconds.median():.0f}"]
+
+
+def sizes() -> None:
+    print_table(["Target", "Test RMSE", "Seconds a trial"], _at_the_floor())
+    rows = chain(_by_size("exp_sin", 1024, "400,1000,5000,20000", 5), _by_size("compositional", 4096, "400,5000", 3))
+    print_table(["Target", "Points", "Parameters", "Training RMSE", "Test RMSE", "Seconds a trial"], rows)
 
 
 def run() -> None:

@@ -27,7 +27,7 @@ LOGGING_KEYS = ("train.log_weights", "train.log_fit")
 
 AUTO = "auto"
 SEARCHED_KEYS = ("optim.lr", "optim.weight_decay")
-AUTO_KEYS = ("data.n_train", *SEARCHED_KEYS, "train.batch_size", "train.keep_best")
+AUTO_KEYS = ("data.n_train", "data.sampling", *SEARCHED_KEYS, "train.batch_size", "train.keep_best")
 """These are `auto` by default. `Settings` hold only plain values: `sweep/trials/automatic.py` works them out."""
 _CONFIG_DEFAULTS = dict.fromkeys(AUTO_KEYS, AUTO) | {"model.least_squares": True}
 """Where a configuration's default is not that of the dataclass, which is what a record means by leaving the key out."""
@@ -82,7 +82,7 @@ class DataSettings:
     @property
     def fills_domain(self) -> bool:
         """Whether a function's points are spread over its domain. Otherwise they follow a distribution of their own."""
-        return self.sampling in ("uniform", "sobol", "grid")
+        return self.sampling in ("uniform", "sobol", "faces", "grid")
 
 
 @dataclass(frozen=True)

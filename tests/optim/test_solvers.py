@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import SMALL, choices, dataset_of, pack_of, saved_weights
+from hypothesis import given
+from hypothesis import strategies as st
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uat
@@ -16,11 +18,17 @@ from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
 from uat.models.modules import build_module
+from uat.models.network import Custom
+from uat.models.survey import surveyed
+from uat.optim.solvers import limits
+from uat.optim.solvers.damped import DampedSystem
 from uat.optim.solvers.jacobian import Curvature
-from uat.optim.solvers.problem import Problem
+from uat.optim.solvers.problem import ALL, Problem
 from uat.optim.solvers.quasi_newton import HISTORY, LBFGS
 from uat.optim.solvers.renewal import move_a_unit
-from uat.records.store import read_record
+from uat.records.store import read_record, read_records
+from uat.report.groups import panels
+from uat.report.judge import judge
 
 SOLVERS = ["lbfgs", "lm", "precise"]
 BACKENDS = {"kernel": NumbaTrainer, "torch": lambda pack: TorchTrainer(pack, "cpu")}
@@ -173,10 +181,117 @@ def test_moving_a_dead_unit_keeps_the_function_and_wakes_the_unit():
     assert problem.inspect(moved)[0][1].any(axis=0).sum() == 1
 
 
-def test_lm_refuses_a_network_that_is_too_large(run):
-    with pytest.raises(uat.UatError, match=r"would need 40\.3 GB for 41,001 parameters.*Use optim=precise"):
-        run("optim=lm model.width=200")
-    assert run(f"{SMALL} optim=lm model.width=200,3 train.steps=1").status.tolist() == ["ok", "skipped"]
+def test_lm_takes_a_network_with_far_more_weights_than_rows(run):
+    assert run(f"{SMALL} optim=lm model.width=200 model.activation=tanh train.steps=40").train_rmse[0] < 1e-8
+
+
+@pytest.mark.parametrize("loss", ["mse", "huber", "logistic", "cross_entropy"])
+@pytest.mark.parametrize("activation", ["gelu", "swiglu"])
+@pytest.mark.parametrize("way", ["weights", "rows", "rows in factors", "weights by QR", "rows by QR"])
+def test_every_way_solves_the_damped_system(way, activation, loss):
+    problem, w = problem_of(Architecture(2, 3, (7, 5), activation), 300 if "weights" in way else 9, loss=loss)
+    z, pull, dense = problem.predict(w), 0.01 * w, problem.linearise(w)
+    curvature, slopes = problem.curvature(z), problem.slopes(z)
+    hessian = np.array([dense.vjp(curvature.times(dense.jvp(unit))) for unit in np.eye(len(w))])
+    wanted = np.linalg.solve(hessian + 0.03 * np.eye(len(w)), dense.vjp(slopes) + pull)
+    jacobian = problem.linearise_in_factors(w, ALL) if "factors" in way else problem.linearise(w, held=True)
+    system = DampedSystem(jacobian, curvature, over_rows="rows" in way, orthogonal="QR" in way)
+    np.testing.assert_allclose(system.factorise(0.03)(slopes, pull), wanted, atol=1e-10)
+    assert system.trace == pytest.approx(hessian.trace())
+
+
+def test_the_factors_span_several_tiles_and_blocks():
+    problem, w = problem_of(Architecture(3, 2, (4, 6), "tanh"), 300)
+    exact = problem.linearise(w).weighted(Curvature(2.0))
+    kernel = problem.linearise_in_factors(w, ALL).kernel(Curvature(2.0))
+    np.testing.assert_allclose(np.triu(kernel), np.triu(exact.T @ exact), atol=1e-10)
+
+
+@given(st.integers(1, 10**6), st.integers(1, 10**7), st.integers(1, 10), st.booleans(), st.booleans())
+def test_no_size_needs_a_matrix_beyond_the_limit(params, rows, outputs, has_factors, orthogonal):
+    method = limits.method_for(params, rows, outputs, int(params**0.5) if has_factors else None, orthogonal)
+    assert 0 < method.rows <= rows and (method.rows * outputs if method.over_rows else params) <= limits.MOST_TERMS
+
+
+@pytest.mark.parametrize("width", [6, 16])
+def test_steps_on_samples_of_the_rows_reach_a_stationary_point_of_all(run, monkeypatch, width):
+    monkeypatch.setattr(limits, "MOST_TERMS", 60)
+    sweep = f"target=sine data.n_train=400 optim=lm model.activation=tanh model.width={width} workers=1"
+    assert run(f"{sweep} train.steps=100").test_rmse[0] < 1e-4
+    noisy = f"{sweep} data.noise=0.3 optim.weight_decay=0.01 train.keep_best=false train.steps=400"
+    sampled = run(noisy).train_rmse[0]
+    monkeypatch.undo()
+    assert sampled == pytest.approx(run(noisy).train_rmse[0], rel=0.02)
+
+
+def test_error_does_not_rise_with_size(run):
+    sweep = "optim=precise model.activation=gelu model.depth=3 data.n_train=300 train.steps=150 model.params=300,6000"
+    small, large = run(sweep).test_rmse
+    assert large < 5 * small < 1e-3
+
+
+@pytest.mark.parametrize(("activation", "params"), [("tanh", 400), ("gelu", 400), ("sigmoid", 2200)])
+def test_one_smooth_layer_reaches_rounding_error(run, activation, params):
+    sweep = f"target=runge optim=precise model.depth=1 model.activation={activation} model.params={params}"
+    assert run(f"{sweep} train.goal=1e-14").test_rmse[0] < 1e-12
+
+
+def test_lm_goes_below_where_the_normal_equations_give_out(run, monkeypatch):
+    sweep = "target=sine data.n_train=200 optim=lm model.depth=1 model.width=20 model.activation=tanh workers=1"
+    with_qr = run(sweep).train_rmse[0]
+    monkeypatch.setattr("uat.optim.solvers.lm.can_afford_qr", lambda _: False)
+    assert with_qr < run(sweep).train_rmse[0] / 5
+
+
+def test_automatic_points_bring_the_test_error_to_the_training_error(run):
+    table = run("optim=precise model.activation=gelu model.depth=3 model.params=150 train.steps=150 seed=0,1,2")
+    assert (table.test_rmse < 1.5 * table.train_rmse).all()
+
+
+OWN_MODULES = """
+import torch
+from torch import nn
+
+def one_layer(inputs, outputs, width, depth):
+    return nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, outputs))
+
+def squashed(inputs, outputs, width, depth):
+    return one_layer(inputs, outputs, width, depth).append(nn.Tanh())
+
+class HeadFirst(nn.Module):
+    def __init__(self, inputs, outputs, width, depth):
+        super().__init__()
+        self.head = nn.Parameter(torch.zeros(width, outputs))
+        self.body = nn.Sequential(nn.Linear(inputs, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh())
+
+    def forward(self, x):
+        return self.body(x) @ self.head
+"""
+
+
+@pytest.fixture
+def own_modules(tmp_path, monkeypatch):
+    (tmp_path / "solver_modules.py").write_text(OWN_MODULES)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("factory", "names", "is_shallow"),
+    [("one_layer", ["2.weight", "2.bias"], True), ("squashed", [], False), ("HeadFirst", ["head"], False)],
+)
+def test_a_modules_linear_weights_are_found(own_modules, factory, names, is_shallow):
+    net = surveyed(Custom(2, 1, (5,), f"solver_modules.{factory}"))
+    pack = pack_of([net], 80)
+    problem = Problem(OneNetwork(TorchTrainer(pack, "cpu"), 0), net, pack.samples[0], pack.settings)
+    is_linear = net.unpack(np.isin(np.arange(net.params), problem.linear))
+    assert [name for name, part in is_linear.items() if part.any()] == names and problem.is_shallow == is_shallow
+
+
+def test_a_verdict_says_what_a_module_did_not_get(run, own_modules, tmp_path):
+    sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=150 seed=range(10)"
+    run(f"{sweep} model=mlp,custom model.factory=solver_modules.one_layer workers=1", out=tmp_path / "out")
+    (verdict,) = judge(panels(read_records(tmp_path / "out")[0], [])).verdicts
+    assert verdict.outcome == "second" and 'only "relu, depth 1" had its units placed and moved' in verdict.why
 
 
 @pytest.mark.parametrize("loss", ["mse", "logistic", "cross_entropy"])

@@ -20,9 +20,11 @@ from uat.settings import Bound, DataSettings
 MAX_VALUES = 500_000_000
 """Rows times columns of one sample: 4 GB."""
 _WIDE_POINTS = 401
+_WIDEST_MARGIN = 0.05
+"""`faces` draws from a box that is larger by about two spacings of the points, or this share, and clips them."""
 _EXTREMES_A_HELD_OUT_POINT = 2
 _MOST_EXTREMES = 2**16
-_SAMPLINGS = ("uniform", "sobol", "grid", "normal", "sphere")
+_SAMPLINGS = ("uniform", "sobol", "faces", "grid", "normal", "sphere")
 
 Box = tuple[tuple[float, float], ...]
 Function = Callable[[np.ndarray], np.ndarray]
@@ -216,6 +218,9 @@ class FunctionTarget:
 def _unit_points(sampling: str, rng: np.random.Generator, count: int, inputs: int) -> np.ndarray:
     if sampling == "grid":
         return _unit_grid(_side(count, inputs), inputs)
+    if sampling == "faces":
+        margin = min(2 * count ** (-1 / inputs), _WIDEST_MARGIN)
+        return np.clip(_unit_points("sobol", rng, count, inputs) * (1 + 2 * margin) - margin, 0, 1)
     if sampling == "sobol":
         from scipy.stats import qmc
 

@@ -56,7 +56,7 @@ class Engine(ABC):
         return (
             copies_of_the_weights
             + activations
-            + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trainable_params)
+            + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trainable_params, batch_rows(trial) * net.outputs)
         )
 
     def pack_key(self, trial: Trial, device: str) -> Hashable:

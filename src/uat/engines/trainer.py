@@ -9,7 +9,7 @@ import numpy as np
 
 from uat.engines.batches import BatchOrder
 from uat.engines.pack import Pack
-from uat.optim.solvers.jacobian import Batch
+from uat.optim.solvers.jacobian import Batch, LayerFactors
 
 _KEPT_VALUES = 2**20
 
@@ -132,6 +132,12 @@ class WithJacobians(Trainer):
     def jacobian(self, index: int, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
         """The (params, rows) derivatives of one output. It is valid until the next call."""
 
+    has_layer_factors = False
+    """Whether its networks are plain MLPs, and it can give their Jacobians in factors."""
+
+    def layer_factors(self, index: int, weights: np.ndarray, batch: Batch, output: int) -> list[LayerFactors]:
+        raise NotImplementedError
+
 
 class OneNetwork:
     """One network of a pack as a function of its weights, for solvers and for scoring."""
@@ -158,6 +164,14 @@ class OneNetwork:
     def jacobian(self, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
         assert isinstance(self._trainer, WithJacobians)
         return self._trainer.jacobian(self._index, weights, batch, output)
+
+    @property
+    def has_layer_factors(self) -> bool:
+        return isinstance(self._trainer, WithJacobians) and self._trainer.has_layer_factors
+
+    def layer_factors(self, weights: np.ndarray, batch: Batch, output: int) -> list[LayerFactors]:
+        assert isinstance(self._trainer, WithJacobians)
+        return self._trainer.layer_factors(self._index, weights, batch, output)
 
     def to_device(self, array: np.ndarray) -> DeviceArray:
         return self._trainer.to_device(array)

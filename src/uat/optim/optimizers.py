@@ -51,8 +51,8 @@ class Optimizer:
     """Refuses a network that is too large for it."""
     step_seconds: Callable[[int, int, float], float] = lambda params, terms, gradient_seconds: gradient_seconds
     """A step's rough cost, from the parameters, the loss terms and the seconds for one gradient."""
-    state_bytes: Callable[[int], float] = lambda params: 0.0
-    """The memory that it needs beyond a few copies of the weights."""
+    state_bytes: Callable[[int, int], float] = lambda params, terms: 0.0
+    """The memory that it needs beyond a few copies of the weights, from the parameters and the loss terms."""
     step_flop: Callable[[int, int, int], float] = lambda params, rows, outputs: 6.0 * params * rows
     """A step's arithmetic, to leading order."""
 
@@ -151,10 +151,9 @@ OPTIMIZERS: dict[str, Optimizer] = {
         load=_levenberg_marquardt,
         steps=500,
         logs=250,
-        check_size=limits.check_lm,
-        state_bytes=limits.dense_bytes,
-        step_seconds=limits.dense_step_seconds,
-        step_flop=limits.dense_step_flop,
+        state_bytes=limits.lm_bytes,
+        step_seconds=limits.lm_step_seconds,
+        step_flop=limits.lm_step_flop,
     ),
     "precise": Solver(
         load=_precise,

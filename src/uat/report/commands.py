@@ -46,7 +46,7 @@ def as_asked(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
         asked = as_configured(record.settings)
         asked |= {key: _DEFAULTS[key] for key in record.automatic if key in asked}
         if "optim.name" not in asked:  # `auto` went by an optimiser that it does not record
-            asked |= {key: record.settings[key] for key in asked if key == "data.n_train"}
+            asked |= {key: record.settings[key] for key in asked if key in ("data.n_train", "data.sampling")}
         yield asked | ({"data.seed": None} if data_follow_the_seed else {})
 
 

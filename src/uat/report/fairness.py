@@ -66,7 +66,7 @@ def _other_training(comparison: Comparison) -> Objection | None:
         return None
     keys = [
         key
-        for key in comparison.keys("optim.", "train.", "dtype", START_HISTORY)
+        for key in comparison.keys("optim.", "train.", "data.sampling", "dtype", START_HISTORY)
         if key not in (*comparison.varied_keys, *_NO_PART_OF_TRAINING) and _grids(first, key) != _grids(second, key)
     ]
     if comparison.is_of_one_model:

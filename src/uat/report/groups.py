@@ -16,12 +16,12 @@ import numpy as np
 from uat.losses import find_loss
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED, START_WEIGHTS, Record, target_label
 from uat.records.table import cell
-from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS
+from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
 
 METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
 _COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
 _REPEATS = ("seed", "data.seed")
-_POINTS = "data.n_train"
+_POINTS = ("data.n_train", "data.sampling")
 WORST_ERROR = "worst_error"
 """Among a record's results, once `worst_points` has searched for it. It is not stored."""
 
@@ -259,10 +259,15 @@ def _by_problem(records: Sequence[Record]) -> dict[Key, list[Record]]:
             # A file is known by its contents, however its path was spelled.
             keys = (key for key in record.settings if _sets_the_panel(key, record) and not key.endswith("path"))
             keyed.append((dict(_key(record.settings, sorted(keys))), record))
-    automatic = {tuple(key.items()) for key, record in keyed if _POINTS in key and _POINTS in record.automatic}
+    as_asked = {"data.n_train": AUTO, "data.sampling": DataSettings().sampling}
+    left_to_auto = {
+        tuple(key.items()): {name: as_asked[name] for name in _POINTS if name in key and name in record.automatic}
+        for key, record in keyed
+        if "data.n_train" in record.automatic
+    }
     groups: dict[Key, list[Record]] = {}
     for key, record in keyed:
-        merged = key | {_POINTS: AUTO} if tuple(key.items()) in automatic else key
+        merged = key | left_to_auto.get(tuple(key.items()), {})
         groups.setdefault(tuple(merged.items()), []).append(record)
     return groups
 
@@ -349,7 +354,7 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str)
     groups: dict[tuple[str, Key], dict[int | None, dict[str, list[Record]]]] = {}
     for record in records:
         (what, depth, size), settings = _describe(record), record.settings
-        own_keys = (key for key in settings if key == _POINTS or not _sets_the_panel(key, record))
+        own_keys = (key for key in settings if key in _POINTS or not _sets_the_panel(key, record))
         rest = _key(settings, (key for key in own_keys if key not in hidden))
         what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
         groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)

@@ -1,5 +1,6 @@
 """What a verdict is about, besides the two architectures. In each comparison here, the first side has won."""
 
+from uat.records.record import Record
 from uat.report.comparisons import Comparison
 from uat.report.flags import times_above_limit
 from uat.report.groups import is_table, optimizer_label
@@ -50,7 +51,22 @@ def _at_one_rate(comparison: Comparison) -> str:
     return f"This holds at optim.lr={rates[0]:g}, the only rate tried."
 
 
+def _what_the_loser_lacked(comparison: Comparison) -> str:
+    """`precise` finds any module's linear output layer, but knows the units only of plain layers in series."""
+
+    def has_units_to_move(record: Record) -> bool:
+        settings = record.settings
+        is_in_series = not settings.get("model.residual") and settings.get("model.norm", "none") == "none"
+        return settings["model.name"] != "custom" and is_in_series
+
+    winner, loser = comparison.first.example, comparison.second.example
+    are_precise = all(record.settings.get("optim.name") == "precise" for record in (winner, loser))
+    if not (are_precise and has_units_to_move(winner)) or has_units_to_move(loser):
+        return ""
+    return f'Under precise, only "{comparison.first.name}" had its units placed and moved, which takes plain layers.'
+
+
 def remarks(comparison: Comparison) -> str:
     on_a_table = sample_decided(comparison) if is_table(comparison.first.example) else ""
-    found = _optimiser_decided(comparison), on_a_table, _on_other_points(comparison), _at_one_rate(comparison)
-    return " ".join(filter(None, found))
+    others = _optimiser_decided, _what_the_loser_lacked, _on_other_points, _at_one_rate
+    return " ".join(filter(None, [on_a_table, *(remark(comparison) for remark in others)]))

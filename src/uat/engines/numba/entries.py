@@ -33,6 +33,7 @@ _loss = one_of(LOSS_FORMULAS)
 _log_add_exp = for_vectors(log_add_exp)
 
 Array = Any
+FORWARD_ONLY = -1
 
 
 @entry
@@ -136,15 +137,29 @@ def evaluate(
     swap_float_mode(mode)
 
 
+@inlined
+def _differentiate(layout: Pointer, weights: Pointer, predicted: Pointer, output: int, points: int) -> None:
+    """After `forward`, carry one output's derivatives back to every layer."""
+    for j in range(layout[SIZES + layout[LAYERS]]):
+        for p in range(points):
+            predicted[j * STRIDE + p] = j == output
+    backward(layout, weights, predicted, points)
+
+
 @entry
 def read_rows(
-    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, rows: Array, out: Array
+    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, rows: Array, out: Array
 ) -> None:
-    """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`."""
+    """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`.
+
+    Unless `output` is `FORWARD_ONLY`, the scratch space then holds that output's derivatives.
+    """
     loader = layout[LOADER]
     for tile in range(_tile_count(counts, loader)):
         x, real, points = _tile(tiles, counts, loader, tile)
-        forward(address(layout), address(weights), x, address(scratch), points)
+        predicted = forward(address(layout), address(weights), x, address(scratch), points)
+        if output != FORWARD_ONLY:
+            _differentiate(address(layout), address(weights), predicted, output, points)
         for j in range(len(rows)):
             source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
             for p in range(real):
@@ -160,10 +175,7 @@ def jacobian(
     for tile in range(_tile_count(counts, loader)):
         x, _, points = _tile(tiles, counts, loader, tile)
         predicted = forward(address(layout), address(weights), x, address(scratch), points)
-        for j in range(layout[SIZES + layout[LAYERS]]):
-            for p in range(points):
-                predicted[j * STRIDE + p] = j == output
-        backward(address(layout), address(weights), predicted, points)
+        _differentiate(address(layout), address(weights), predicted, output, points)
         spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
     swap_float_mode(mode)
 

@@ -14,6 +14,7 @@ from uat.engines.trainer import WithJacobians
 from uat.losses import LOSS_FORMULAS
 from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
+from uat.optim.solvers.jacobian import LayerFactors
 
 Tiles = tuple[np.ndarray, np.ndarray]
 """A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
@@ -35,6 +36,8 @@ def _hidden_rows(net: Architecture) -> int:
 
 
 class NumbaTrainer(WithJacobians):
+    has_layer_factors = True
+
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack)
         self._nets = cast(list[Architecture], pack.nets)
@@ -104,6 +107,16 @@ class NumbaTrainer(WithJacobians):
         entries.jacobian(self._layouts[index], self.to_device(weights), *batch, self._scratch, output, self._jacobian)
         return self._jacobian[:, :count]
 
+    def layer_factors(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> list[LayerFactors]:
+        net, loader = self._nets[index], self.pack.loader_of[index]
+        rows = self._read_scratch(index, weights, batch, np.arange(_hidden_rows(net) + net.outputs), output).T
+        tiles = batch[0][loader, :, : net.inputs, :TILE]
+        x = tiles.transpose(1, 0, 2).reshape(net.inputs, -1)[:, : batch[1][loader]].astype(np.float64)
+        sizes = [size for width in net.widths for size in (width, net.unit.fold * width)]
+        parts = [x, *np.split(rows, np.cumsum(sizes))]  # each hidden layer's outputs, and then its slopes
+        inputs, slopes = [x, *parts[1:-1:2]], [*parts[2::2], parts[-1]]
+        return list(map(LayerFactors, inputs, slopes))
+
     def to_device(self, array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array, self.pack.dtype)
 
@@ -114,7 +127,9 @@ class NumbaTrainer(WithJacobians):
         starts = self.pack.layer_starts if per_layer else self.pack.starts
         return np.add.reduceat(np.square(values, dtype=np.float64), starts)
 
-    def _read_scratch(self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray) -> np.ndarray:
+    def _read_scratch(
+        self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray, output: int = entries.FORWARD_ONLY
+    ) -> np.ndarray:
         out = np.empty((len(rows), batch[1][self.pack.loader_of[index]]))
-        entries.read_rows(self._layouts[index], self.to_device(weights), *batch, self._scratch, rows, out)
+        entries.read_rows(self._layouts[index], self.to_device(weights), *batch, self._scratch, output, rows, out)
         return out.T

@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 Batch = Any
 """Standardised rows, in whatever form the engine computes on."""
+
+_LEAST_CURVATURE = 1e-100
+_KERNEL_BLOCK = 128
+"""Rows of the kernel that are worked out together, and so stay in cache."""
+
+
+class LayerFactors(NamedTuple):
+    """For each row, the derivatives of an output by a linear layer's matrix are the outer product of these."""
+
+    inputs: np.ndarray  # (fan-in, rows)
+    slopes: np.ndarray  # (fan-out, rows): the output's derivatives by the layer's results
 
 
 class Differentiable(Protocol):
@@ -25,6 +37,12 @@ class Differentiable(Protocol):
 
     def jacobian(self, weights: np.ndarray, batch: Batch, output: int) -> Any:
         """The (params, rows) derivatives of one output. It stays on the device, and is valid until the next call."""
+
+    @property
+    def has_layer_factors(self) -> bool: ...
+
+    def layer_factors(self, weights: np.ndarray, batch: Batch, output: int) -> list[LayerFactors]:
+        """For an MLP, from the first layer to the last."""
 
     def to_device(self, array: np.ndarray) -> Any: ...
 
@@ -46,9 +64,36 @@ class Curvature:
             return product
         return product - self.coupling * (self.coupling * values).sum(axis=0)
 
+    def of_rows(self, rows: slice | np.ndarray, factor: float) -> "Curvature":
+        """That of some of the rows, each counted `factor` times."""
+        diagonal = self.diagonal[:, rows] if isinstance(self.diagonal, np.ndarray) else self.diagonal
+        return Curvature(diagonal * factor, None if self.coupling is None else self.coupling[:, rows] * factor**0.5)
+
+    # It is L L', with L = diag(root) - coupling (coupling / root)', since the softmax's probabilities sum to 1.
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.diagonal, _LEAST_CURVATURE))
+
+    def root_times(self, values: np.ndarray) -> np.ndarray:
+        """L values"""
+        if self.coupling is None:
+            return self._root * values
+        return self._root * values - self.coupling * (self.coupling / self._root * values).sum(axis=0)
+
+    def root_transposed_times(self, values: np.ndarray) -> np.ndarray:
+        """L' values, for (..., outputs, rows)"""
+        if self.coupling is None:
+            return self._root * values
+        return self._root * values - self.coupling / self._root * (self.coupling * values).sum(axis=-2, keepdims=True)
+
+    def as_residuals(self, slopes: np.ndarray) -> np.ndarray:
+        """What L takes to these slopes."""
+        return slopes / self._root
+
 
 class Jacobian:
-    """Products with the derivatives J of the predictions by the weights. Only one block of J exists at a time."""
+    """Products with the derivatives J of the predictions by the weights."""
 
     def __init__(
         self,
@@ -57,11 +102,26 @@ class Jacobian:
         batches: list[tuple[slice, Batch]],
         shape: tuple[int, int],
         only: slice | np.ndarray,
+        is_held: bool,
     ) -> None:
-        """`batches` cover the rows, `shape` is (outputs, rows), and `only` picks the weights to differentiate by."""
+        """`batches` cover the rows, `shape` is (outputs, rows), and `only` picks the weights to differentiate by.
+
+        Unless it `is_held`, only one block of J exists at a time.
+        """
         self._model, self._weights, self._batches = model, weights, batches
-        self._shape, self._only = shape, only
-        self._single_block = next(self._compute()) if shape[0] == len(batches) == 1 else None
+        self._shape, self._only, self._is_held = shape, only, is_held
+
+    def weighted(self, curvature: Curvature) -> np.ndarray:
+        """(L' J)', as a new (params, outputs x rows) array."""
+        whole = np.empty((len(self._weights[self._only]), *self._shape))
+        for (output, rows), block in self._blocks():
+            whole[:, output, rows] = block if isinstance(block, np.ndarray) else self._model.to_host(block)
+        return curvature.root_transposed_times(whole).reshape(len(whole), -1)
+
+    def kernel(self, curvature: Curvature) -> np.ndarray:
+        """L' J J' L. Only its upper half need be right."""
+        weighted = self.weighted(curvature)
+        return weighted.T @ weighted
 
     def gram(self, curvature: Curvature) -> np.ndarray:
         """The Gauss-Newton matrix J' curvature J."""
@@ -95,9 +155,56 @@ class Jacobian:
         return change
 
     def _blocks(self) -> Iterator[tuple[tuple[int, slice], Any]]:
-        return iter([self._single_block]) if self._single_block else self._compute()
+        is_one_block = self._shape[0] == len(self._batches) == 1
+        return iter(self._held) if self._is_held or is_one_block else self._compute()
+
+    @cached_property
+    def _held(self) -> list[tuple[tuple[int, slice], Any]]:
+        if self._shape[0] == len(self._batches) == 1:
+            return list(self._compute())
+        return [(place, block * 1.0) for place, block in self._compute()]  # the engine reuses its array
 
     def _compute(self) -> Iterator[tuple[tuple[int, slice], Any]]:
         for rows, batch in self._batches:
             for output in range(self._shape[0]):
                 yield (output, rows), self._model.jacobian(self._weights, batch, output)[self._only]
+
+
+class LayerJacobian(Jacobian):
+    """An MLP's, in factors. J J' is then the sum over layers of (A' A + 1) * (D' D), and J is never formed."""
+
+    def __init__(self, model: Differentiable, weights: np.ndarray, batch: Batch, shape: tuple[int, int]) -> None:
+        super().__init__(model, weights, [(slice(None), batch)], shape, slice(None), is_held=False)
+        by_output = [model.layer_factors(weights, batch, output) for output in range(shape[0])]
+        self._inputs = [layer.inputs for layer in by_output[0]]
+        self._slopes = [np.stack([layer.slopes for layer in layers], axis=1) for layers in zip(*by_output, strict=True)]
+        """(fan-out, outputs, rows) for each layer."""
+
+    def kernel(self, curvature: Curvature) -> np.ndarray:
+        outputs, rows = self._shape
+        kernel = np.zeros((outputs * rows, outputs * rows))
+        for inputs, slopes in zip(self._inputs, self._slopes, strict=True):
+            a = np.tile(np.vstack([inputs, np.ones(rows)]), outputs)
+            d = curvature.root_transposed_times(slopes).reshape(len(slopes), -1)
+            for start in range(0, len(kernel), _KERNEL_BLOCK):
+                some = slice(start, start + _KERNEL_BLOCK)
+                product = a[:, some].T @ a[:, start:]
+                product *= d[:, some].T @ d[:, start:]
+                kernel[some, start:] += product
+        return kernel
+
+    def vjp(self, values: np.ndarray) -> np.ndarray:
+        parts = []
+        for inputs, slopes in zip(self._inputs, self._slopes, strict=True):
+            by_results = np.einsum("uor,or->ur", slopes, values)
+            parts += [(by_results @ inputs.T).ravel(), by_results.sum(axis=1)]
+        return np.concatenate(parts)
+
+    def jvp(self, direction: np.ndarray) -> np.ndarray:
+        change, start = np.zeros(self._shape), 0
+        for inputs, slopes in zip(self._inputs, self._slopes, strict=True):
+            bias_start = start + len(slopes) * len(inputs)
+            matrix, bias = direction[start:bias_start].reshape(len(slopes), -1), direction[bias_start:][: len(slopes)]
+            change += np.einsum("uor,ur->or", slopes, matrix @ inputs + bias[:, None])
+            start = bias_start + len(slopes)
+        return change

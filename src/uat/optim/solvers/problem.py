@@ -9,11 +9,18 @@ from uat.data.dataset import CHUNK, chunks, thinned
 from uat.data.sample import Sample
 from uat.models.architecture import Architecture
 from uat.models.network import Network
-from uat.optim.solvers.jacobian import Batch, Curvature, Differentiable, Jacobian
+from uat.optim.solvers.jacobian import Batch, Curvature, Differentiable, Jacobian, LayerJacobian
+from uat.optim.solvers.linear_weights import linear_mask
 from uat.settings import Settings
 
 _JACOBIAN_VALUES = 2**23
 """The Jacobian is formed for so few rows at a time that it has about this many entries."""
+_FEWEST_IN_A_BATCH = 64
+_ROWS_TO_FIND_LINEAR = 64
+
+Rows = slice | np.ndarray
+"""Places among the training rows."""
+ALL = slice(None)
 
 
 class Problem:
@@ -26,12 +33,14 @@ class Problem:
     def __init__(self, model: Differentiable, net: Network, sample: Sample, settings: Settings) -> None:
         self._model, self._sample, self._loss = model, sample, sample.loss
         self._rows = sample.dataset.train
+        self.rows = len(self._rows)
+        self._eps = float(np.finfo(settings.dtype).eps)
         self._batch = model.stage(self._rows)
-        self.net, self.seed = net, settings.seed
+        self.net, self.seed, self.steps = net, settings.seed, settings.train.steps or 0
         self.decay = settings.optim.weight_decay
         self.prior = 0.0
         self.terms = len(self._rows) * self._loss.terms_per_row(net.outputs)
-        self.floor = -math.inf if self._loss.code else float(4 * np.finfo(settings.dtype).eps) ** 2
+        self.floor = -math.inf if self._loss.code else (4 * self._eps) ** 2
         """A loss below this is rounding error. The user's own may be negative."""
 
     def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
@@ -68,23 +77,48 @@ class Problem:
         coupling = diagonal.T / math.sqrt(self.terms) if self._loss.link == "softmax" else None
         return Curvature(diagonal.T / self.terms, coupling)
 
-    def linearise(self, w: np.ndarray, only: slice | np.ndarray = slice(None)) -> Jacobian:
-        """The Jacobian by all the weights, or by `only` some."""
-        return Jacobian(self._model, w, self._jacobian_batches, (self.net.outputs, len(self._rows)), only)
+    def loss_gradient(self, w: np.ndarray) -> np.ndarray:
+        return self._model.loss_and_gradient(w, self._batch)[1]
+
+    def linearise(
+        self, w: np.ndarray, rows: Rows = ALL, only: np.ndarray | None = None, held: bool = False
+    ) -> Jacobian:
+        """The Jacobian on some rows, by all the weights or by `only` some. If it is `held`, it is worked out once."""
+        numbers = self._rows[rows]
+        batches = self._all_batches if rows is ALL else self._batches(numbers)
+        picked = ALL if only is None else only
+        return Jacobian(self._model, w, batches, (self.net.outputs, len(numbers)), picked, held)
+
+    def linearise_in_factors(self, w: np.ndarray, rows: Rows) -> Jacobian:
+        numbers = self._rows[rows]
+        batch = self._batch if rows is ALL else self._model.stage(numbers)
+        return LayerJacobian(self._model, w, batch, (self.net.outputs, len(numbers)))
+
+    @property
+    def has_layer_factors(self) -> bool:
+        return self._model.has_layer_factors
 
     @cached_property
     def linear(self) -> np.ndarray:
         """The indices of a set of weights in which the loss is quadratic. Only the squared error has any."""
-        net, mask = self.net, np.zeros(self.net.trainable_params, bool)
-        if isinstance(net, Architecture) and self._loss.quadratic:
-            parts, last = net.unpack(mask), f"hidden.{len(net.widths) - 1}.linear"
-            parts["output.bias"][:] = True
-            if net.unit.gated and net.outputs == 1:  # the partners are then the larger such set
-                parts[f"{last}.weight"][net.widths[-1] :] = True
-                parts[f"{last}.bias"][net.widths[-1] :] = True
-            else:
-                parts["output.weight"][:] = True
-        return np.flatnonzero(mask)
+        if not self._loss.quadratic:
+            return np.arange(0)
+        batch = self._model.stage(thinned(self._rows, _ROWS_TO_FIND_LINEAR))
+        return np.flatnonzero(linear_mask(self.net, lambda w: self._model.predict(w, batch), self._eps))
+
+    @cached_property
+    def is_shallow(self) -> bool:
+        """Whether it has one hidden layer, and linear weights after it."""
+        if isinstance(self.net, Architecture):
+            return len(self.net.widths) == 1 and len(self.linear) > 0
+        is_linear = np.isin(np.arange(self.net.trainable_params), self.linear)
+        other_matrices = sum(part.ndim > 1 and not part.all() for part in self.net.unpack(is_linear).values())
+        return len(self.linear) > 0 and other_matrices <= 1
+
+    @property
+    def box(self) -> np.ndarray:
+        """(2, inputs): the ends of the inputs, standardised."""
+        return self._sample.box()
 
     def inspect(self, w: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """On some of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
@@ -99,9 +133,12 @@ class Problem:
         return np.ascontiguousarray(self._sample.y(self._rows).T)
 
     @cached_property
-    def _jacobian_batches(self) -> list[tuple[slice, Batch]]:
-        size = min(max(_JACOBIAN_VALUES // self.net.trainable_params, 256), CHUNK)
+    def _all_batches(self) -> list[tuple[slice, Batch]]:
+        return self._batches(self._rows)
+
+    def _batches(self, rows: np.ndarray) -> list[tuple[slice, Batch]]:
+        size = min(max(_JACOBIAN_VALUES // self.net.trainable_params, _FEWEST_IN_A_BATCH), CHUNK)
         return [
-            (slice(number * size, (number + 1) * size), self._model.stage(rows))
-            for number, rows in enumerate(chunks(self._rows, size))
+            (slice(number * size, (number + 1) * size), self._model.stage(some))
+            for number, some in enumerate(chunks(rows, size))
         ]

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from uat.optim.solvers.lm import cholesky
+from uat.optim.solvers.damped import cholesky
 from uat.optim.solvers.problem import Problem
 
 HISTORY = 32

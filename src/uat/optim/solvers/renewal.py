@@ -3,8 +3,10 @@
 import numpy as np
 
 from uat.models.architecture import Architecture
-from uat.optim.solvers.limits import DENSE_PARAMS
 from uat.optim.solvers.problem import Problem
+
+_WIDEST = 4096
+"""A move inverts the covariance of a layer's units."""
 
 
 def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -15,7 +17,7 @@ def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np
     are not simply in series is left as it is.
     """
     net = problem.net
-    if not (isinstance(net, Architecture) and net.sequential and max(net.widths) <= DENSE_PARAMS):
+    if not (isinstance(net, Architecture) and net.sequential and max(net.widths) <= _WIDEST):
         return w
     w, (layers, misfit) = w.copy(), problem.inspect(w)
     layer = int(rng.choice(len(net.widths), p=np.divide(net.widths, sum(net.widths))))

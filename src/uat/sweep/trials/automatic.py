@@ -6,7 +6,7 @@ from typing import Any
 from uat.data.dataset import Source
 from uat.data.functions import FunctionTarget
 from uat.errors import choose
-from uat.optim.optimizers import OPTIMIZERS, Optimizer
+from uat.optim.optimizers import OPTIMIZERS, Optimizer, Solver
 from uat.settings import AUTO, DataSettings, Settings, with_values
 from uat.sweep.trials.resolve import pick, training_length
 
@@ -33,6 +33,8 @@ def automatic_values(
         may_take_batches = "train.batch_size" in automatic or typed.train.batch_size is not None
         in_batches = may_take_batches and "train.batch_size" in optimizer.keys
         values["data.n_train"] = _ample_points(len(source.inputs), in_batches, is_noisy=typed.data.noise > 0)
+        if "data.sampling" in automatic and isinstance(optimizer, Solver) and not typed.data.noise:
+            values["data.sampling"] = "faces"  # a fit to many digits is worst where it must extrapolate
     if "optim.name" not in resolved:
         return values
 
