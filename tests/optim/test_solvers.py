@@ -291,7 +291,7 @@ def test_a_verdict_says_what_a_module_did_not_get(run, own_modules, tmp_path):
     sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=150 seed=range(10)"
     run(f"{sweep} model=mlp,custom model.factory=solver_modules.one_layer workers=1", out=tmp_path / "out")
     (verdict,) = judge(panels(read_records(tmp_path / "out")[0], [])).verdicts
-    assert verdict.outcome == "second" and 'only "relu, depth 1" had its units placed and moved' in verdict.why
+    assert verdict.outcome == "first" and 'only "relu, depth 1" had its units placed and moved' in verdict.why
 
 
 @pytest.mark.parametrize("loss", ["mse", "logistic", "cross_entropy"])

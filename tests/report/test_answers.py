@@ -58,7 +58,8 @@ def test_test_errors_never_change_a_choice():
     def choices(records):
         panel, text = panel_of(records), said(records) + said(records, 0.03)
         named = re.findall(
-            r"error is that of (.*?),|RMSE ([\d.]+): (.*?) gets|Use the trial (\S+)|At (\d+) parameters", text
+            r"error is that of (.*?),|RMSE ([\d.]+) is reached on validation by (.*?),|Use the trial (\S+)|At (\d+) parameters",
+            text,
         )
         return (
             [point.name for point in panel.front],
@@ -108,7 +109,7 @@ def test_a_level_is_reached_only_by_most_seeds():
     records = [record(1, size, seed, each[seed], each[seed]) for size, each in errors.items() for seed in range(3)]
     records += [record(2, 10, seed, errors[10][seed], 1.0) for seed in range(3)]
     assert "with the fewest parameters, 20." in said(records, 0.1)
-    assert "never reached on most seeds with up to 40 parameters" in said(records, 1e-9)
+    assert "not reached. No model of up to 40 parameters" in said(records, 1e-9)
     table = tables.levels(panel_of(records))
     assert table.header == ["series", "0.3", "0.1", "0.03", "0.01"]
     assert table.rows == [("relu, depth 1", 20, 20, 40, 40), ("relu, depth 2", *["over 10"] * 4)]
@@ -153,7 +154,7 @@ def test_flags():
         "edge of its grid (the highest tried, 1)",
         "no weight decay",
         "4 of the 4",
-        "noise floor for relu 20 x 1.",
+        'noise floor for "relu 20 x 1".',
         "Too few seeds: 2",
     ):
         assert part in text

@@ -155,7 +155,7 @@ def test_where_the_limit_shows_that_the_optimiser_decided(run, tmp_path):
     )
     assert "The optimiser decided it: under adam" in " ".join(each.why for each in verdicts_in(tmp_path))
     output = command("report", tmp_path, cwd=tmp_path).stdout
-    assert "Doubts:" in output and "times above its exact limit" in " ".join(output.split())
+    assert "Doubts:" in output and "from its exact limit" in " ".join(output.split())
     exponents = pd.read_csv(tmp_path / "tables" / "exponents.csv").set_index("series").loc["relu, depth 1"]
     assert exponents.optimiser == "adam" and "The optimiser decided it" in exponents.remark
 
@@ -264,3 +264,20 @@ def test_networks_that_went_on_from_a_fair_sweep_are_compared(run, tmp_path):
     first = run(f"target=sine {FEW} model.width=6 model.activation=relu,tanh train.steps=50")
     run(f"model.start={','.join(map(str, first.folder))} optim=lm train.steps=20", out=tmp_path / "on")
     assert verdicts_in(tmp_path / "on")[0].outcome == "second"
+
+
+def test_one_perfect_seed_does_not_hide_a_classifiers_skill():
+    def one(seed):
+        error, scores = 1e-9 if seed == 0 else 0.15, {"test_accuracy": 0.97, "test_majority_accuracy": 0.4}
+        return record(1, 9, seed, 0.1, error, rows=(140, 30, 30), test_majority_rmse=0.47, **scores)
+
+    assert judged(list(map(one, range(10)))).verdicts[0].outcome == "first"
+
+
+def test_two_models_under_two_optimisers_are_settled_under_one(run, tmp_path):
+    common = f"target=sine model.width=6 {FEW} train.steps=30"
+    run(f"{common} model.activation=relu optim.lr=0.01", out=tmp_path / "out")
+    run(f"{common} model.activation=tanh optim=lm", out=tmp_path / "out")
+    (verdict,) = verdicts_in(tmp_path / "out")
+    assert verdict.outcome == "undecided" and verdict.command.count("optim") == verdict.command.count("optim=lm") == 1
+    assert settled(verdict, run, tmp_path)[0].outcome == "second"

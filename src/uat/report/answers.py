@@ -64,11 +64,12 @@ def _unfair_to_rivals(series: Series, verdicts: Sequence[Verdict]) -> list[State
 
 def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], level: float) -> list[Statement]:
     goal = f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {level:g}"
+    goal += ", over all outputs in their own units," if len(panel.by_output) > 1 else ""
     if (best := smallest(panel.ranked, level)) is None:
         nearest, most = min(panel.ranked, key=lambda point: point.reached), panel.points[-1].params
         return [
             Statement(
-                f"{goal} is never reached on most seeds with up to {most:,} parameters. "
+                f"{goal} is not reached. No model of up to {most:,} parameters gets there on most of its seeds. "
                 f"The nearest is {nearest.name}, at {nearest.reached:.3g} on validation."
             )
         ]
@@ -80,7 +81,7 @@ def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], level: float) -> li
     errors += f"; the worst point found has {value(record, WORST_ERROR):.3g}" if WORST_ERROR in record.results else ""
     missed = " On test rows it misses the tolerance." if level < value(record, columns["test"]) < math.inf else ""
     return [
-        Statement(f"{goal}: {best.name} gets there on validation with the fewest parameters, {best.params:,}."),
+        Statement(f"{goal} is reached on validation by {best.name}, with the fewest parameters, {best.params:,}."),
         Statement(f"Use the trial {record.trial} ({errors}).{missed}"),
         *_unfair_to_rivals(panel.series_of(best), verdicts),
     ]
@@ -105,7 +106,7 @@ def _said(verdict: Verdict, with_command: bool) -> Statement:
     comparison, metric = verdict.comparison, verdict.comparison.panel.metric_name
     worse, better = (_named(side, comparison) for side in (comparison.first, comparison.second))
     where = [f"at {comparison.params:,} parameters"] if comparison.at_equal_size else []
-    where += [f"under {verdict.optimisers}"] if verdict.optimisers else []
+    where += [f"under {verdict.optimisers}"] if verdict.optimisers and comparison.compares_models else []
     ratio = f" The ratio of their test {metric} is {figures_of(verdict, unit='')}." if estimate else ""
     if verdict.outcome == "second":
         claim = f"{better} is better than {worse}, which has {figures_of(verdict)} its test {metric}."

@@ -80,7 +80,12 @@ def _other_training(comparison: Comparison) -> Objection | None:
     remedy = {key: both[key] for key in keys if key in both}
     remedy |= {key: [AUTO] for key in keys if key in SEARCHED_KEYS}
     remedy |= {"train.steps": [max(both["train.steps"])]} if "train.steps" in keys else {}
-    dropped = ["train.steps", "dtype"] if keys == ["optim.name"] else []
+    dropped = []
+    if keys == ["optim.name"]:  # both get the better one, with its own defaults
+        better = min((first, second), key=lambda side: side.median("val_rmse"))
+        remedy = {key: better.values(key) for key in ("optim.name", "optim.cls") if key in better.example.settings}
+        settings_of_either = comparison.keys("optim.", "train.", "dtype")
+        dropped = [key for key in settings_of_either if key not in ("optim.name", "train.loss")]
     return Objection(f"They were not trained alike: {'; '.join(differences)}.", remedy or None, dropped)
 
 

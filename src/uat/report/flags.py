@@ -18,13 +18,13 @@ _ROUNDING_ERRORS = 20
 
 
 def _names(names: list[str]) -> str:
-    listed = "; ".join(names[:4])
-    return f"{listed}; and {len(names) - 4} more" if len(names) > 4 else listed
+    listed = ", ".join(f'"{name}"' for name in names[:4])
+    return f"{listed} and {len(names) - 4} more" if len(names) > 4 else listed
 
 
-def floor_of(panel: Panel, chosen: Mapping[Repeat, Record]) -> str | None:
-    """Whether these trials' validation error is as low as noise or rounding allows."""
-    settings, error = next(iter(chosen.values())).settings, median(chosen, f"val_rmse{panel.suffix}")
+def floor_of(panel: Panel, chosen: Mapping[Repeat, Record], split: str = "val") -> str | None:
+    """Whether these trials' error is as low as noise or rounding allows."""
+    settings, error = next(iter(chosen.values())).settings, median(chosen, f"{split}_rmse{panel.suffix}")
     if (noise := settings.get("data.noise")) and error <= 1.1 * noise and "data.log" not in settings:
         return "noise"
     return "rounding" if error <= _ROUNDING_ERRORS * np.finfo(settings["dtype"]).eps * panel.spread else None
@@ -72,8 +72,8 @@ def _optimiser(panel: Panel) -> Iterator[str]:
     if above := {point: factor for point in panel.points if (factor := times_above_limit(point.chosen))}:
         furthest = max(above, key=above.__getitem__)
         yield (
-            f"The optimiser sets the error of {_names([point.name for point in above])}: {furthest.name} ends "
-            f"{times(above[furthest])} times above its exact limit."
+            f"The optimiser sets the error of {len(above)} of the one-layer ReLU nets. The furthest from its exact "
+            f'limit, "{furthest.name}", ends {times(above[furthest])} times above it.'
         )
 
 

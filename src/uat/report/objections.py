@@ -35,7 +35,9 @@ def _lost_seeds(comparison: Comparison) -> Objection | None:
 
 
 def _at_rounding_floor(comparison: Comparison) -> Objection | None:
-    if any(floor_of(comparison.panel, side.chosen) != "rounding" for side in (comparison.first, comparison.second)):
+    if any(
+        floor_of(comparison.panel, side.chosen, "test") != "rounding" for side in (comparison.first, comparison.second)
+    ):
         return None
     in_float32 = "float32" in (side.example.settings["dtype"] for side in (comparison.first, comparison.second))
     return Objection("Both are exact to rounding error.", {"dtype": ["float64"]} if in_float32 else None)

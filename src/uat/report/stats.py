@@ -11,6 +11,8 @@ from uat.report.groups import Repeat, is_table, value
 
 ALPHA = 0.05
 TINY = 1e-300
+_ROUNDING = 1e-17
+"""Of an output's standard deviation."""
 
 
 _TEST_VARIANCE = 4.0
@@ -142,8 +144,17 @@ def _variance(values: Sequence[float]) -> float:
     return math.fsum((each - mean) ** 2 for each in values) / (len(values) - 1)
 
 
+def _resolution(record: Record, column: str) -> float:
+    """The least error that can be told from none. One seed far below it would swamp the spread of the logarithms."""
+    if not (column.startswith("test_") and "rmse" in column):
+        return TINY
+    if record.rows and "test_accuracy" in record.results:
+        return 0.5 / math.sqrt(record.rows[2])  # as from one row that is half wrong
+    return max(_ROUNDING * min(record.spreads or [record.spread]), TINY)
+
+
 def logs(records: Mapping[Repeat, Record], column: str) -> dict[Repeat, float]:
-    return {seed: math.log(max(value(record, column), TINY)) for seed, record in records.items()}
+    return {seed: math.log(max(value(each, column), _resolution(each, column))) for seed, each in records.items()}
 
 
 def as_ratio(log_ratio: float) -> float:
@@ -151,7 +162,7 @@ def as_ratio(log_ratio: float) -> float:
 
 
 def times(ratio: float) -> str:
-    if 0.8 < ratio < 1.25:
+    if 0.5 < ratio < 2:
         return f"{ratio:#.3g}"
     rounded = float(f"{ratio:.2g}")
     return f"{rounded:,.0f}" if 10 <= rounded < 1e7 else f"{rounded:g}"

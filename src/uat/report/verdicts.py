@@ -120,7 +120,7 @@ def _too_uncertain(comparison: Comparison) -> Objection:
     if estimate.variance == math.inf:
         why = "One seed gives no interval." if estimate.seeds == 1 else "The seeds repeat one result on one sample."
         return Objection(why, {"seed": list(range(ENOUGH_SEEDS))}, dropped=["data.seed"])
-    why = f"With {estimate.seeds} seeds the interval allows both no difference and a ratio above {EQUIVALENT}."
+    why = f"With {estimate.seeds} seeds it could be no difference, or one of over {EQUIVALENT - 1:.0%}."
     if seeds := _seeds_needed(estimate):
         return Objection(why, {"seed": list(range(seeds))})
     if is_table(comparison.first.example):

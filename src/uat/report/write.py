@@ -48,7 +48,7 @@ class Written:
             lines += [f"    {statement.command}"] if statement.command else []
         doubts = self.doubts[:_MOST_DOUBTS]
         if len(self.doubts) > _MOST_DOUBTS:
-            doubts.append(f"The report has {len(self.doubts) - _MOST_DOUBTS} more.")
+            doubts.append(f"The report has {len(self.doubts) - _MOST_DOUBTS} more of these doubts.")
         lines += ["", "Doubts:"] if doubts else []
         lines += [
             textwrap.fill(doubt, _TERMINAL_WIDTH, initial_indent="- ", subsequent_indent="  ") for doubt in doubts
