@@ -56,7 +56,8 @@ def corrupted_sine(folder, seed=0):
     "model", ["model=mlp", "model.width=6 model.activation=tanh optim=lm train.steps=50", "model=spline"]
 )
 def test_huber_is_at_least_three_times_nearer_the_clean_function(run, tmp_path, model):
-    table = run(f"{corrupted_sine(tmp_path)} {model} train.loss=mse,huber seed=0,1,2")
+    the_loss_alone = "optim.weight_decay=0 train.keep_best=false" if "optim=" in model else ""
+    table = run(f"{corrupted_sine(tmp_path)} {model} {the_loss_alone} train.loss=mse,huber seed=0,1,2")
     errors = table.groupby("train.loss").test_rmse.median()
     assert errors["mse"] > 3 * errors["huber"]
 
@@ -83,7 +84,7 @@ def test_the_users_own_loss(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     Path("own.py").write_text(OWN)
-    sweep = f"{SMALL} model.width=4 model.activation=tanh seed=0,1 train.steps=15 dtype=float64 optim=adam,lbfgs"
+    sweep = f"{SMALL} model.width=4 model.activation=tanh seed=0,1 train.steps=15 dtype=float64 optim=adam,lbfgs optim.lr=0.01"
     table = run(f"{sweep} train.loss=mse,own.mean_square,own.below_zero,torch.nn.MSELoss")
     assert len(table) == 16 and table.groupby(["optim", "seed"]).test_rmse.std().max() < 1e-6
     assert all(uat.load(folder) for folder in table.folder)  # predicting needs no loss, and so no trust

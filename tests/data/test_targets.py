@@ -85,7 +85,7 @@ def test_splits_are_separate_and_do_not_move_each_other():
     small, large = draw(n_train=10, noise=0.1), draw(n_train=500, noise=0.1)
     assert len(np.unique(large.x[np.r_[large.train, large.val, large.test]], axis=0)) == 500 + 512 + 2048
     assert np.array_equal(small.y[small.test], large.y[large.test])
-    assert np.std(large.y - large.clean) == pytest.approx(0.1, rel=0.05)
+    assert np.std((large.y - large.clean)[: 500 + 512 + 2048]) == pytest.approx(0.1, rel=0.05)
 
 
 def test_grid_and_sobol_sampling():

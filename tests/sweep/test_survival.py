@@ -186,8 +186,8 @@ def test_the_plan_respects_a_containers_memory(run, tmp_path, monkeypatch, capsy
         r"9 to run.*\n.*\n\d+ packs on 1 worker, in up to 0.\d GB .* roughly \d+ s", capsys.readouterr().out
     )
     assert not (tmp_path / "out").exists()
-    with pytest.raises(uat.UatError, match=r"needs about 2\.\d GB of memory"):
-        run("optim=lm model.width=100")
+    with pytest.raises(uat.UatError, match=r"needs about 3\.\d GB of memory"):
+        run("optim=lm model.width=100 data.n_train=8000")
 
 
 def test_one_trial_can_be_rerun_from_its_folder(run, tmp_path):

@@ -42,7 +42,7 @@ def _climb(ladder: Ladder, loss_of: Callable[[float], float]) -> float:
 
     def handicapped(rung: int) -> float:
         loss = loss_of(values[rung])
-        return loss + _WORTH_A_RUNG * abs(loss) * abs(rung - start) if math.isfinite(loss) else loss
+        return loss * (1 + _WORTH_A_RUNG * abs(rung - start)) if loss > 0 else loss  # the user's own may be negative
 
     while True:
         best = min(range(low, high + 1), key=handicapped)

@@ -24,7 +24,7 @@ _SNAPSHOTS = 20
 def log_probes(log: EventLog, probes: Sequence[Probe], start: int = 0) -> None:
     """Those from `start` on, each at its number."""
     points = (
-        (number, time.time(), (each.lr, each.weight_decay, math.nan if each.val_loss is None else each.val_loss))
+        (number, time.time(), (each.lr, each.weight_decay, math.inf if each.val_loss is None else each.val_loss))
         for number, each in enumerate(probes[start:], start)
     )
     log.scalars(("search/learning_rate", "search/weight_decay", "search/val_loss"), points)
