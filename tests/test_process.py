@@ -70,3 +70,30 @@ def test_processes_that_write_numbas_cache_at_once_keep_their_entries_apart(tmp_
     for writer in writers:
         writer.stdin.close()
     assert [writer.wait() for writer in writers] == [0, 0, 0]
+
+
+# On a busy machine, the thread that feeds a worker loses its core twice: before it ends, and in cleaning up.
+BUSY_MACHINE = """
+import importlib, threading, time
+from loky.backend.queues import Queue
+from uat.sweep.pools import WorkerPool
+
+def then_wait(function, seconds):
+    def slow(*arguments):
+        function(*arguments)
+        time.sleep(seconds if threading.current_thread().daemon else 0)
+    return slow
+
+semaphores = importlib.import_module("loky.backend.synchronize")
+semaphores.sem_unlink = then_wait(semaphores.sem_unlink, 0.4)
+Queue._feed = staticmethod(then_wait(Queue._feed, 0.2))
+pool = WorkerPool()
+pool.submit(0, int).result()
+pool.dismiss()
+time.sleep(0.3)
+"""
+
+
+def test_dismissed_workers_print_no_leak_at_exit():
+    result = subprocess.run([sys.executable, "-c", BUSY_MACHINE], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

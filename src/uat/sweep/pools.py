@@ -23,6 +23,8 @@ ENVIRONMENT = {
 }
 _FILES_PER_WORKER = 16
 _MOST_EARLY = 4
+_FEEDER_SECONDS = 1.0
+"""A thread that was writing a long message to a killed worker never ends."""
 
 driver_link: Any = None
 """In a worker: the queue for progress to the driver, and the event that says to stop."""
@@ -63,7 +65,19 @@ class WorkerPool:
     def dismiss(self, *slots: int) -> None:
         """End these workers, or all."""
         for slot in slots or list(self._pools):
-            self._pools.pop(slot).shutdown(kill_workers=True)
+            _shut_down(self._pools.pop(slot))
+
+
+def _shut_down(pool: Any) -> None:
+    """loky does not wait for the daemon thread that feeds a worker.
+
+    Left with the last reference to its queue, that thread would remove the semaphores, and if the process exited
+    meanwhile they would be reported as leaked.
+    """
+    calls = pool._call_queue
+    pool.shutdown(kill_workers=True)
+    if calls._thread:
+        calls._thread.join(_FEEDER_SECONDS)
 
 
 def start_early() -> None:
