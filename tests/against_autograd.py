@@ -6,6 +6,7 @@ import torch
 from helpers import torch_loss
 
 from uat.losses import LOSSES
+from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
 from uat.models.init import initial_weights
 
@@ -22,7 +23,7 @@ def autograd(net, weights, x, y, loss):
         matrix, bias = flat[start : start + rows * (fan_in + 1)].split([rows * fan_in, rows])
         h, start = h @ matrix.view(rows, fan_in).T + bias, start + rows * (fan_in + 1)
         if index < len(net.widths):
-            unit = getattr(torch.nn, net.unit.module)()
+            unit = built_in(net.unit)
             h = unit(h[:, : rows // 2]) * h[:, rows // 2 :] if net.unit.gated else unit(h)
     value = torch_loss(loss)(h, torch.tensor(y))
     value.backward()

@@ -32,6 +32,10 @@ def absolute(x: Array) -> Array:
     return abs(x)
 
 
+def floor(x: Array) -> Array:
+    return _library(x).floor(x)
+
+
 def sqrt(x: Array) -> Array:
     return _library(x).sqrt(x)
 
@@ -48,6 +52,10 @@ def log1p(x: Array) -> Array:
 
 def tanh(x: Array) -> Array:
     return _library(x).tanh(x)
+
+
+def sin_and_cos(x: Array) -> tuple[Array, Array]:
+    return _library(x).sin(x), _library(x).cos(x)
 
 
 def normal_cdf(x: Array) -> Array:

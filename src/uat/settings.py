@@ -18,6 +18,7 @@ MAX_ROWS = 50_000_000
 MAX_PARAMS = 100_000_000
 MAX_DEPTH = 1000
 MAX_DEGREE = 1000
+MAX_GRID = 1000
 SIZE_KEYS = ("model.width", "model.params", "model.degree", "model.knots", "model.trees")
 ARGUMENT_KEYS = ("model.activation_args", "model.factory_args", "optim.args")
 CODE_KEYS = ("model.factory", "model.activation", "train.loss", "optim.cls", "data.sampling")
@@ -26,7 +27,7 @@ LOGGING_KEYS = ("train.log_weights", "train.log_fit")
 """These change no result, and so are no part of a trial's identity."""
 
 AUTO = "auto"
-SEARCHED_KEYS = ("optim.lr", "optim.weight_decay")
+SEARCHED_KEYS = ("optim.lr", "optim.weight_decay", "model.frequency")
 AUTO_KEYS = ("data.n_train", "data.sampling", *SEARCHED_KEYS, "train.batch_size", "train.keep_best")
 """These are `auto` by default. `Settings` hold only plain values: `sweep/trials/automatic.py` works them out."""
 _CONFIG_DEFAULTS = dict.fromkeys(AUTO_KEYS, AUTO) | {"model.least_squares": True}
@@ -89,7 +90,7 @@ class DataSettings:
 class ModelSettings:
     name: str = "mlp"
     depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] | None = None
-    width: Count | Annotated[tuple[Count, ...], Meta(min_length=1, max_length=MAX_DEPTH)] = 32
+    width: Count | Annotated[tuple[Count, ...], Meta(max_length=MAX_DEPTH)] = 32
     params: Annotated[int, Meta(ge=1, le=MAX_PARAMS)] | None = None
     aspect: Annotated[float, Meta(gt=0, le=10**6)] | None = None
     start: str | None = None
@@ -103,6 +104,9 @@ class ModelSettings:
     """As JSON, which can be hashed. So is `factory_args`."""
     factory: str | None = None
     factory_args: str | None = None
+    grid: Annotated[int, Meta(ge=1, le=MAX_GRID)] = 10
+    spline_degree: Annotated[int, Meta(ge=1, le=15)] = 3
+    frequency: Annotated[float, Meta(gt=0, le=10**6)] = 1.0
     construction: str = "auto"
     weights: str | None = None
     degree: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 3

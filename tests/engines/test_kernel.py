@@ -10,9 +10,10 @@ from helpers import pack_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uat.engines.numba.trainer import NumbaTrainer
+from uat.engines.numba.mlp_trainer import MlpTrainer
+from uat.engines.one_network import OneNetwork
 from uat.engines.torch.trainer import TorchTrainer
-from uat.engines.trainer import OneNetwork
+from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
@@ -24,7 +25,7 @@ from uat.models.init import initial_weights
 @pytest.mark.parametrize("loss", LOSSES_ON_KERNELS)
 def test_loss_and_gradient_match_autograd(activation, dtype, rows, loss):
     nets = [Architecture(3, 2, widths, activation) for widths in [(1,), (7, 5), (4, 13, 9), (33, 16)]]
-    check(NumbaTrainer(pack_of(nets, rows, dtype, loss)), loss)
+    check(MlpTrainer(pack_of(nets, rows, dtype, loss)), loss)
 
 
 @given(
@@ -40,14 +41,14 @@ def test_loss_and_gradient_match_autograd(activation, dtype, rows, loss):
 )
 def test_both_engines_match_autograd_on_any_mix_of_shapes(inputs, outputs, shapes, rows, loss):
     nets = [Architecture(inputs, outputs, tuple(widths), name) for widths, name in shapes for _ in range(2)]
-    check(NumbaTrainer(pack_of(nets, rows, loss=loss)), loss)
+    check(MlpTrainer(pack_of(nets, rows, loss=loss)), loss)
     check(TorchTrainer(pack_of(nets, rows, loss=loss), "cpu"), loss)
 
 
 @pytest.mark.parametrize("activation", ON_KERNELS)
 @pytest.mark.parametrize("spread", [1e-8, 30.0, 1e6])
 def test_tiny_and_saturating_inputs(activation, spread):
-    check(NumbaTrainer(pack_of([Architecture(2, 1, (9,), activation)], 100, spread=spread)))
+    check(MlpTrainer(pack_of([Architecture(2, 1, (9,), activation)], 100, spread=spread)))
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -57,16 +58,16 @@ def test_activations_are_accurate_to_rounding(name, dtype):
     z = np.concatenate([sizes, -sizes]).astype(dtype).astype(np.float64)
     pack = pack_of([Architecture(1, 1, (1,), name)], len(z), dtype)
     pack.x = z[:, None]
-    trainer = NumbaTrainer(pack)
+    trainer = MlpTrainer(pack)
     ours = trainer.predict(0, np.array([1.0, 0, 1, 0]), OneNetwork(trainer, 0).stage(np.arange(len(z))))[:, 0]
-    exact, eps = getattr(torch.nn, ACTIVATIONS[name].module)()(torch.tensor(z)).numpy(), np.finfo(dtype).eps
+    exact, eps = built_in(ACTIVATIONS[name])(torch.tensor(z)).numpy(), np.finfo(dtype).eps
     assert np.all(np.abs(ours - exact) <= 4 * eps * np.maximum(np.abs(exact), np.minimum(np.abs(z), 1)))
 
 
 @pytest.mark.parametrize("activation", ON_KERNELS)
 def test_nan_reaches_the_loss(activation):
     net = Architecture(2, 1, (5, 5), activation)
-    trainer = NumbaTrainer(pack_of([net], 10, "float32"))
+    trainer = MlpTrainer(pack_of([net], 10, "float32"))
     weights = initial_weights(net, "auto", 0)
     weights[0] = np.nan
     trainer.set_weights(0, weights)
@@ -74,7 +75,7 @@ def test_nan_reaches_the_loss(activation):
 
 
 def test_the_kernel_leaves_denormals_on():
-    check(NumbaTrainer(pack_of([Architecture(1, 1, (3,), "relu")], 5)))
+    check(MlpTrainer(pack_of([Architecture(1, 1, (3,), "relu")], 5)))
     assert sys.float_info.min / float("4") > 0
 
 

@@ -10,9 +10,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import uat
 from uat.analysis import piecewise_linear_limits
-from uat.engines.numba.trainer import NumbaTrainer
+from uat.engines.numba.mlp_trainer import MlpTrainer
+from uat.engines.one_network import OneNetwork
 from uat.engines.torch.trainer import TorchTrainer
-from uat.engines.trainer import OneNetwork
 from uat.losses import LOSSES
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
@@ -31,7 +31,7 @@ from uat.report.groups import panels
 from uat.report.judge import judge
 
 SOLVERS = ["lbfgs", "lm", "precise"]
-BACKENDS = {"kernel": NumbaTrainer, "torch": lambda pack: TorchTrainer(pack, "cpu")}
+BACKENDS = {"kernel": MlpTrainer, "torch": lambda pack: TorchTrainer(pack, "cpu")}
 
 
 def problem_of(net, rows, backend="kernel", loss="mse"):

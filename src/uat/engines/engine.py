@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.models.architecture import Architecture, has_formulas
+from uat.models.kan.design import Kan
 from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
 from uat.optim.search import expected_steps
 from uat.trial import Trial
@@ -17,6 +18,8 @@ _FLOP_PER_SECOND = 1e11
 """Of one core in float32."""
 _SECONDS_A_LOGGING_POINT = 1e-3
 _SECONDS_A_SHUFFLED_ROW = 4e-8
+_FLOP_A_SPLINE = 200
+"""What a B-spline's value and slope cost, as so many operations of a matrix product."""
 _CHEAP_ACTIVATIONS = ("relu", "identity")
 
 
@@ -52,7 +55,7 @@ class Engine(ABC):
         net = trial.net
         size = 8 if trial.settings.dtype == "float64" else 4
         copies_of_the_weights = (6 * size + 24.0) * net.trainable_params
-        activations = 1100.0 * size * sum(net.widths)
+        activations = 1100.0 * size * net.values_per_row
         return (
             copies_of_the_weights
             + activations
@@ -102,6 +105,8 @@ def arithmetic_seconds(trial: Trial) -> float:
     rows, val_rows, test_rows = trial.source.sizes(trial.settings.data)
     is_cheap = isinstance(net, Architecture) and net.unit.function in _CHEAP_ACTIVATIONS
     flop_per_row = 6.0 * net.params + (60 if is_cheap else 150) * sum(net.widths)
+    if isinstance(net, Kan):
+        flop_per_row += _FLOP_A_SPLINE * (net.degree + 1) * sum(net.sizes[:-1])
     per_row = flop_per_row / _FLOP_PER_SECOND * (2 if trial.settings.dtype == "float64" else 1)
     gradient = per_row * (batch_rows(trial) + 32)
     step = OPTIMIZERS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)

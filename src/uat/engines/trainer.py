@@ -54,9 +54,9 @@ class Trainer(ABC):
     def predict(self, index: int, weights: np.ndarray, batch: Batch) -> np.ndarray:
         """(rows, outputs) of one network with the given weights, on its loader's rows of the batch."""
 
-    @abstractmethod
     def hidden_units(self, index: int, weights: np.ndarray, batch: Batch, units: np.ndarray) -> np.ndarray:
-        """Likewise the (rows, len(units)) outputs of some hidden units, which are numbered through all layers."""
+        """Likewise the (rows, len(units)) outputs of some of an MLP's units, which are numbered through all layers."""
+        raise NotImplementedError
 
     @abstractmethod
     def to_device(self, array: np.ndarray) -> DeviceArray:
@@ -137,44 +137,3 @@ class WithJacobians(Trainer):
 
     def layer_factors(self, index: int, weights: np.ndarray, batch: Batch, output: int) -> list[LayerFactors]:
         raise NotImplementedError
-
-
-class OneNetwork:
-    """One network of a pack as a function of its weights, for solvers and for scoring."""
-
-    def __init__(self, trainer: Trainer, index: int) -> None:
-        self._trainer, self._index = trainer, index
-        self._only_this = np.array([index])
-
-    def stage(self, rows: np.ndarray) -> Batch:
-        return self._trainer.stage_own_rows(self._trainer.pack.loader_of[self._index], rows)
-
-    def loss_and_gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
-        trainer, index = self._trainer, self._index
-        trainer.set_weights(index, weights)
-        loss = float(trainer.losses(batch, self._only_this, backward=True)[index])
-        return loss, trainer.to_host(trainer.gradients[trainer.pack.span(index)]).astype(np.float64, copy=False)
-
-    def predict(self, weights: np.ndarray, batch: Batch) -> np.ndarray:
-        return self._trainer.predict(self._index, weights, batch)
-
-    def hidden_units(self, weights: np.ndarray, batch: Batch, units: np.ndarray) -> np.ndarray:
-        return self._trainer.hidden_units(self._index, weights, batch, units)
-
-    def jacobian(self, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
-        assert isinstance(self._trainer, WithJacobians)
-        return self._trainer.jacobian(self._index, weights, batch, output)
-
-    @property
-    def has_layer_factors(self) -> bool:
-        return isinstance(self._trainer, WithJacobians) and self._trainer.has_layer_factors
-
-    def layer_factors(self, weights: np.ndarray, batch: Batch, output: int) -> list[LayerFactors]:
-        assert isinstance(self._trainer, WithJacobians)
-        return self._trainer.layer_factors(self._index, weights, batch, output)
-
-    def to_device(self, array: np.ndarray) -> DeviceArray:
-        return self._trainer.to_device(array)
-
-    def to_host(self, array: DeviceArray) -> np.ndarray:
-        return self._trainer.to_host(array)

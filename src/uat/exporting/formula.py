@@ -15,7 +15,7 @@ from uat.models.layers import Layers, in_data_units, paired
 MAX_PARAMS = 200_000
 _PLAIN_DEGREE = 4
 _TERMS_A_LINE = 200  # Python's compiler recurses along a sum
-_MATH = ("erf", "exp", "log", "log1p", "sqrt", "tanh")
+_MATH = ("erf", "exp", "log", "log1p", "sin", "sqrt", "tanh")
 _LINKS = {
     "sigmoid": "def sigmoid(z):\n    return (1 + tanh(z / 2)) / 2",
     "softmax": (

@@ -17,7 +17,7 @@ from uat.fitting.loop import Trained, Training
 from uat.fitting.metrics import Observation
 from uat.fitting.results import Result, network_result, solve
 from uat.losses import find_loss
-from uat.models.constructed import initial_arrays
+from uat.models.starting import initial_arrays
 from uat.records.checkpoint import Checkpoint
 from uat.trial import Trial
 
@@ -97,7 +97,8 @@ def results_so_far(training: Training, indices: list[int]) -> Iterator[Result]:
 def score_on_cpu(trials: Sequence[Trial], trained: Sequence[Trained]) -> Iterator[Result]:
     """Score networks that a GPU has trained. They are from one pack."""
     samples = list(draw_samples(trials, keep=None))
-    for engine, indices in itertools.groupby(range(len(trials)), lambda index: scoring_engine(trials[index])):
+    engines_and_kinds = [(scoring_engine(trial), trial.net.kind) for trial in trials]
+    for (engine, _), indices in itertools.groupby(range(len(trials)), engines_and_kinds.__getitem__):
         own_trials, own_samples, own_trained = zip(*((trials[i], samples[i], trained[i]) for i in indices), strict=True)
         arrays = [
             trial.net.unpack(each.weights) | each.buffers for trial, each in zip(own_trials, own_trained, strict=True)

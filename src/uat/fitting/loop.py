@@ -12,7 +12,9 @@ from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.fitting.metrics import Observation, measure
 from uat.fitting.monitor import Ending, Monitor
+from uat.fitting.regridding import Regridding
 from uat.fitting.steppers import RuleStepper, SolverStepper, State, Stepper
+from uat.models.kan.design import Kan
 from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer, Solver, TorchOptimizer
 
 
@@ -60,6 +62,8 @@ class Training:
         self.trainer = trainer = engine.open(pack, device)
         self.monitor = Monitor(pack)
         self._stepper = _stepper(trainer)
+        if any(isinstance(net, Kan) for net in pack.nets):
+            self._stepper = Regridding(self._stepper)
         self._val_batch = trainer.stage(*pack.select([thinned(dataset.val) for dataset in pack.datasets]))
 
         self.step = -1
@@ -111,7 +115,7 @@ class Training:
     def _keep_as_best(self, indices: list[int]) -> None:
         self.trainer.copy_weights(indices, into=self._best_weights)
         for index in indices:
-            if self.pack.nets[index].stochastic:
+            if self.pack.nets[index].changes_buffers:
                 self._best_buffers[index] = self.trainer.buffers(index)
 
     def _history_of(self, indices: list[int]) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 
 from uat.data.dataset import chunks, thinned
 from uat.data.sample import Sample
-from uat.engines.trainer import OneNetwork, Trainer
+from uat.engines.one_network import OneNetwork
+from uat.engines.trainer import Trainer
 from uat.fitting.anchors import anchors
 from uat.fitting.loop import Trained
 from uat.fitting.scores import Blocks, Predict, Scores, profile, score, scores_each_output

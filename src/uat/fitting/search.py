@@ -76,7 +76,7 @@ class Search:
                 val_loss = training.val_loss(place)
                 self.probes[indices[place]].append(
                     Probe(
-                        *runs[indices[place]],
+                        **runs[indices[place]]._asdict(),
                         val_loss=val_loss if math.isfinite(val_loss) else None,
                         seconds=round(float(training.seconds[place]), 4),
                     )
@@ -88,7 +88,7 @@ class Search:
 
 
 def _as_trial(trial: Trial, run: Run) -> Trial:
-    values = {"train.steps": run.steps, "optim.lr": run.lr, "optim.weight_decay": run.weight_decay}
+    values = run.values
     if not trial.watches_validation:
-        values["train.log_every"] = run.steps
+        values["train.log_every"] = max(run.steps, 1)
     return dataclasses.replace(trial, settings=with_values(trial.settings, values), probes=())

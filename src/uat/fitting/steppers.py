@@ -1,12 +1,16 @@
 """Moving a pack's weights: a stepper joins one kind of optimiser to any engine's trainer."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from uat.engines.trainer import OneNetwork, Trainer
+from uat.engines.one_network import OneNetwork, SomeWeights
+from uat.engines.trainer import Trainer
+from uat.models.kan.design import INTERVALS, Kan
+from uat.models.kan.grids import weights_in_use
 from uat.optim.optimizers import Solver
 from uat.optim.rules import Rule
 from uat.optim.schedules import BLOCK, coefficient_table, learning_rate
@@ -27,6 +31,10 @@ class Stepper(ABC):
     @abstractmethod
     def metrics(self, step: int) -> dict[str, np.ndarray]:
         """What sets its step size, by TensorBoard tag, for each network."""
+
+    def restart(self, index: int) -> None:
+        """After a network's weights and buffers have been replaced. Running averages may carry on."""
+        return
 
     @abstractmethod
     def state_dict(self, index: int) -> State: ...
@@ -69,17 +77,30 @@ class SolverStepper(Stepper):
     """A solver for each network."""
 
     def __init__(self, trainer: Trainer, solver: Solver) -> None:
+        super().__init__(trainer)
+        self._solver_class = solver.load()
+        self._problems: dict[int, Any] = {}
+        self._models: dict[int, OneNetwork] = {}
+        self._solvers: dict[int, Any] = {}
+        for index in range(len(self.pack)):
+            self.restart(index)
+
+    def restart(self, index: int) -> None:
+        self._set_problem(index)
+        weights = self._models[index].get_weights().astype(np.float64)
+        self._solvers[index] = self._solver_class.start(self._problems[index], weights)
+
+    def _set_problem(self, index: int) -> None:
+        """A KAN on a coarse grid is a smaller KAN, whose steps cost less."""
         from uat.optim.solvers.problem import Problem  # SciPy is slow to load
 
-        super().__init__(trainer)
-        self._problems = [
-            Problem(OneNetwork(trainer, index), trial.net, sample, trial.settings)
-            for index, (trial, sample) in enumerate(zip(self.pack.trials, self.pack.samples, strict=True))
-        ]
-        self._solvers: list[Any] = [
-            solver.load().start(problem, trainer.get_weights(index).astype(np.float64))
-            for index, problem in enumerate(self._problems)
-        ]
+        trial = self.pack.trials[index]
+        net, model = trial.net, OneNetwork(self.trainer, index)
+        if isinstance(net, Kan) and (intervals := int(self.trainer.buffers(index)[INTERVALS][0])) < net.grid:
+            model = SomeWeights(self.trainer, index, weights_in_use(net, intervals))
+            net = dataclasses.replace(net, grid=intervals)
+        self._models[index] = model
+        self._problems[index] = Problem(model, net, self.pack.samples[index], trial.settings)
 
     def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
         converged = {}
@@ -89,15 +110,16 @@ class SolverStepper(Stepper):
                 if solver.value <= problem.floor or not solver.step(problem):
                     converged[index] = step
                     break
-            self.trainer.set_weights(index, solver.w)
+            self._models[index].set_weights(solver.w)
         return converged
 
     def metrics(self, step: int) -> dict[str, np.ndarray]:
-        tag = self._solvers[0].LOGGED
-        return {tag: np.array([getattr(solver, tag) for solver in self._solvers], np.float64)}
+        tag = self._solver_class.LOGGED
+        return {tag: np.array([getattr(solver, tag) for solver in self._solvers.values()], np.float64)}
 
     def state_dict(self, index: int) -> State:
         return {"solver": np.frombuffer(encode(self._solvers[index]), np.uint8)}
 
     def load_state_dict(self, index: int, state: Mapping[str, np.ndarray]) -> None:
-        self._solvers[index] = decode(state["solver"].tobytes(), type(self._solvers[index]))
+        self._set_problem(index)
+        self._solvers[index] = decode(state["solver"].tobytes(), self._solver_class)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from uat import usercode
 from uat.errors import UatError
+from uat.models.activations import Activation
 from uat.models.architecture import Architecture
 
 
@@ -21,10 +22,14 @@ class _Function(nn.Module):
         return self.function(z, **self.arguments)
 
 
+def built_in(unit: Activation) -> nn.Module:
+    return getattr(nn, unit.module)() if hasattr(nn, unit.module) else _Function(getattr(torch, unit.module), {})
+
+
 def make_activation(net: Architecture, width: int) -> nn.Module:
     """A class is told the layer's width through an argument named `width`, or else its one required argument."""
     if not net.code:
-        return getattr(nn, net.unit.module)()
+        return built_in(net.unit)
     kind, arguments = usercode.load(net.code), msgspec.json.decode(net.activation_args)
     with usercode.blamed_on_user(net.code):
         if isinstance(kind, type):

@@ -18,7 +18,7 @@ _SOFTPLUS_THRESHOLD = 20.0
 @dataclass(frozen=True)
 class Activation:
     module: str
-    """The definition: the name of a class in `torch.nn`, or the import path of the user's own."""
+    """The definition: the name of a class in `torch.nn` or of a function in `torch`, or the user's import path."""
     gain: float | None
     """Weights of standard deviation gain / sqrt(fan-in) keep a signal's size from layer to layer."""
     formula: Formula | None = None
@@ -69,6 +69,10 @@ def _softplus(z: Array) -> tuple[Array, Array]:
     return value, ops.where_less(_SOFTPLUS_THRESHOLD, z, 1.0, slope)
 
 
+def _sin(z: Array) -> tuple[Array, Array]:
+    return ops.sin_and_cos(z)
+
+
 _RELU = Activation("ReLU", math.sqrt(2), _relu, "max(z, 0.0)")
 _SILU = Activation("SiLU", 1.68, _silu, "z * (1 + tanh(z / 2)) / 2")
 
@@ -81,6 +85,7 @@ ACTIVATIONS = {
     "reglu": replace(_RELU, gated=True),
     "silu": _SILU,
     "softplus": Activation("Softplus", 1.4, _softplus, "z if z > 20 else log1p(exp(z))"),
+    "sin": Activation("sin", math.sqrt(2), _sin, "sin(z)"),
     "identity": Activation("Identity", 1.0, _identity, "z"),
 }
 

@@ -1,9 +1,9 @@
-"""The shape of a multilayer perceptron."""
+"""The shapes of a multilayer perceptron and its kin."""
 
 import itertools
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, TypeGuard
 
 from uat.errors import choose
 from uat.models.activations import ACTIVATIONS, Activation
@@ -73,6 +73,58 @@ class Architecture(Network):
 
     def _layer_of(self, parameter: str) -> str:
         return parameter.split(".")[1] if parameter.startswith("hidden.") else "output"
+
+
+@dataclass(frozen=True)
+class Siren(Architecture):
+    """Sine units, with initial weights of their own (Sitzmann et al. 2020, arXiv 2006.09661)."""
+
+    kind: ClassVar[str] = "siren"
+
+    @property
+    def label(self) -> str:
+        return super().label.replace("sin", "siren", 1)
+
+
+@dataclass(frozen=True)
+class Fourier(Network):
+    """An MLP on the sines and cosines of fixed random frequencies (Tancik et al. 2020, arXiv 2006.10739).
+
+    There are as many frequencies as the first layer has units. They are stored, and so count as parameters.
+    """
+
+    kind: ClassVar[str] = "fourier"
+
+    activation: str
+
+    @cached_property
+    def mlp(self) -> Architecture:
+        return Architecture(2 * self.widths[0], self.outputs, self.widths, self.activation)
+
+    @property
+    def name(self) -> str:
+        return f"fourier_{self.activation}"
+
+    @property
+    def code(self) -> None:
+        return None
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        return {f"mlp.{name}": shape for name, shape in self.mlp.shapes.items()}
+
+    @property
+    def params(self) -> int:
+        return self.trainable_params + self.widths[0] * self.inputs
+
+    @property
+    def columns(self) -> dict[str, int | str]:
+        return self.mlp.columns
+
+
+def has_units_in_series(net: Network) -> TypeGuard[Architecture]:
+    """Whether a solver can tell what each unit does, and so place it or move it."""
+    return isinstance(net, Architecture) and net.sequential
 
 
 def has_formulas(net: Network) -> bool:

@@ -18,7 +18,6 @@ from uat.models.classical.grids import PiecewiseLinear, fit_grid
 from uat.models.design import Solution
 from uat.models.init import initial_weights
 from uat.models.layers import Layers, architecture_of, as_layers, flat, in_data_units, paired, standardised
-from uat.models.network import Network
 from uat.process import as_typed
 from uat.settings import ModelSettings, Settings
 
@@ -112,16 +111,7 @@ def check_start(net: Architecture, settings: Settings, source: Source) -> None:
         raise InfeasibleError(f"{net.label} cannot start from the construction, which is {small.label}.")
 
 
-def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str, np.ndarray]:
-    """A network's parameters and buffers before training, by name."""
-    if isinstance(net, Architecture) and net.plain:
-        return net.unpack(_initial_weights(net, sample, settings))
-    from uat.models.survey import initial_state
-
-    return initial_state(net, settings.model.init, settings.seed)
-
-
-def _initial_weights(net: Architecture, sample: Sample, settings: Settings) -> np.ndarray:
+def plain_weights(net: Architecture, sample: Sample, settings: Settings) -> np.ndarray:
     """A network's flat initial weights. Units beyond a construction's own are random, and feed nothing of it."""
     model = settings.model
     if "construction" not in (model.init, model.name):
@@ -140,6 +130,6 @@ def fit_construction(net: Architecture, sample: Sample, settings: Settings) -> S
 
     from uat.models.modules import load_module
 
-    arrays = net.unpack(_initial_weights(net, sample, settings))
+    arrays = net.unpack(plain_weights(net, sample, settings))
     module = load_module(net, arrays).requires_grad_(False)
     return Solution(net, arrays, lambda x: module(torch.from_numpy(x)).numpy())

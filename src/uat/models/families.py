@@ -12,7 +12,7 @@ from uat.data.dataset import Source, value_names
 from uat.data.sample import Sample
 from uat.errors import InfeasibleError, UatError, choose
 from uat.losses import LOSSES, find_loss
-from uat.models.architecture import Architecture
+from uat.models.architecture import Architecture, Fourier, Siren
 from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid, grid_bytes
 from uat.models.classical.polynomial import Polynomial, fit_linear, fit_polynomial
 from uat.models.classical.random_features import fit_random_features
@@ -21,12 +21,14 @@ from uat.models.classical.trees import REGRESSORS, Trees, fit_trees
 from uat.models.constructed import RECIPES, check_start, fit_construction, shape_of
 from uat.models.design import Design, Solution
 from uat.models.init import SCHEMES
+from uat.models.kan.design import Kan
 from uat.models.network import Custom, Network
 from uat.records.record import Record
-from uat.settings import MAX_DEGREE, MAX_DEPTH, MAX_PARAMS, ModelSettings, Settings
+from uat.settings import MAX_DEGREE, MAX_DEPTH, MAX_GRID, MAX_PARAMS, ModelSettings, Settings
+from uat.usercode import is_import_path
 
 _DESIGNS: dict[str, Any] = {
-    kind.kind: kind for kind in (Architecture, Custom, Polynomial, PiecewiseLinear, Spline, Trees)
+    kind.kind: kind for kind in (Architecture, Siren, Fourier, Kan, Custom, Polynomial, PiecewiseLinear, Spline, Trees)
 }
 
 D = TypeVar("D", bound=Design)
@@ -38,7 +40,7 @@ class Family:
     keys: tuple[str, ...]
     """The settings that it reads, apart from its size."""
     size_key: str | None
-    """The setting that `model.params` takes the place of."""
+    """The setting that `model.params` usually takes the place of."""
     design: Callable[[ModelSettings, int, int], Design]
     """From the settings and the numbers of inputs and outputs."""
     solve: Callable[[Any, Sample, Settings], Solution] | None = None
@@ -58,7 +60,15 @@ def design_of(record: Record) -> Design:
     return msgspec.convert(record.design, choose("kind of model", record.design.get("kind", ""), _DESIGNS))
 
 
+def size_key_of(model_name: str, width: object) -> str | None:
+    """The setting that `model.params` takes the place of."""
+    is_structure_given = model_name == "kan" and isinstance(width, tuple | list)
+    return "model.grid" if is_structure_given else FAMILIES[model_name].size_key
+
+
 def size_model(model: ModelSettings, source: Source) -> Design:
+    if model.width == () and model.name != "kan":
+        raise InfeasibleError("model.width=[] leaves no hidden layer, which only model=kan can do without.")
     design = FAMILIES[model.name].design(model, len(value_names(source.inputs)), len(value_names(source.outputs)))
     _check_size(design.params, design)
     return design
@@ -134,6 +144,30 @@ def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
         return _surveyed(Custom(inputs, outputs, widths, factory, arguments))
 
     return _sized_network(model, model.depth or 1, make, most=model.params or 1)
+
+
+def _kan(model: ModelSettings, inputs: int, outputs: int) -> Kan:
+    """A list of widths gives its structure, and a budget then sets the grid."""
+    if isinstance(widths := model.width, tuple):
+        return _sized(
+            model.params,
+            lambda grid: Kan(inputs, outputs, widths, grid, model.spline_degree),
+            model.grid,
+            most=MAX_GRID,
+        )
+    return _sized_network(
+        model, model.depth or 1, lambda widths: Kan(inputs, outputs, widths, model.grid, model.spline_degree)
+    )
+
+
+def _siren(model: ModelSettings, inputs: int, outputs: int) -> Siren:
+    return _sized_network(model, model.depth or 1, lambda widths: Siren(inputs, outputs, widths, "sin"))
+
+
+def _fourier(model: ModelSettings, inputs: int, outputs: int) -> Fourier:
+    if is_import_path(model.activation):
+        raise InfeasibleError(f"model=fourier takes only a built-in activation, not {model.activation}.")
+    return _sized_network(model, model.depth or 1, lambda widths: Fourier(inputs, outputs, widths, model.activation))
 
 
 def _random_features(model: ModelSettings, inputs: int, outputs: int) -> Architecture:
@@ -215,6 +249,9 @@ FAMILIES = {
         lambda model, inputs, outputs: _network(model, inputs, outputs, "identity", model.depth or 1),
         check=check_start,
     ),
+    "kan": Family((*_NETWORK_KEYS, "model.grid", "model.spline_degree"), "model.width", _kan),
+    "siren": Family((*_NETWORK_KEYS, "model.frequency"), "model.width", _siren),
+    "fourier": Family((*_NETWORK_KEYS, "model.frequency", "model.activation"), "model.width", _fourier),
     "custom": Family((*_NETWORK_KEYS, "model.factory", "model.factory_args"), "model.width", _custom),
     "construction": Family(
         (), None, _construction, fit_construction, seconds=lambda net, rows: 1e-8 * rows * net.params

@@ -14,6 +14,8 @@ Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
 _REACH = math.sqrt(3)
 """Uniform data, once standardised, lie within this distance of zero."""
 _PROBES = 32
+_SIREN_FACTOR = 30.0
+"""The published code multiplies each hidden layer by this, and not the output layer, which thus starts small."""
 
 
 def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
@@ -74,6 +76,22 @@ def linear_weights(net: Architecture, scheme: str, seed: int) -> list[np.ndarray
     if scheme == "auto" and net.unit.function == "relu" and net.sequential and len(net.widths) > 1:
         _wake(layers[:-1], net, rng.uniform(-_REACH, _REACH, (_PROBES, net.inputs)))
     return [part for layer in layers for part in layer]
+
+
+def siren_weights(net: Architecture, frequency: float, seed: int) -> np.ndarray:
+    """Flat, as Sitzmann et al. 2020 draw them for inputs on [-1,1], with their factor folded into the weights."""
+    rng, parts = np.random.default_rng([seed, 1]), []
+    for layer, (rows, fan_in) in enumerate(net.layers):
+        is_output = layer == len(net.widths)
+        bound = frequency / (fan_in * _REACH) if layer == 0 else math.sqrt(6 / fan_in)
+        weight = rng.uniform(-bound, bound, rows * fan_in)
+        parts += [weight / _SIREN_FACTOR, np.zeros(rows)] if is_output else [weight, rng.uniform(-np.pi, np.pi, rows)]
+    return np.concatenate(parts)
+
+
+def fourier_frequencies(inputs: int, count: int, frequency: float, seed: int) -> np.ndarray:
+    """(count, inputs), in radians. `frequency` is their standard deviation in cycles over the range of an input."""
+    return np.random.default_rng([seed, 8]).standard_normal((count, inputs)) * (frequency * np.pi / _REACH)
 
 
 def _wake(hidden: list[Layer], net: Architecture, h: np.ndarray) -> None:

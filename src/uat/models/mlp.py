@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from uat.errors import UatError, choose
 from uat.models.activation_modules import make_activation, measured_gain
-from uat.models.architecture import Architecture
+from uat.models.architecture import Architecture, Fourier
 from uat.models.init import linear_weights
 from uat.models.layers import architecture_of, as_layers, flat
 from uat.seeding import seeded_everywhere
@@ -113,3 +113,16 @@ class MLP(nn.Module):
         for layer in self.hidden:
             x = layer(x)
         return self.output(x)
+
+
+class FourierMLP(nn.Module):
+    """Its frequencies are zero until a trial's are loaded."""
+
+    def __init__(self, net: Fourier, seed: int) -> None:
+        super().__init__()
+        self.frequencies = nn.Parameter(torch.zeros(net.widths[0], net.inputs), requires_grad=False)
+        self.mlp = MLP.of(net.mlp, "auto", seed)
+
+    def forward(self, x: Tensor) -> Tensor:
+        angles = nn.functional.linear(x, self.frequencies)
+        return self.mlp(torch.cat([angles.sin(), angles.cos()], dim=-1))

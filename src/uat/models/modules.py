@@ -7,9 +7,11 @@ from torch import Tensor, nn
 
 from uat import usercode
 from uat.errors import UatError
-from uat.models.architecture import Architecture
+from uat.models.architecture import Architecture, Fourier
 from uat.models.design import ClassicalModel
-from uat.models.mlp import MLP
+from uat.models.kan.design import Kan
+from uat.models.kan.module import KanModule
+from uat.models.mlp import MLP, FourierMLP
 from uat.models.network import Custom, Network
 from uat.seeding import seeded_everywhere
 
@@ -34,6 +36,10 @@ def build_module(net: Network, init: str = "auto", seed: int | None = None) -> n
     seed = net.seed if seed is None else seed
     if isinstance(net, Architecture):
         return MLP.of(net, init, seed)
+    if isinstance(net, Fourier):
+        return FourierMLP(net, seed)
+    if isinstance(net, Kan):
+        return KanModule(net)
     assert isinstance(net, Custom)
     factory, arguments = usercode.load(net.factory), msgspec.json.decode(net.factory_args)
     with usercode.blamed_on_user(f"{net.factory}(inputs, outputs, width, depth)"), seeded_everywhere(seed, 1):

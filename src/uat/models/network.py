@@ -72,6 +72,16 @@ class Network(ABC):
     def stochastic(self) -> bool:
         return bool(self.survey and self.survey.stochastic)
 
+    @property
+    def changes_buffers(self) -> bool:
+        """Whether training changes more than its weights."""
+        return self.stochastic
+
+    @property
+    def values_per_row(self) -> int:
+        """About how many activations it holds for each row."""
+        return self.inputs + sum(self.widths)
+
     @cached_property
     def layer_sizes(self) -> list[int]:
         """How many of the weights each layer has."""

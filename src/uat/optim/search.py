@@ -1,8 +1,9 @@
-"""How `optim.lr=auto` and `optim.weight_decay=auto` choose: by the validation loss of whole runs, called probes.
+"""How a rate, decay or frequency that is `auto` is chosen: by the validation loss of whole runs, called probes.
 
-Short probes climb the ladder of rates, which drops the hopeless ones cheaply. A short run's best rate is often a poor
-one for a long run, so the climb goes on at full length. Where the decay is chosen too, it is the decay that is
-climbed at full length: on noisy data the two mostly act through their product.
+Short probes choose the frequency, if there is one, and then climb the ladder of rates, which drops the hopeless ones
+cheaply. A short run's best rate is often a poor one for a long run, so the climb goes on at full length. Where the
+decay is chosen too, it is the decay that is climbed at full length: on noisy data the two mostly act through their
+product.
 """
 
 import dataclasses
@@ -22,12 +23,28 @@ _WORTH_A_RUNG = 0.01
 """A rung further from the start must lower the loss by this share, so that noise alone leads nowhere."""
 _USUAL_PROBES = 3.6
 """In one climb."""
+_FREQUENCIES = tuple(2.0**power for power in range(-4, 11))
+_FIRST_FREQUENCIES = (0.5, 2.0, 8.0, 32.0)
+"""The climb starts from the best of these, since all that are far too low for a target fail alike."""
+_USUAL_FREQUENCY_PROBES = 6.5
 
 
 class Run(NamedTuple):
     steps: int
     lr: float
     weight_decay: float
+    frequency: float | None
+    """None unless it is searched."""
+
+    @classmethod
+    def of(cls, probe: Probe) -> "Run":
+        return cls(probe.steps, probe.lr, probe.weight_decay, probe.frequency)
+
+    @property
+    def values(self) -> dict[str, float]:
+        """By dotted key."""
+        values = {"train.steps": self.steps, "optim.lr": self.lr, "optim.weight_decay": self.weight_decay}
+        return values | ({"model.frequency": self.frequency} if self.frequency else {})
 
 
 class _NotTriedError(Exception):
@@ -60,7 +77,7 @@ def _short_steps(steps: int) -> int:
 
 def _choose(trial: Trial, probes: Sequence[Probe]) -> Run:
     """Goes through the search from its start, and raises at the first run that is not among the probes."""
-    losses = {Run(each.steps, each.lr, each.weight_decay): each.val_loss for each in probes}
+    losses = {Run.of(each): each.val_loss for each in probes}
 
     def loss_of(run: Run) -> float:
         if run not in losses:
@@ -69,12 +86,24 @@ def _choose(trial: Trial, probes: Sequence[Probe]) -> Run:
 
     steps, optim = trial.settings.train.steps or 0, trial.settings.optim
     decays = OPTIMIZERS[optim.name].decays if "optim.weight_decay" in trial.searched_keys else None
-    lr, decay = optim.lr, decays.start if decays else optim.weight_decay
+    decay = decays.start if decays else optim.weight_decay
+    run = Run(_short_steps(steps), optim.lr, decay, None)
+
+    def climbed(field: str, ladder: Ladder) -> Run:
+        def with_value(value: float) -> Run:
+            return run._replace(**{field: value})  # type: ignore[arg-type]
+
+        return with_value(_climb(ladder, lambda value: loss_of(with_value(value))))
+
+    if "model.frequency" in trial.searched_keys:
+        start = min(_FIRST_FREQUENCIES, key=lambda frequency: loss_of(run._replace(frequency=frequency)))
+        run = climbed("frequency", Ladder(_FREQUENCIES, start))
     if "optim.lr" in trial.searched_keys:
-        lr = _climb(RATES, lambda rate: loss_of(Run(_short_steps(steps), rate, decay)))
+        run = climbed("lr", RATES)
+    run = run._replace(steps=steps)
     if decays:
-        return Run(steps, lr, _climb(decays, lambda other: loss_of(Run(steps, lr, other))))
-    return Run(steps, _climb(RATES._replace(start=lr), lambda rate: loss_of(Run(steps, rate, decay))), decay)
+        return climbed("weight_decay", decays)
+    return climbed("lr", RATES._replace(start=run.lr)) if "optim.lr" in trial.searched_keys else run
 
 
 def next_probe(trial: Trial, probes: Sequence[Probe]) -> Run | None:
@@ -91,8 +120,7 @@ def with_choice(trial: Trial, probes: Sequence[Probe]) -> Trial:
     """The trial, ready for its real run. That is the same as if the user had given the values."""
     if not trial.needs_search:
         return trial
-    run = _choose(trial, probes)
-    settings = with_values(trial.settings, {"optim.lr": run.lr, "optim.weight_decay": run.weight_decay})
+    settings = with_values(trial.settings, _choose(trial, probes).values)
     return dataclasses.replace(trial, settings=settings, probes=tuple(probes))
 
 
@@ -101,5 +129,7 @@ def expected_steps(trial: Trial) -> float:
     steps = trial.settings.train.steps or 0
     if not trial.needs_search:
         return steps
-    short_steps = _short_steps(steps) if "optim.lr" in trial.searched_keys else 0
-    return steps + _USUAL_PROBES * (steps + short_steps)
+    keys = trial.searched_keys
+    short_probes = _USUAL_PROBES * ("optim.lr" in keys) + _USUAL_FREQUENCY_PROBES * ("model.frequency" in keys)
+    full_probes = 0 if keys == ["model.frequency"] else _USUAL_PROBES
+    return steps + short_probes * _short_steps(steps) + full_probes * steps

@@ -57,7 +57,7 @@ class Profile(msgspec.Struct, frozen=True):
 
 
 class Probe(msgspec.Struct, frozen=True, array_like=True):
-    """A run that helped to choose a trial's learning rate or weight decay."""
+    """A run that helped to choose a trial's learning rate, weight decay or frequency."""
 
     steps: int
     lr: float
@@ -65,6 +65,8 @@ class Probe(msgspec.Struct, frozen=True, array_like=True):
     val_loss: float | None
     """None if it diverged."""
     seconds: float
+    frequency: float | None = None
+    """If that was chosen too."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):

@@ -33,7 +33,7 @@ TEXT_RESULTS = ("activation", "ended", "reason")
 _ERRORS = ("rmse", "max_error", "relative_error", "max_relative_error")
 _CLASS_SCORES = ("accuracy", "balanced_accuracy", "log_loss")
 _OTHER_NUMBERS = (
-    *("params", "trained_params", "depth", "width", "degree", "knots", "trees", "leaves", "condition_number"),
+    *("params", "trained_params", "depth", "width", "degree", "grid", "knots", "trees", "leaves", "condition_number"),
     *("test_clean_rmse", "test_beyond_rmse", "test_majority_rmse", "test_majority_accuracy"),
     *("steps", "seconds", "flop", "gradient_fade", "dead_units"),
     *("pieces", "max_pieces", "limit_rmse"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uat.engines.trainer import OneNetwork
+from uat.engines.one_network import OneNetwork
 from uat.fitting.loop import Training
 from uat.fitting.metrics import Observation
 from uat.records.events import EventLog
@@ -23,11 +23,15 @@ _SNAPSHOTS = 20
 
 def log_probes(log: EventLog, probes: Sequence[Probe], start: int = 0) -> None:
     """Those from `start` on, each at its number."""
-    points = (
-        (number, time.time(), (each.lr, each.weight_decay, math.inf if each.val_loss is None else each.val_loss))
-        for number, each in enumerate(probes[start:], start)
-    )
-    log.scalars(("search/learning_rate", "search/weight_decay", "search/val_loss"), points)
+    for number, probe in enumerate(probes[start:], start):
+        values = {
+            "search/learning_rate": probe.lr,
+            "search/weight_decay": probe.weight_decay,
+            "search/val_loss": math.inf if probe.val_loss is None else probe.val_loss,
+        }
+        if probe.frequency:
+            values["search/frequency"] = probe.frequency
+        log.scalars(list(values), [(number, time.time(), list(values.values()))])
 
 
 class Curves(NamedTuple):

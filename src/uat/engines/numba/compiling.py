@@ -11,10 +11,11 @@ import numba
 
 from uat import formulas, losses
 from uat.models import activations
+from uat.models.kan import splines
 from uat.optim import rules
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_SOURCES += [Path(str(module.__file__)) for module in (formulas, activations, losses, rules)]
+_SOURCES += [Path(str(module.__file__)) for module in (formulas, activations, splines, losses, rules)]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 Pointer = Any

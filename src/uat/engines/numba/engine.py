@@ -1,10 +1,11 @@
 """What the Numba engine takes on."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, is_written_out
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
+from uat.models.kan.design import Kan
 from uat.trial import Trial
 
 
@@ -13,12 +14,20 @@ class NumbaEngine(Engine):
     limits = PackLimits(trials=128, params=2**15)  # weights, gradients and the rule's state stay in cache
 
     def supports(self, trial: Trial, device: str) -> bool:
-        return device == "cpu" and is_written_out(trial) and trial.settings.train.matmul != "bfloat16"
+        has_kernel = is_written_out(trial) or (isinstance(trial.net, Kan) and trial.loss.formula is not None)
+        return device == "cpu" and has_kernel and trial.settings.train.matmul != "bfloat16"
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         return list(map(arithmetic_seconds, trials))
 
-    def open(self, pack: Pack, device: str) -> Trainer:
-        from uat.engines.numba.trainer import NumbaTrainer
+    def pack_key(self, trial: Trial, device: str) -> Hashable:
+        return trial.net.kind
 
-        return NumbaTrainer(pack)
+    def open(self, pack: Pack, device: str) -> Trainer:
+        if isinstance(pack.nets[0], Kan):
+            from uat.engines.numba.kan_trainer import KanTrainer
+
+            return KanTrainer(pack)
+        from uat.engines.numba.mlp_trainer import MlpTrainer
+
+        return MlpTrainer(pack)

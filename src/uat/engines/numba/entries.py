@@ -5,13 +5,13 @@ Points arrive as `tiles[loader, tile, column, STRIDE]`, with the inputs' columns
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from uat.engines.numba.compiling import Pointer, entry, inlined, internal
 from uat.engines.numba.formulas import for_vectors, one_of
-from uat.engines.numba.passes import LAYERS, LENGTH, LOADER, SIZES, START, accumulate, backward, forward, spread
+from uat.engines.numba.passes import LAYERS, LENGTH, LOADER, SIZES, START
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.numba.simd import (
     FLUSH_DENORMALS,
@@ -100,84 +100,89 @@ def _apply_loss(
     return summed
 
 
-@entry
-def evaluate(
-    layouts: Array,
-    active: Array,
-    weights: Array,
-    tiles: Array,
-    counts: Array,
-    scratch: Array,
-    loss: int,
-    softmax: bool,
-    losses: Array,
-    gradients: Array,
-) -> None:
-    """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
-    mode = swap_float_mode(FLUSH_DENORMALS)
-    for index in active:
-        layout = address(layouts) + index * layouts.shape[1]
-        loader, inputs, outputs = layout[LOADER], layout[SIZES], layout[SIZES + layout[LAYERS]]
-        own_weights, gradient = address(weights) + layout[START], address(gradients) + layout[START]
-        share, summed = 1.0 / (counts[loader] * (1 if softmax else outputs)), 0.0
-        if gradients.size:
-            for at in range(0, layout[LENGTH], lanes(gradient)):
-                store(gradient + at, fill(gradient, 0.0))
+class Entries(NamedTuple):
+    evaluate: Callable[..., None]
+    read_rows: Callable[..., None]
+    jacobian: Callable[..., None]
+
+
+def compile_entries(kind: str, forward: Any, backward: Any, accumulate: Any, spread: Any) -> Entries:
+    """For one kind of network, from the four functions that `passes` has for MLPs."""
+
+    def evaluate(
+        layouts: Array,
+        active: Array,
+        weights: Array,
+        tiles: Array,
+        counts: Array,
+        scratch: Array,
+        loss: int,
+        softmax: bool,
+        losses: Array,
+        gradients: Array,
+    ) -> None:
+        """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
+        mode = swap_float_mode(FLUSH_DENORMALS)
+        for index in active:
+            layout = address(layouts) + index * layouts.shape[1]
+            loader, inputs, outputs = layout[LOADER], layout[SIZES], layout[SIZES + layout[LAYERS]]
+            own_weights, gradient = address(weights) + layout[START], address(gradients) + layout[START]
+            share, summed = 1.0 / (counts[loader] * (1 if softmax else outputs)), 0.0
+            if gradients.size:
+                for at in range(0, layout[LENGTH], lanes(gradient)):
+                    store(gradient + at, fill(gradient, 0.0))
+            for tile in range(_tile_count(counts, loader)):
+                x, real, points = _tile(tiles, counts, loader, tile)
+                predicted, y = forward(layout, own_weights, x, address(scratch), points), x + inputs * STRIDE
+                if softmax:
+                    _log_softmax(predicted, outputs, points)
+                summed += _apply_loss(loss, predicted, y, outputs, real, points, share, losses.size > 0)
+                if gradients.size:
+                    backward(layout, own_weights, predicted, points)
+                    accumulate(layout, gradient, x, address(scratch), points)
+            if losses.size:
+                losses[index] = summed * share
+        swap_float_mode(mode)
+
+    @inlined
+    def differentiate(layout: Pointer, weights: Pointer, predicted: Pointer, output: int, points: int) -> None:
+        """After `forward`, carry one output's derivatives back to every layer."""
+        for j in range(layout[SIZES + layout[LAYERS]]):
+            for p in range(points):
+                predicted[j * STRIDE + p] = j == output
+        backward(layout, weights, predicted, points)
+
+    def read_rows(
+        layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, rows: Array, out: Array
+    ) -> None:
+        """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`.
+
+        Unless `output` is `FORWARD_ONLY`, the scratch space then holds that output's derivatives.
+        """
+        loader = layout[LOADER]
         for tile in range(_tile_count(counts, loader)):
             x, real, points = _tile(tiles, counts, loader, tile)
-            predicted, y = forward(layout, own_weights, x, address(scratch), points), x + inputs * STRIDE
-            if softmax:
-                _log_softmax(predicted, outputs, points)
-            summed += _apply_loss(loss, predicted, y, outputs, real, points, share, losses.size > 0)
-            if gradients.size:
-                backward(layout, own_weights, predicted, points)
-                accumulate(layout, gradient, x, address(scratch), points)
-        if losses.size:
-            losses[index] = summed * share
-    swap_float_mode(mode)
+            predicted = forward(address(layout), address(weights), x, address(scratch), points)
+            if output != FORWARD_ONLY:
+                differentiate(address(layout), address(weights), predicted, output, points)
+            for j in range(len(rows)):
+                source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
+                for p in range(real):
+                    copy[p] = source[p]
 
+    def jacobian(
+        layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, out: Array
+    ) -> None:
+        """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
+        mode, loader = swap_float_mode(FLUSH_DENORMALS), layout[LOADER]
+        for tile in range(_tile_count(counts, loader)):
+            x, _, points = _tile(tiles, counts, loader, tile)
+            predicted = forward(address(layout), address(weights), x, address(scratch), points)
+            differentiate(address(layout), address(weights), predicted, output, points)
+            spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
+        swap_float_mode(mode)
 
-@inlined
-def _differentiate(layout: Pointer, weights: Pointer, predicted: Pointer, output: int, points: int) -> None:
-    """After `forward`, carry one output's derivatives back to every layer."""
-    for j in range(layout[SIZES + layout[LAYERS]]):
-        for p in range(points):
-            predicted[j * STRIDE + p] = j == output
-    backward(layout, weights, predicted, points)
-
-
-@entry
-def read_rows(
-    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, rows: Array, out: Array
-) -> None:
-    """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`.
-
-    Unless `output` is `FORWARD_ONLY`, the scratch space then holds that output's derivatives.
-    """
-    loader = layout[LOADER]
-    for tile in range(_tile_count(counts, loader)):
-        x, real, points = _tile(tiles, counts, loader, tile)
-        predicted = forward(address(layout), address(weights), x, address(scratch), points)
-        if output != FORWARD_ONLY:
-            _differentiate(address(layout), address(weights), predicted, output, points)
-        for j in range(len(rows)):
-            source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
-            for p in range(real):
-                copy[p] = source[p]
-
-
-@entry
-def jacobian(
-    layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, out: Array
-) -> None:
-    """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
-    mode, loader = swap_float_mode(FLUSH_DENORMALS), layout[LOADER]
-    for tile in range(_tile_count(counts, loader)):
-        x, _, points = _tile(tiles, counts, loader, tile)
-        predicted = forward(address(layout), address(weights), x, address(scratch), points)
-        _differentiate(address(layout), address(weights), predicted, output, points)
-        spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
-    swap_float_mode(mode)
+    return Entries(*(entry(function, f"_{kind}") for function in (evaluate, read_rows, jacobian)))
 
 
 def _compile_update(name: str, rule: Rule) -> Callable[..., None]:

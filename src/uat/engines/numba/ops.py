@@ -1,6 +1,6 @@
 """`uat.ops` on SIMD vectors, accurate to the rounding of each dtype.
 
-The C library's `exp`, `log` and `erf` take one value at a time, so these are polynomials. Their coefficients are
+The C library's `exp`, `log`, `sin` and `erf` take one value at a time, so these are polynomials. Their coefficients are
 fitted when the kernel is compiled.
 """
 
@@ -11,6 +11,7 @@ from uat.engines.numba.compiling import Vec, inlined
 from uat.engines.numba.simd import (
     absolute,
     by_precision,
+    floor,
     polynomial,
     shift_into_exponent,
     sqrt,
@@ -18,7 +19,7 @@ from uat.engines.numba.simd import (
     with_sign,
 )
 
-__all__ = ["absolute", "exp", "log1p", "normal_cdf", "ones_like", "sqrt", "tanh", "where_less"]
+__all__ = ["absolute", "exp", "floor", "log1p", "normal_cdf", "ones_like", "sin_and_cos", "sqrt", "tanh", "where_less"]
 
 TAIL_SCALE = 4.0
 
@@ -59,12 +60,26 @@ def _atanh_coefficients(bits: int) -> list[float]:
     return [float(c) for c in fit]
 
 
+@functools.cache
+def _sinc_coefficients(bits: int) -> list[float]:
+    """sin(r) / r as a polynomial in r^2, for |r| a little over pi / 2."""
+    import mpmath
+
+    with mpmath.workdps(40):
+        fit = mpmath.chebyfit(lambda square: mpmath.sinc(mpmath.sqrt(square)), [0, 2.6], 6 if bits == 32 else 10)
+    return [float(c) for c in fit]
+
+
+_sin_over_r = polynomial(_sinc_coefficients)
 _atanh_over_s = polynomial(_atanh_coefficients)
 _expm1_over_r = polynomial(_expm1_coefficients)
 _scaled_tail = polynomial(tail_coefficients)
 _LOG2_E = math.log2(math.e)
 _LOG2_HIGH = 0.693145751953125  # few enough bits that its product with the exponent is exact
 _LOG2_LOW = 1.42860682030941723212e-6
+_PI_HIGH = 3.140625  # likewise, and these three add up to pi
+_PI_MIDDLE = 9.67502593994140625e-4
+_PI_LOW = 1.509957990978376432e-7
 
 
 @inlined
@@ -110,3 +125,24 @@ def normal_cdf(x: Vec) -> Vec:
     t = TAIL_SCALE / (absolute(x) + TAIL_SCALE)
     tail = exp(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
     return where_less(x, 0.0, tail, 1.0 - tail)
+
+
+@inlined
+def _sin_less(x: Vec, half_turns: Vec) -> Vec:
+    """sin(x - half_turns pi), where that is about pi / 2 at most. It stays bounded where rounding has lost it."""
+    r = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
+    r = where_less(1.61, absolute(r), 0.0, r)
+    return r * _sin_over_r(r * r)
+
+
+@inlined
+def _minus_one_to_the(power: Vec) -> Vec:
+    return 1.0 - (power - floor(power * 0.5) * 2.0) * 2.0
+
+
+@inlined
+def sin_and_cos(x: Vec) -> tuple[Vec, Vec]:
+    nearest, below = floor(x * (1 / math.pi) + 0.5), floor(x * (1 / math.pi))
+    return _sin_less(x, nearest) * _minus_one_to_the(nearest), _sin_less(x, below + 0.5) * _minus_one_to_the(
+        below + 1.0
+    )

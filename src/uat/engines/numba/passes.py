@@ -10,7 +10,7 @@ The backward pass overwrites each layer's slopes with the derivatives by its pre
 
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.formulas import one_of
-from uat.engines.numba.products import NO_BIAS, STRIDE, combine, correlate
+from uat.engines.numba.products import NO_BIAS, STRIDE, combine, correlate, outer_products
 from uat.engines.numba.simd import fill, lanes, load, store, total
 from uat.models.activations import FORMULAS
 
@@ -114,11 +114,7 @@ def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Poin
     for layer in range(layout[LAYERS]):
         fan_in = layout[SIZES + layer]
         rows, delta = layer_rows(layout, layer, scratch)
-        for j in range(rows):
-            for k in range(fan_in):
-                for p in range(0, points, lanes(out)):
-                    store(out + p, load(delta + (j * STRIDE + p)) * load(x + (k * STRIDE + p)))
-                out += stride
+        out = outer_products(out, stride, delta, rows, x, fan_in, points)
         for j in range(rows):
             for p in range(0, points, lanes(out)):
                 store(out + p, load(delta + (j * STRIDE + p)))

@@ -1,4 +1,4 @@
-"""The two matrix products of a dense layer, on one tile of points.
+"""The matrix products of a dense layer, on one tile of points.
 
 A tile holds a row of `STRIDE` values for each unit, so a vector is many points of one unit and no width
 needs padding. `points` is always a whole number of vectors.
@@ -80,3 +80,16 @@ def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: i
             for p in range(0, points, register):
                 a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(right + (k * STRIDE + p), STRIDE, columns - k)
             add_totals(out + (j * columns + k), columns, (a,), columns - k)
+
+
+@internal
+def outer_products(
+    out: Pointer, stride: int, left: Pointer, rows: int, right: Pointer, columns: int, points: int
+) -> Pointer:
+    """out[(j * columns + k) * stride + p] = left[j, p] * right[k, p]. Returns where the next row of `out` starts."""
+    for j in range(rows):
+        for k in range(columns):
+            for p in range(0, points, lanes(out)):
+                store(out + p, load(left + (j * STRIDE + p)) * load(right + (k * STRIDE + p)))
+            out += stride
+    return out

@@ -110,6 +110,7 @@ _define((operator.mul, operator.imul), "fmul")
 _define((operator.truediv,), "fdiv")
 
 absolute = _unary(lambda builder, a: _call(builder, "fabs", a))
+floor = _unary(lambda builder, a: _call(builder, "floor", a))
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a))
 
 

@@ -1,20 +1,16 @@
 """Training a pack with the kernel."""
 
-import itertools
 import math
-from typing import cast
+from collections.abc import Sequence
 
 import numpy as np
 
 from uat.engines.numba import entries
-from uat.engines.numba.passes import SIZES
+from uat.engines.numba.passes import ACTIVATION
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.trainer import WithJacobians
 from uat.losses import LOSS_FORMULAS
-from uat.models.activations import FORMULAS
-from uat.models.architecture import Architecture
-from uat.optim.solvers.jacobian import LayerFactors
 
 Tiles = tuple[np.ndarray, np.ndarray]
 """A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
@@ -30,26 +26,18 @@ def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def _hidden_rows(net: Architecture) -> int:
-    """The rows of scratch space for its hidden layers: a value and a slope for each unit, and two slopes if gated."""
-    return (3 if net.unit.gated else 2) * sum(net.widths)
+class KernelTrainer(WithJacobians):
+    """What all kinds of network share."""
 
-
-class NumbaTrainer(WithJacobians):
-    has_layer_factors = True
-
-    def __init__(self, pack: Pack) -> None:
+    def __init__(self, pack: Pack, compiled: entries.Entries, shapes: Sequence[Sequence[int]], scratch: int) -> None:
+        """`shapes` has each network's layout from `ACTIVATION` on, and `scratch` is a number of values."""
         super().__init__(pack)
-        self._nets = cast(list[Architecture], pack.nets)
-        self._layouts = np.zeros((len(pack), SIZES + max(len(net.widths) for net in self._nets) + 2), np.int64)
-        for layout, net, start, loader in zip(self._layouts, self._nets, pack.starts, pack.loader_of, strict=True):
-            assert net.unit.formula
-            activation, fold = FORMULAS.index(net.unit.formula), net.unit.fold
-            sizes = net.inputs, *net.widths, net.outputs
-            fields = start, net.trainable_params, loader, activation, fold, len(net.layers), *sizes
-            layout[: len(fields)] = fields
-        scratch_rows = max(_hidden_rows(net) + net.outputs + max(net.widths) for net in self._nets)
-        self._scratch = _aligned((scratch_rows * STRIDE,), pack.dtype)
+        self._compiled = compiled
+        self._layouts = np.zeros((len(pack), ACTIVATION + max(map(len, shapes))), np.int64)
+        for index, (net, shape) in enumerate(zip(pack.nets, shapes, strict=True)):
+            fields = pack.starts[index], net.trainable_params, pack.loader_of[index], *shape
+            self._layouts[index, : len(fields)] = fields
+        self._scratch = _aligned((scratch,), pack.dtype)
         self._jacobian = self._scratch[:0]
         self._loss = LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
 
@@ -62,7 +50,7 @@ class NumbaTrainer(WithJacobians):
 
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
         assert self.pack.rule
-        evaluate, update = entries.evaluate, entries.UPDATES[self.pack.rule]
+        evaluate, update = self._compiled.evaluate, entries.UPDATES[self.pack.rule]
         layouts, weights, gradients, no_losses = self._layouts, self.weights, self.gradients, np.empty(0)
         batches = self.batches(start, start + len(coefficients))
         for batch, of_this_step in zip(batches, self.to_device(coefficients), strict=True):
@@ -78,7 +66,9 @@ class NumbaTrainer(WithJacobians):
     def losses(self, batch: Tiles, active: np.ndarray, backward: bool = False, step: int | None = None) -> np.ndarray:
         losses = np.full(len(self._layouts), np.nan)
         gradients = self.gradients if backward else self.gradients[:0]
-        entries.evaluate(self._layouts, active, self.weights, *batch, self._scratch, *self._loss, losses, gradients)
+        self._compiled.evaluate(
+            self._layouts, active, self.weights, *batch, self._scratch, *self._loss, losses, gradients
+        )
         return losses
 
     def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Tiles | None = None) -> Tiles:
@@ -89,33 +79,15 @@ class NumbaTrainer(WithJacobians):
         entries.stage(*reuse, pack.x, pack.y, rows, pack.shift, pack.scale)
         return reuse
 
-    def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
-        net = self._nets[index]
-        return self._read_scratch(index, weights, batch, _hidden_rows(net) + np.arange(net.outputs))
-
-    def hidden_units(self, index: int, weights: np.ndarray, batch: Tiles, units: np.ndarray) -> np.ndarray:
-        net = self._nets[index]
-        in_earlier_layers = np.repeat(list(itertools.accumulate(net.widths[:-1], initial=0)), net.widths)[units]
-        their_slopes = net.unit.fold * in_earlier_layers
-        return self._read_scratch(index, weights, batch, units + their_slopes)
-
     def jacobian(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> np.ndarray:
         count = batch[1][self.pack.loader_of[index]]
         shape = len(weights), math.ceil(count / ALIGN) * ALIGN + STRIDE - TILE
         if len(self._jacobian) != shape[0] or self._jacobian.shape[1] < shape[1]:
             self._jacobian = _aligned(shape, self.pack.dtype)
-        entries.jacobian(self._layouts[index], self.to_device(weights), *batch, self._scratch, output, self._jacobian)
+        self._compiled.jacobian(
+            self._layouts[index], self.to_device(weights), *batch, self._scratch, output, self._jacobian
+        )
         return self._jacobian[:, :count]
-
-    def layer_factors(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> list[LayerFactors]:
-        net, loader = self._nets[index], self.pack.loader_of[index]
-        rows = self._read_scratch(index, weights, batch, np.arange(_hidden_rows(net) + net.outputs), output).T
-        tiles = batch[0][loader, :, : net.inputs, :TILE]
-        x = tiles.transpose(1, 0, 2).reshape(net.inputs, -1)[:, : batch[1][loader]].astype(np.float64)
-        sizes = [size for width in net.widths for size in (width, net.unit.fold * width)]
-        parts = [x, *np.split(rows, np.cumsum(sizes))]  # each hidden layer's outputs, and then its slopes
-        inputs, slopes = [x, *parts[1:-1:2]], [*parts[2::2], parts[-1]]
-        return list(map(LayerFactors, inputs, slopes))
 
     def to_device(self, array: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array, self.pack.dtype)
@@ -131,5 +103,7 @@ class NumbaTrainer(WithJacobians):
         self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray, output: int = entries.FORWARD_ONLY
     ) -> np.ndarray:
         out = np.empty((len(rows), batch[1][self.pack.loader_of[index]]))
-        entries.read_rows(self._layouts[index], self.to_device(weights), *batch, self._scratch, output, rows, out)
+        self._compiled.read_rows(
+            self._layouts[index], self.to_device(weights), *batch, self._scratch, output, rows, out
+        )
         return out.T

@@ -201,7 +201,7 @@ class TorchTrainer(WithJacobians):
         weights = group.state[0, chosen].detach().requires_grad_(backward)
         loaders, buffers = group.loaders[chosen], stack.buffers_of(chosen)
         all_rows = batch.x.shape[1]
-        values_per_row = len(weights) * (sum(stack.net.widths) + stack.net.inputs)
+        values_per_row = len(weights) * stack.net.values_per_row
         at_a_time = max(2, all_rows if loss.code else _VALUES_AT_A_TIME // values_per_row)
         total = weights.new_zeros(len(weights))
         with (

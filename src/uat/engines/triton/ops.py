@@ -46,5 +46,10 @@ def tanh(x: Tensor) -> Tensor:
 
 
 @triton.jit
+def sin_and_cos(x: Tensor) -> tuple[Tensor, Tensor]:
+    return tl.sin(x), tl.cos(x)
+
+
+@triton.jit
 def normal_cdf(x: Tensor) -> Tensor:
     return 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)

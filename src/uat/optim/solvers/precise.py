@@ -1,5 +1,6 @@
 """`optim=precise`: the recipe that takes a network as low as it can go. `docs/optimisers.md` gives the reasons."""
 
+from uat.models.architecture import has_units_in_series
 import math
 from typing import ClassVar
 
@@ -30,6 +31,8 @@ _WORTH_A_TIGHT_PRIOR = 0.1
 _WORTH_A_SHALLOW_START = 0.2
 """Likewise for a shallow network's first stage, which only has to pass through the smooth fits that noise calls for."""
 _FRUITLESS_MOVES = 25
+_FRUITLESS_TURNS = 4
+"""Where no unit can be moved, a new stage only gives another solver its turn."""
 _ITERATIONS = {LevenbergMarquardt: 1, Projection: 1, Broyden: 30, LBFGS: 10}
 """How many of a solver's own iterations make one step. For the dense ones, that costs about the same."""
 
@@ -98,7 +101,8 @@ class Precise(msgspec.Struct, tag=True):
         if _is_large(problem):
             is_fruitful, patience = self.stage < 2 or self.value < self.to_beat / 2, 2
         else:
-            is_fruitful, patience = not self.stage or self.value < self.to_beat * (1 - _WORTHWHILE), _FRUITLESS_MOVES
+            is_fruitful = not self.stage or self.value < self.to_beat * (1 - _WORTHWHILE)
+            patience = _FRUITLESS_MOVES if has_units_in_series(problem.net) else _FRUITLESS_TURNS
         self.fruitless = 0 if is_fruitful else self.fruitless + 1
         return self.fruitless >= patience
 
@@ -121,6 +125,9 @@ def _is_large(problem: Problem) -> bool:
 def _solver(problem: Problem, stage: int) -> type[LevenbergMarquardt | Projection | Broyden | LBFGS]:
     if _is_large(problem):
         return LBFGS if stage % 2 else LevenbergMarquardt
+    if not has_units_in_series(problem.net):
+        turns = (Projection, Projection, Broyden) if problem.is_shallow else (Broyden, LevenbergMarquardt)
+        return turns[(stage - 1) % len(turns)]
     return Projection if problem.is_shallow and stage % 8 else Broyden
 
 

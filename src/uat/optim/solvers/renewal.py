@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uat.models.architecture import Architecture
+from uat.models.architecture import has_units_in_series
 from uat.optim.solvers.problem import Problem
 
 _WIDEST = 4096
@@ -17,7 +17,7 @@ def move_a_unit(problem: Problem, w: np.ndarray, rng: np.random.Generator) -> np
     are not simply in series is left as it is.
     """
     net = problem.net
-    if not (isinstance(net, Architecture) and net.sequential and max(net.widths) <= _WIDEST):
+    if not (has_units_in_series(net) and max(net.widths) <= _WIDEST):
         return w
     w, (layers, misfit) = w.copy(), problem.inspect(w)
     layer = int(rng.choice(len(net.widths), p=np.divide(net.widths, sum(net.widths))))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from uat.models.architecture import Architecture
+from uat.models.architecture import has_units_in_series
 from uat.optim.solvers.problem import Problem
 from uat.optim.solvers.projection import project_fully
 
@@ -17,7 +17,7 @@ _ROWS_A_UNIT = 3
 def spread_units(problem: Problem, w: np.ndarray) -> np.ndarray:
     """The best such weights, or `w` if those are better or the network is of another kind."""
     net = problem.net
-    if not (isinstance(net, Architecture) and net.sequential and problem.is_shallow and net.inputs == 1):
+    if not (has_units_in_series(net) and problem.is_shallow and net.inputs == 1):
         return w
     if net.unit.function in ("relu", "identity"):
         return w

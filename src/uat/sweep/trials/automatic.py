@@ -1,11 +1,11 @@
-"""What `auto` stands for. It depends on the target and the optimiser, and never on the model."""
+"""What `auto` stands for. The points and batches depend on the target and the optimiser, and never on the model."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from uat.data.dataset import Source
 from uat.data.functions import FunctionTarget
-from uat.errors import choose
+from uat.errors import InfeasibleError, choose
 from uat.optim.optimizers import OPTIMIZERS, Optimizer, Solver
 from uat.settings import AUTO, DataSettings, Settings, with_values
 from uat.sweep.trials.resolve import pick, training_length
@@ -45,6 +45,10 @@ def automatic_values(
     has_validation_rows = typed.data.val_fraction > 0 if is_table else typed.data.n_val > 0
     if has_validation_rows and typed.train.steps != 0:
         values |= pick(_by_validation(optimizer, typed, is_noisy=is_table or typed.data.noise > 0), automatic)
+    if "model.frequency" in automatic and "model.frequency" in resolved:
+        if not has_validation_rows:
+            raise InfeasibleError("model.frequency=auto chooses on validation rows, but there are none. Give a number.")
+        values["model.frequency"] = AUTO
     return values
 
 

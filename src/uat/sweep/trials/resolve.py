@@ -8,7 +8,7 @@ from uat.data.catalogue import TARGETS
 from uat.errors import choose
 from uat.models.activations import ACTIVATIONS
 from uat.models.constructed import construction_keys
-from uat.models.families import FAMILIES
+from uat.models.families import FAMILIES, size_key_of
 from uat.optim.optimizers import OPTIMIZERS, STEPS_IN_BATCHES, Optimizer
 from uat.settings import AUTO, LOGGING_KEYS, SIZE_KEYS, Settings, TrainSettings, by_key
 from uat.usercode import is_import_path
@@ -31,8 +31,11 @@ def resolve(settings: Settings) -> dict[str, Any]:
     """The values of the keys that apply, with every default filled in that does not need the target's data."""
     target = choose("target", settings.target.name, TARGETS)
     family = choose("model", settings.model.name, FAMILIES)
-    size_key = "model.params" if settings.model.params else family.size_key or "model.name"
-    keys = ["target.name", *target.keys, "model.name", *family.keys, size_key, "train.loss", "seed", "dtype"]
+    model_keys = [*family.keys, family.size_key or "model.name"]
+    if settings.model.params:
+        replaced = size_key_of(settings.model.name, settings.model.width)
+        model_keys = [*(key for key in model_keys if key != replaced), "model.params"]
+    keys = ["target.name", *target.keys, "model.name", *model_keys, "train.loss", "seed", "dtype"]
     filled = by_key(settings)
     if settings.data.seed is None:
         filled["data.seed"] = settings.seed
@@ -48,7 +51,7 @@ def resolve(settings: Settings) -> dict[str, Any]:
         filled["model.width"] = None
         filled["model.depth"] = None if settings.model.params else filled["model.depth"]
     if settings.model.start and "model.start" in keys:
-        filled["model.init"] = None
+        filled["model.init"] = filled["model.frequency"] = None
     if "model.activation" in keys and is_import_path(settings.model.activation):
         keys.append("model.activation_args")
     elif settings.model.activation in ACTIVATIONS and ACTIVATIONS[settings.model.activation].gated:
@@ -56,8 +59,8 @@ def resolve(settings: Settings) -> dict[str, Any]:
     if settings.model.name == "construction" or (filled["model.init"] == "construction" and "model.init" in keys):
         chosen = construction_keys(settings)
         keys, filled = [*keys, *chosen], filled | chosen
-    if size_key == "model.width" and isinstance(widths := filled["model.width"], tuple):
-        filled["model.depth"] = len(widths)
+    if "model.width" in keys and isinstance(widths := filled["model.width"], tuple):
+        filled["model.depth"] = len(widths) or None
     if family.solve:
         return pick(filled | {"dtype": "float64"}, keys)
 
@@ -86,7 +89,8 @@ def why_unused(key: str, applicable: Mapping[str, Any]) -> str:
     """What would make a key apply, given the settings of a trial to which it does not."""
     if key in applicable:
         return f"The other settings fix it at {applicable[key]}."
-    if key in SIZE_KEYS and "model.params" in applicable:
+    is_a_size = key in SIZE_KEYS or key == size_key_of(applicable["model.name"], applicable.get("model.width"))
+    if is_a_size and "model.params" in applicable:
         return "model.params takes its place; give one or the other."
     if key in ("model.width", "model.depth") and "model.aspect" in applicable:
         return "model.aspect sets the width from the depth, and with model.params the depth too."

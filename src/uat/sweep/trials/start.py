@@ -60,7 +60,14 @@ class Start:
             assert isinstance(self.net, Architecture)
             earlier = {key: value for key, value in earlier.items() if not key.startswith("model.") and key != "dtype"}
             earlier |= {"model.width": list(self.net.widths), "model.activation": self.net.activation}
-        not_inherited = [*LOGGING_KEYS, "model.init", "model.start", "model.construction", "model.weights"]
+        not_inherited = [
+            *LOGGING_KEYS,
+            "model.init",
+            "model.frequency",
+            "model.start",
+            "model.construction",
+            "model.weights",
+        ]
         if _is_chosen("target", job) and config["target.name"] != earlier["target.name"]:
             not_inherited += [key for key in earlier if key.startswith(("target.", "data."))]
         if _is_chosen("optim", job) and config["optim.name"] != earlier.get("optim.name"):
@@ -81,7 +88,17 @@ class Start:
     def identity(self) -> dict[str, Any]:
         """Its weights, and how they were trained, which is the same for all seeds and networks of a fair sweep."""
         settings = self.record.settings
-        sections = "target.", "data.", "optim.", "train.", "model.init", "dtype", FINGERPRINT, START_HISTORY
+        sections = (
+            "target.",
+            "data.",
+            "optim.",
+            "train.",
+            "model.init",
+            "model.frequency",
+            "dtype",
+            FINGERPRINT,
+            START_HISTORY,
+        )
         how = (key for key in settings if key.startswith(sections) and key not in ("data.seed", *LOGGING_KEYS))
         recipe = identity_hash({key: settings[key] for key in how})
         method = settings.get("optim.name", settings["model.name"])

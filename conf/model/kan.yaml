@@ -1,0 +1,2 @@
+name: kan
+width: 5
