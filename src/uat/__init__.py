@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from uat.api import run
     from uat.errors import UatError
     from uat.exporting.write import export
+    from uat.in_place.calls import fit, minimize
     from uat.inspection.write import inspect
     from uat.models.fitted import load
     from uat.models.mlp import MLP
 
-__all__ = ["MLP", "UatError", "export", "inspect", "load", "run"]
+__all__ = ["MLP", "UatError", "export", "fit", "inspect", "load", "minimize", "run"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
@@ -21,6 +22,8 @@ __getattr__, __dir__ = lazy_names(
         "UatError": "errors",
         "load": "models.fitted",
         "run": "api",
+        "fit": "in_place.calls",
+        "minimize": "in_place.calls",
         "export": "exporting.write",
         "inspect": "inspection.write",
     },

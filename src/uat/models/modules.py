@@ -12,7 +12,7 @@ from uat.models.design import ClassicalModel
 from uat.models.kan.design import Kan
 from uat.models.kan.module import KanModule
 from uat.models.mlp import MLP, FourierMLP
-from uat.models.network import Custom, Network
+from uat.models.network import Custom, Given, Network
 from uat.seeding import seeded_everywhere
 
 
@@ -40,6 +40,8 @@ def build_module(net: Network, init: str = "auto", seed: int | None = None) -> n
         return FourierMLP(net, seed)
     if isinstance(net, Kan):
         return KanModule(net)
+    if isinstance(net, Given):
+        return net.build()
     assert isinstance(net, Custom)
     factory, arguments = usercode.load(net.factory), msgspec.json.decode(net.factory_args)
     with usercode.blamed_on_user(f"{net.factory}(inputs, outputs, width, depth)"), seeded_everywhere(seed, 1):

@@ -3,9 +3,10 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from uat.ops import Array
 
@@ -29,6 +30,8 @@ class Survey:
 @dataclass(frozen=True)
 class Network(ABC):
     kind: ClassVar[str]
+    is_standardised: ClassVar[bool] = True
+    """Whether it works on standardised values, so that its weights should be of order 1."""
 
     inputs: int
     outputs: int
@@ -130,3 +133,31 @@ class Custom(Network):
     @property
     def code(self) -> str:
         return self.factory
+
+
+@dataclass(frozen=True)
+class Given(Network):
+    """A module that the caller has built, for `uat.fit` and `uat.minimize`. It is never recorded."""
+
+    kind: ClassVar[str] = "given"
+    is_standardised: ClassVar[bool] = False
+
+    build: Callable[[], Any]
+    couples_rows: bool = False
+    """Whether it works out all rows whenever it is asked for any."""
+
+    @property
+    def name(self) -> str:
+        return "module"
+
+    @property
+    def label(self) -> str:
+        return "The module"
+
+    @property
+    def code(self) -> None:
+        return None
+
+    @property
+    def values_per_row(self) -> int:
+        return 1 if self.couples_rows else self.inputs + round(4 * math.sqrt(self.params))

@@ -18,11 +18,15 @@ N = TypeVar("N", bound=Network)
 _PROBE_ROWS = 7
 
 
+def _probe_rows(module: nn.Module, inputs: int) -> Tensor:
+    x = torch.tensor(np.sin(np.arange(1.0, 1 + _PROBE_ROWS * inputs) ** 2).reshape(-1, inputs))
+    return x.to(next(module.parameters()))
+
+
 def probe(module: nn.Module, inputs: int) -> Tensor:
     """The module's outputs on a few fixed rows."""
-    x = torch.tensor(np.sin(np.arange(1.0, 1 + _PROBE_ROWS * inputs) ** 2).reshape(-1, inputs))
     with torch.no_grad():
-        return module(x.to(next(module.parameters())))
+        return module(_probe_rows(module, inputs))
 
 
 def saved_probe(net: Network, arrays: dict[str, np.ndarray]) -> np.ndarray:
@@ -53,27 +57,36 @@ def _has_hidden_randomness(net: Network) -> bool:
     return _differ(probe(first, net.inputs), probe(second, net.inputs))
 
 
+def trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}
+
+
+def is_stochastic(module: nn.Module, x: Tensor) -> bool:
+    """Whether it acts differently in training, as dropout and batch normalisation do. This may change its buffers."""
+    with torch.no_grad(), seeded(0):
+        in_evaluation, in_training = module.eval()(x), module.train()(x)
+    dropouts = (part for part in module.modules() if isinstance(part, nn.modules.dropout._DropoutNd))
+    return any(part.training and part.p > 0 for part in dropouts) or _differ(in_evaluation, in_training)
+
+
+def survey_of(module: nn.Module, stochastic: bool = False, hidden_randomness: bool = False) -> Survey:
+    shapes = {name: tuple(tensor.shape) for name, tensor in trainable(module).items()}
+    return Survey(shapes, sum(tensor.numel() for tensor in module.parameters()), stochastic, hidden_randomness)
+
+
 def surveyed(net: N) -> N:
     module = build_module(net)
-    shapes = {name: tuple(tensor.shape) for name, tensor in module.named_parameters() if tensor.requires_grad}
-    if not shapes:
+    if not trainable(module):
         raise UatError(f"{net.label} has no parameters to train.")
     with blamed_on_user(net.code or net.label), seeded(0):
-        in_evaluation = probe(module.eval(), net.inputs)
-        in_training = probe(module.train(), net.inputs)
-        received = tuple(in_evaluation.shape) if isinstance(in_evaluation, Tensor) else type(in_evaluation).__name__
+        outputs = probe(module.eval(), net.inputs)
+        received = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
         if received != (expected := (_PROBE_ROWS, net.outputs)):
             given = (_PROBE_ROWS, net.inputs)
             raise UatError(f"{net.code} was given shape {given}. Expected shape {expected} back, received {received}.")
+        stochastic = is_stochastic(module, _probe_rows(module, net.inputs))
         hidden_randomness = bool(net.code) and _has_hidden_randomness(net)
-    has_dropout = any(isinstance(part, nn.modules.dropout._DropoutNd) and part.p > 0 for part in module.modules())
-    survey = Survey(
-        shapes,
-        params=sum(tensor.numel() for tensor in module.parameters()),
-        stochastic=has_dropout or _differ(in_evaluation, in_training),
-        hidden_randomness=hidden_randomness,
-    )
-    return dataclasses.replace(net, survey=survey)
+    return dataclasses.replace(net, survey=survey_of(module, stochastic, hidden_randomness))
 
 
 def initial_state(net: Network, init: str, seed: int) -> dict[str, np.ndarray]:

@@ -9,6 +9,7 @@ product.
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from uat.optim.optimizers import OPTIMIZERS, RATES, Ladder
@@ -117,10 +118,18 @@ def next_probe(trial: Trial, probes: Sequence[Probe]) -> Run | None:
 
 
 def with_choice(trial: Trial, probes: Sequence[Probe]) -> Trial:
-    """The trial, ready for its real run. That is the same as if the user had given the values."""
+    """The trial, ready for its real run. That is the same as if the user had given the values.
+
+    A search that was cut short gives those of its best probe.
+    """
     if not trial.needs_search:
         return trial
-    settings = with_values(trial.settings, _choose(trial, probes).values)
+    try:
+        run = _choose(trial, probes)
+    except _NotTriedError as due:
+        tried = [probe for probe in probes if probe.val_loss is not None]
+        run = Run.of(min(tried, key=attrgetter("val_loss"))) if tried else due.run
+    settings = with_values(trial.settings, run._replace(steps=trial.settings.train.steps or 0).values)
     return dataclasses.replace(trial, settings=settings, probes=tuple(probes))
 
 

@@ -1,5 +1,6 @@
 """Networks of one architecture, evaluated together by `torch.vmap`."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -11,10 +12,12 @@ from torch import Tensor
 
 from uat.engines.pack import Arrays
 from uat.models.modules import build_module, convert
-from uat.models.network import Network
+from uat.models.network import Given, Network
 
 Buffers = dict[str, Tensor]
 """Buffers and frozen parameters, by name."""
+_VALUES_A_PASS = 2**12
+"""So that the activations of the directions that are taken together stay in cache."""
 
 
 class Stack:
@@ -64,9 +67,12 @@ class Stack:
 
     def jacobian(self, weights: Tensor, buffers: Buffers, x: Tensor, output: int) -> Tensor:
         """(trained, rows)"""
+        leaf = weights.detach().requires_grad_()
+        if isinstance(self.net, Given) and self.net.couples_rows:
+            with torch.enable_grad():
+                return _jacobian_from_graph(self.call(leaf, buffers, x)[:, output], leaf)
         if self._can_vmap_rows:
             return self._vmapped_jacobian(weights, buffers, x, output)
-        leaf = weights.detach().requires_grad_()
         with torch.enable_grad():
             gradients = [torch.autograd.grad(self.call(leaf, buffers, row[None])[0, output], leaf)[0] for row in x]
         return torch.stack(gradients, dim=1)
@@ -77,6 +83,29 @@ class Stack:
     def _vmapped_jacobian(self, weights: Tensor, buffers: Buffers, x: Tensor, output: int) -> Tensor:
         of_one_row = torch.func.grad(lambda leaf, row: self.call(leaf, buffers, row[None])[0, output])
         return torch.vmap(of_one_row, in_dims=(None, 0))(weights, x).T
+
+
+def _jacobian_from_graph(values: Tensor, leaf: Tensor) -> Tensor:
+    """(len(leaf), len(values)), by autograd alone: `torch.func` refuses code that calls `torch.autograd.grad`.
+
+    It takes a pass for each value, or else for each weight: J' v is linear in v, and its derivative by v is J'.
+    """
+
+    def derivatives(outputs: Tensor, inputs: Tensor) -> Tensor:
+        def along(direction: Tensor) -> Tensor:
+            return torch.autograd.grad(outputs, inputs, direction, retain_graph=True)[0]
+
+        directions = torch.eye(len(outputs), dtype=outputs.dtype, device=outputs.device)
+        try:
+            return torch.vmap(along, chunk_size=max(_VALUES_A_PASS // len(values), 1))(directions)
+        except RuntimeError:  # a backward that branches on values, or calls NumPy
+            return torch.stack([along(direction) for direction in directions])
+
+    if len(leaf) < len(values):
+        v = torch.zeros_like(values, requires_grad=True)
+        with contextlib.suppress(RuntimeError):  # an operation that can be differentiated only once
+            return derivatives(torch.autograd.grad(values, leaf, v, create_graph=True)[0], v)
+    return derivatives(values, leaf).T
 
 
 def _works(attempt: Callable[[], object]) -> bool:

@@ -221,7 +221,7 @@ class TorchTrainer(WithJacobians):
                 else:
                     losses = (loss.terms(raw, y) * share).sum(dim=(1, 2))
                 if backward:
-                    losses.sum().backward()
+                    losses.sum().backward(inputs=[weights])
                 total += losses.detach()
         if weights.grad is not None:
             group.gradients[chosen] = weights.grad

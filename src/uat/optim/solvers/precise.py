@@ -1,12 +1,12 @@
 """`optim=precise`: the recipe that takes a network as low as it can go. `docs/optimisers.md` gives the reasons."""
 
-from uat.models.architecture import has_units_in_series
 import math
 from typing import ClassVar
 
 import msgspec
 import numpy as np
 
+from uat.models.architecture import has_units_in_series
 from uat.optim.solvers.limits import BROYDEN_PARAMS
 from uat.optim.solvers.lm import LevenbergMarquardt
 from uat.optim.solvers.problem import Problem
@@ -132,7 +132,12 @@ def _solver(problem: Problem, stage: int) -> type[LevenbergMarquardt | Projectio
 
 
 def _prior(problem: Problem, stage: int) -> float:
-    """With an unknown noise level, the most probable weights minimise terms log(loss) + |w|^2 / size^2."""
+    """With an unknown noise level, the most probable weights minimise terms log(loss) + |w|^2 / size^2.
+
+    Weights in the user's own units may have any size, and get no prior.
+    """
+    if not problem.net.is_standardised:
+        return 0.0
     return 1 / (problem.terms * (_FIRM if stage < 2 else _LOOSE) ** 2)
 
 
@@ -141,6 +146,8 @@ def _first_prior(problem: Problem, loss: float, relaxed: float) -> float:
 
     While the loss is high that would shrink the network to a constant, so the decay that it amounts to is capped.
     """
+    if not problem.net.is_standardised:
+        return 0.0
     spare = min(problem.net.trainable_params / problem.terms, 1.0) ** 2
     loss = max(loss, problem.floor)
     progress = max(math.log(loss) / math.log(_WELL_FITTED), 1.0)

@@ -40,8 +40,10 @@ class Problem:
         self.decay = settings.optim.weight_decay
         self.prior = 0.0
         self.terms = len(self._rows) * self._loss.terms_per_row(net.outputs)
-        self.floor = -math.inf if self._loss.code else (4 * self._eps) ** 2
-        """A loss below this is rounding error. The user's own may be negative."""
+        self.floor = (4 * self._eps) ** 2 if net.is_standardised else 0.0
+        """A loss below this is rounding error."""
+        if self._loss.code:  # the user's own may be negative
+            self.floor = -math.inf
 
     def value_and_gradient(self, w: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = self._model.loss_and_gradient(w, self._batch)

@@ -8,7 +8,7 @@ from uat.errors import InfeasibleError, UatError
 from uat.losses import find_loss
 from uat.models.design import Design
 from uat.models.families import FAMILIES
-from uat.models.network import Network
+from uat.models.network import Given, Network
 from uat.optim.optimizers import OPTIMIZERS, Solver, TorchOptimizer
 from uat.settings import OptimSettings, Settings
 
@@ -72,7 +72,7 @@ def _check_solver(solver: Solver, settings: Settings, net: Network) -> None:
     if net.stochastic:
         raise InfeasibleError(
             f"{net.label} has dropout or batch statistics, so its loss is no fixed function for {name} to search. "
-            "Use optim=adam."
+            f"Use optim=adam{', or call its eval() first' if isinstance(net, Given) else ''}."
         )
     if solver.needs_curvature and not find_loss(settings.train.loss).curvature:
         raise InfeasibleError(

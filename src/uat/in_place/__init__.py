@@ -1,0 +1,1 @@
+"""`uat.fit` and `uat.minimize`: a sweep's training loop on the caller's own module."""

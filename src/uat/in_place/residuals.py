@@ -1,0 +1,129 @@
+"""The task of `uat.minimize`. Each residual is a row, whose input is its number and whose target is zero."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uat.data.dataset import Dataset
+from uat.data.sample import Sample, Scaling
+from uat.errors import UatError
+from uat.in_place.task import GivenRows, State, Task, trainable_parameters
+from uat.losses import LOSSES
+from uat.models.network import Given
+from uat.models.survey import survey_of
+from uat.usercode import blamed_on_user
+
+Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
+
+MAX_RESIDUALS = 2**24
+"""Float32 holds each one's number exactly."""
+
+
+class _Call(nn.Module):
+    """So that `functional_call` can lend the caller's module other weights while their function runs."""
+
+    def __init__(self, module: nn.Module, residuals: Residuals) -> None:
+        super().__init__()
+        self.module, self._residuals = module, residuals
+
+    def forward(self) -> Tensor:
+        with torch.enable_grad():  # the function may differentiate the module
+            found = self._residuals(self.module)
+        parts: Sequence[Any] = found if isinstance(found, tuple | list) and found else [found]
+        for part in parts:
+            if not (isinstance(part, Tensor) and part.is_floating_point()):
+                kind = part.dtype if isinstance(part, Tensor) else type(part).__name__
+                raise UatError(f"residuals(module) must return a tensor of real numbers, or several, not {kind}.")
+        return torch.cat([part.reshape(-1) for part in parts])
+
+    def with_state(self, state: State) -> Tensor:
+        # A module in training mode may write to its buffers.
+        buffers = {name: tensor.clone() for name, tensor in self.module.named_buffers()}
+        return torch.func.functional_call(self, {f"module.{name}": each for name, each in (buffers | state).items()})
+
+
+class _AsRows(nn.Module):
+    """It has weights of its own, on the CPU. The caller's module is no part of it, and so is never converted."""
+
+    def __init__(self, residuals: Callable[[Sequence[Tensor]], Tensor], weights: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.weights, self._residuals = nn.ParameterList(tensor.clone() for tensor in weights), residuals
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        return self._residuals(list(self.weights)).to(numbers)[numbers.long()]
+
+
+def _first_residuals(call: _Call, parameters: State) -> Tensor:
+    """Refuses a problem that no solver could start on."""
+    leaves = {name: tensor.detach().clone().requires_grad_() for name, tensor in parameters.items()}
+    with blamed_on_user("residuals(module)"):
+        residuals, again = call.with_state(leaves), call.with_state(leaves)
+    if not 1 < len(residuals) <= MAX_RESIDUALS:
+        raise UatError(
+            f"residuals(module) gave {len(residuals):,} values; it must give 2 to {MAX_RESIDUALS:,}. "
+            "Return the residuals themselves, not their loss."
+        )
+    for (place,) in (~residuals.isfinite()).nonzero()[:1].tolist():
+        raise UatError(f"Residual {place} of {len(residuals):,} is {residuals[place].item()} at the initial weights.")
+    rounding = 100 * torch.finfo(residuals.dtype).eps * residuals.abs().max().item()
+    if again.shape != residuals.shape or not torch.allclose(residuals, again, rtol=0, atol=rounding):
+        raise UatError(
+            "residuals(module) gave other values when it was called again. Draw any random points before the call, "
+            "and call module.eval() if it has dropout."
+        )
+    gradients: Sequence[Tensor | None] = ()
+    if residuals.requires_grad:
+        with blamed_on_user("Differentiating residuals(module)"):
+            gradients = torch.autograd.grad(residuals, list(leaves.values()), residuals.detach(), allow_unused=True)
+    if all(gradient is None for gradient in gradients):
+        raise UatError(
+            "The residuals do not depend on the module's parameters. If they come from torch.autograd.grad, "
+            "give it create_graph=True."
+        )
+    for name, gradient in zip(leaves, gradients, strict=True):
+        if gradient is not None and not gradient.isfinite().all():
+            raise UatError(f"The residuals' derivatives by {name} are not finite at the initial weights.")
+    return residuals.detach()
+
+
+def _root_mean_square(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values.detach().cpu().double())) / math.sqrt(len(values))
+
+
+def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
+    """The function holds tensors of the module's dtype and device, so that is where it runs."""
+    parameters, call = trainable_parameters(module), _Call(module, residuals)
+    first = _first_residuals(call, parameters)
+    unit = _root_mean_square(first) or 1.0
+    is_float64 = all(tensor.dtype == torch.float64 for tensor in parameters.values())
+    weights = [tensor.detach().cpu().double() for tensor in parameters.values()]
+
+    def as_own(tensors: Sequence[Tensor]) -> State:
+        return {name: tensor.to(like) for (name, like), tensor in zip(parameters.items(), tensors, strict=True)}
+
+    def scaled_residuals(tensors: Sequence[Tensor]) -> Tensor:
+        values = call.with_state(as_own(tensors))
+        if len(values) != len(first):
+            raise UatError(f"residuals(module) gave {len(first):,} values at first, and then {len(values):,}.")
+        return values / unit
+
+    def build() -> nn.Module:
+        return _AsRows(scaled_residuals, weights)
+
+    def state_of(arrays: Mapping[str, np.ndarray]) -> State:
+        return as_own([torch.tensor(arrays[name]) for name in net.shapes])
+
+    def measure(state: State) -> dict[str, float]:
+        leaves = {name: tensor.detach().requires_grad_() for name, tensor in state.items()}
+        return {"train_rmse": _root_mean_square(call.with_state(leaves))}
+
+    net = Given(1, 1, (), build, couples_rows=True, survey=survey_of(build()))
+    numbers = np.arange(len(first))
+    dataset = Dataset(numbers[:, None].astype(np.float64), np.zeros((len(first), 1)), numbers, numbers, numbers[:0])
+    sample = Sample(GivenRows(dataset), dataset, Scaling(np.zeros(2), np.ones(2), 1), LOSSES["mse"])
+    start = {name: tensor.numpy() for name, tensor in zip(net.shapes, weights, strict=True)}
+    return Task(net, start, sample, "float64" if is_float64 else "float32", state_of, measure)

@@ -1,0 +1,202 @@
+"""The task of `uat.fit`: a module, and rows of inputs and outputs."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from uat.data.dataset import Dataset, chunks, thinned
+from uat.data.sample import Sample, Scaling
+from uat.errors import UatError
+from uat.in_place.recognition import as_mlp
+from uat.in_place.task import GivenRows, State, Task, trainable_parameters
+from uat.losses import Loss
+from uat.models.layers import flat, in_data_units, paired, standardised
+from uat.models.modules import convert, state_of
+from uat.models.network import Given
+from uat.models.survey import is_stochastic, survey_of
+from uat.usercode import blamed_on_user
+
+_PROBE_ROWS = 64
+_PREFIX = "module."
+
+
+class _OnFlatRows(nn.Module):
+    """A copy of the caller's module, from (rows, inputs) to (rows, outputs). In training it has the caller's modes."""
+
+    def __init__(self, module: nn.Module, x: Tensor) -> None:
+        super().__init__()
+        self.module, self._modes = copy.deepcopy(module), [part.training for part in module.modules()]
+        self._row_shape = x.shape[1:]
+        self._index_dtype = x.dtype if not x.is_floating_point() and _takes_indices(module) else None
+        self.shift: Any = 0.0
+        self.scale: Any = 1.0
+
+    def train(self, mode: bool = True) -> "_OnFlatRows":
+        for part, is_training in zip(self.module.modules(), self._modes, strict=True):
+            part.training = mode and is_training
+        return self
+
+    def unflattened(self, x: Tensor) -> Tensor:
+        return self.module(x.reshape(len(x), *self._row_shape).to(self._index_dtype or x.dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.unflattened(x).reshape(len(x), -1) - self.shift) / self.scale
+
+
+def _takes_indices(module: nn.Module) -> bool:
+    return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+
+
+def _tensor(name: str, values: Any) -> Tensor:
+    try:
+        tensor = values.detach().cpu() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+    except (TypeError, ValueError):
+        raise UatError(f"{name} must be a tensor or an array of numbers.") from None
+    if not tensor.ndim or not tensor.numel() or tensor.is_complex():
+        raise UatError(
+            f"{name} must have rows of real numbers, but it is {tensor.dtype} of shape {tuple(tensor.shape)}."
+        )
+    for place in (~tensor.isfinite()).nonzero()[:1]:
+        raise UatError(f"{name} is {tensor[tuple(place)].item()} in row {place[0].item()}. It must be finite.")
+    return tensor
+
+
+def _pair(x: Any, y: Any, which: str = "") -> tuple[Tensor, Tensor]:
+    x, y = _tensor(f"{which}x", x), _tensor(f"{which}y", y)
+    if len(x) != len(y):
+        raise UatError(f"{which}x has {len(x):,} rows, but y has {len(y):,}.")
+    return x, y
+
+
+def _targets(y: Tensor, output_shape: tuple[int, ...], loss: Loss) -> Tensor:
+    """(rows, outputs). Nothing is broadcast, but axes of length 1 do not count."""
+
+    def squeezed(shape: tuple[int, ...]) -> list[int]:
+        return [size for size in shape if size != 1]
+
+    outputs = math.prod(output_shape)
+    if loss.link == "softmax" and y.ndim == 1:
+        if not np.isin(y.numpy(), np.arange(outputs)).all():
+            raise UatError(f"The module has {outputs} outputs, so y must hold classes from 0 to {outputs - 1}.")
+        return nn.functional.one_hot(y.long(), outputs)
+    if squeezed(y.shape[1:]) != squeezed(output_shape):
+        raise UatError(f"The module gives shape {(len(y), *output_shape)} for x, but y has shape {tuple(y.shape)}.")
+    return y.reshape(len(y), -1)
+
+
+def _all_rows(x: Any, y: Any, validation: Any) -> tuple[Tensor, Tensor, int]:
+    """The training rows and then any validation rows, and how many the first are."""
+    x, y = _pair(x, y)
+    if validation is None:
+        return x, y, len(x)
+    if not (isinstance(validation, tuple | list) and len(validation) == 2):
+        raise UatError("validation must be a pair (x, y).")
+    val_x, val_y = _pair(validation[0], validation[1], "The validation's ")
+    for name, own, other in (("x", x, val_x), ("y", y, val_y)):
+        if own.shape[1:] != other.shape[1:]:
+            raise UatError(f"{name} has shape {tuple(own.shape)}, but the validation's has {tuple(other.shape)}.")
+    return torch.cat([x, val_x]), torch.cat([y, val_y]), len(x)
+
+
+def _output_shape(own: _OnFlatRows, probe: Tensor, x: Tensor) -> tuple[int, ...]:
+    with blamed_on_user(f"The module, given x of shape {tuple(x.shape)},"):
+        outputs = own.unflattened(probe)
+    if not (isinstance(outputs, Tensor) and outputs.ndim and len(outputs) == len(probe)):
+        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+        raise UatError(f"The module must give a tensor with a row for each row of x. For {len(probe)} it gave {found}.")
+    return tuple(outputs.shape[1:])
+
+
+def _runs_in(dtype: torch.dtype, own: _OnFlatRows, probe: Tensor) -> _OnFlatRows | None:
+    """A copy on the CPU in that dtype, unless the module makes tensors of another itself."""
+    converted = copy.deepcopy(own)
+    convert(converted, dtype)
+    try:
+        return converted if converted(probe.to("cpu", dtype)).dtype == dtype else None
+    except RuntimeError:
+        return None
+
+
+@torch.no_grad()
+def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss, is_for_a_solver: bool) -> Task:
+    """A solver works on the CPU, and in float64 if the module can."""
+    like = next(iter(trainable_parameters(module).values()))
+    x, y, train_rows = _all_rows(x, y, validation)
+    own = _OnFlatRows(module, x).eval()
+    flat_x = x.reshape(len(x), -1).double().numpy()
+    probe = torch.tensor(thinned(flat_x[:train_rows], _PROBE_ROWS))
+    flat_y = _targets(y, _output_shape(own, probe.to(like), x), loss).double().numpy()
+    train, val = np.split(np.arange(len(x)), [train_rows])
+    # Without validation rows, a search for the learning rate goes by the training rows.
+    dataset = Dataset(flat_x, flat_y, train, val if len(val) or is_for_a_solver else train, val[:0])
+    sample = Sample(GivenRows(dataset), dataset, Scaling.fit(dataset, loss), loss)
+    own_state = state_of(own.module)
+
+    def measure(state: State) -> dict[str, float]:
+        scores = _scores(own, state, like, sample, train, "train")
+        return scores | (_scores(own, state, like, sample, val, "val") if len(val) else {})
+
+    def as_own(arrays: Mapping[str, np.ndarray]) -> State:
+        return {name: torch.tensor(array).to(own_state[name]) for name, array in arrays.items()}
+
+    in_float64 = _runs_in(torch.float64, own, probe)
+    wants_float64 = is_for_a_solver or like.dtype == torch.float64
+    dtype = "float64" if wants_float64 and in_float64 else "float32"
+    device = "cpu" if is_for_a_solver or like.device.type != "cuda" else str(like.device)
+    stochastic = is_stochastic(copy.deepcopy(own), probe.to(like))
+    exact = torch.finfo(like.dtype).eps / 4 * sample.scaling.scale[flat_x.shape[1] :].min()
+
+    if in_float64 and not stochastic and (mlp := as_mlp(in_float64, probe)):
+        layers = paired([tensor.numpy() for tensor in in_float64.parameters()])
+
+        def in_own_units(arrays: Mapping[str, np.ndarray]) -> State:
+            layers = in_data_units(paired([arrays[name] for name in mlp.shapes]), sample.scaling)
+            names = (name for name, _ in module.named_parameters())
+            return as_own(dict(zip(names, (part for layer in layers for part in layer), strict=True)))
+
+        start = mlp.unpack(flat(standardised(layers, sample.scaling)))
+        return Task(mlp, start, sample, dtype, in_own_units, measure, device, exact)
+
+    # Any other module gets its inputs as they are, and its outputs are standardised after it.
+    inputs = flat_x.shape[1]
+    shift, scale = sample.scaling.shift.copy(), sample.scaling.scale.copy()
+    shift[:inputs], scale[:inputs] = 0.0, 1.0
+    trained = copy.deepcopy(own)
+    trained.shift, trained.scale = torch.tensor(shift[inputs:]), torch.tensor(scale[inputs:])
+    convert(trained, getattr(torch, dtype))
+    survey = survey_of(trained, stochastic)
+    net = Given(inputs, flat_y.shape[1], (), lambda: copy.deepcopy(trained), survey=survey)
+    changing = survey.shapes.keys() | (dict(trained.named_buffers()).keys() if stochastic else ())
+
+    def without_prefix(arrays: Mapping[str, np.ndarray]) -> State:
+        return as_own({name.removeprefix(_PREFIX): arrays[name] for name in changing})
+
+    start = {name: tensor.numpy() for name, tensor in state_of(trained).items()}
+    unscaled = dataclasses.replace(sample, scaling=Scaling(shift, scale, inputs))
+    return Task(net, start, unscaled, dtype, without_prefix, measure, device, exact)
+
+
+@torch.no_grad()
+def _scores(
+    own: _OnFlatRows, state: State, like: Tensor, sample: Sample, rows: np.ndarray, split: str
+) -> dict[str, float]:
+    """The RMSE of the predictions in y's units, and the loss on standardised outputs."""
+    named = {_PREFIX + name: tensor for name, tensor in state.items()}
+    dataset, squares, terms = sample.dataset, 0.0, 0.0
+    for some in chunks(rows):
+        outputs = torch.func.functional_call(own, named, torch.from_numpy(dataset.x[some]).to(like))
+        raw = outputs.double().cpu().numpy()
+        squares += np.square(sample.loss.predictions(raw) - dataset.y[some]).sum()
+        standardised_pair = map(torch.from_numpy, (sample.scaling.scale_y(raw), sample.y(some)))
+        terms += float(sample.loss.terms(*standardised_pair).mean()) * len(some)
+    outputs_a_term = dataset.y.shape[1] / sample.loss.terms_per_row(dataset.y.shape[1])
+    return {
+        f"{split}_rmse": math.sqrt(squares / len(rows) / dataset.y.shape[1]),
+        f"{split}_loss": terms * outputs_a_term / len(rows),
+    }

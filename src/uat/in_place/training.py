@@ -1,0 +1,127 @@
+"""Running a task, and giving the caller's module the best weights that it found."""
+
+import contextlib
+import math
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries that are loaded)
+import threadpoolctl
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from uat.engines.choice import able_engines
+from uat.errors import UatError
+from uat.fitting.fit import fit
+from uat.fitting.loop import Training
+from uat.fitting.search import Search
+from uat.in_place.task import State, Task
+from uat.models.modules import state_of
+from uat.optim.search import with_choice
+from uat.trial import Trial
+
+
+@dataclass(frozen=True)
+class FitResult:
+    ended: str
+    """Why training ended: as in a sweep's `ended` column, or `out_of_time`."""
+    rmse: float
+    """Of the module as it is now, on the training rows or the residuals."""
+    step: int
+    """The step whose weights it has."""
+    history: pd.DataFrame = field(repr=False)
+    """A row for each logging point, with the module measured in its own precision."""
+
+
+class _History:
+    def __init__(self, task: Task, module: nn.Module) -> None:
+        self._task, self.started = task, time.perf_counter()
+        self.rows: list[dict[str, float]] = []
+        self.best_state: State = {}
+        self.best_row: dict[str, float] = {}
+        self._lowest = math.inf
+        own = state_of(module)
+        self.add(0, {name: own[name].detach().clone() for name in task.state_of(task.start)})
+        if not self.best_state:
+            raise UatError("The module's outputs are not finite at its initial weights.")
+
+    def add(self, step: int, state: State) -> None:
+        scores = self._task.measure(state)
+        self.rows.append({"step": step, "seconds": time.perf_counter() - self.started, **scores})
+        if (score := list(scores.values())[-1]) < self._lowest:
+            self._lowest, self.best_state, self.best_row = score, state, self.rows[-1]
+
+    def add_present(self, training: Training) -> None:
+        arrays = self._task.net.unpack(training.trainer.get_weights(0)) | training.trainer.buffers(0)
+        self.add(training.endings[0].steps if training.endings else training.step, self._task.state_of(arrays))
+
+
+@contextlib.contextmanager
+def _numerics() -> Iterator[None]:
+    """Torch's threads and BLAS's would spin against each other, and rounding would depend on their number."""
+    with np.errstate(all="ignore"), threadpoolctl.threadpool_limits(1, user_api="blas"):
+        yield
+
+
+def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool) -> FitResult:
+    """After an error the module is as it was. After Ctrl-C it has the best weights so far."""
+    with _numerics():
+        history = _History(task, module)
+        deadline = history.started + (math.inf if seconds is None else seconds)
+        bar = tqdm(
+            desc=trial.settings.optim.name,
+            total=trial.settings.train.steps,
+            disable=not progress,
+            mininterval=0.1 if sys.stderr.isatty() else 5.0,
+            unit="step",
+        )
+        try:
+            with bar:
+                ended = _run(task, _searched(task, trial, deadline, bar), deadline, history, bar)
+        except KeyboardInterrupt:
+            _load(module, history.best_state)
+            raise
+    _load(module, history.best_state)
+    best = history.best_row
+    return FitResult(ended, best["train_rmse"], int(best["step"]), pd.DataFrame(history.rows))
+
+
+def _searched(task: Task, trial: Trial, deadline: float, bar: Any) -> Trial:
+    """The trial with its learning rate. The search may take half of the time, and else the best so far is taken."""
+    search, halfway = Search([trial], [task.sample], {}), (time.perf_counter() + deadline) / 2
+    for _ in search.run(task.device, able_engines(trial, task.device)[0]):
+        bar.set_postfix_str(f"choosing the learning rate, probe {len(search.probes[0]) + 1}", refresh=False)
+        bar.update(0)
+        if time.perf_counter() > halfway:
+            break
+    return with_choice(trial, search.probes[0])
+
+
+def _run(task: Task, trial: Trial, deadline: float, history: _History, bar: Any) -> str:
+    for each in fit([trial], task.device, samples=[task.sample]):
+        if not (training := each.training):
+            bar.write(each.message, file=sys.stderr)
+            continue
+        is_late = time.perf_counter() > deadline
+        if training.step and (each.observation or is_late):
+            history.add_present(training)
+            bar.set_postfix_str(f"RMSE {history.rows[-1]['train_rmse']:.2e}", refresh=False)
+        bar.update(training.step - bar.n)
+        if each.ended:
+            return training.endings[0].reason
+        if is_late:
+            break
+    return "out_of_time"
+
+
+@torch.no_grad()
+def _load(module: nn.Module, state: State) -> None:
+    own = state_of(module)
+    for name, tensor in state.items():
+        own[name].copy_(tensor)
