@@ -6,7 +6,7 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import commands, defaults, exact, gpu, lab, precision, solvers, sweeps, tables
+from bench import commands, defaults, exact, gpu, kans, lab, poisson, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
@@ -17,6 +17,9 @@ PARTS = {
     "defaults-elsewhere": defaults.run_others,
     "precision": precision.run,
     "precision-by-size": precision.sizes,
+    "kan-paper": kans.against_the_paper,
+    "pykan": kans.against_pykan,
+    "poisson": poisson.run,
     "solvers": solvers.run,
     "tables": tables.run,
     "exact": exact.run,

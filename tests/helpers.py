@@ -70,7 +70,7 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     sample = Sample(None, dataset, Scaling(np.zeros(columns), np.ones(columns), net.inputs), find_loss(loss))
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
     trials = [Trial("", Job({}), settings, {}, None, net) for net in nets]
-    return Pack(trials, [sample] * len(nets), [net.unpack(np.zeros(net.params)) for net in nets])
+    return Pack(trials, [sample] * len(nets), [net.unpack(np.zeros(net.trainable_params)) for net in nets])
 
 
 def torch_loss(name):

@@ -32,7 +32,7 @@ PUBLISHED_KAN = (
     Published("ellipkinc", 7.78e-5),
     Published("ellipeinc", 5.91e-5),
     Published("feynman_i_26_2", 2e-4, params=150),
-    Published("formula target.expr=j0(20*x)", 4e-7, params=200),
+    Published("bessel", 4e-7, params=200),
     Published("exp_sin", 1.3e-6, params=300),
     Published("product", 2.5e-8, params=600),
     Published("compositional", 1e-5, params=260, points=3000, depth=4),
@@ -54,8 +54,7 @@ def _against_kans() -> Iterator[list[str]]:
         error = table.test_rmse.median()
         ratio = max(error, kan.error) / min(error, kan.error)
         lower = f"{'uat' if error < kan.error else 'KAN'}, {ratio:,.{0 if ratio >= 10 else 1}f}x"
-        name = kan.target.rpartition("=")[2]
-        yield [f"`{name}`", str(kan.params), f"{kan.error:.1e}", f"{error:.1e}", lower]
+        yield [f"`{kan.target}`", str(kan.params), f"{kan.error:.1e}", f"{error:.1e}", lower]
 
 
 def _against_limits() -> Iterator[list[str]]:
@@ -81,9 +80,9 @@ def _by_size(target: str, points: int, sizes: str, seeds: int) -> Iterator[list[
 
 
 def _at_the_floor() -> Iterator[list[str]]:
-    for target in ("runge", "cos_ratio", "formula target.expr=j0(20*x)"):
+    for target in ("runge", "cos_ratio", "bessel"):
         table, _ = _precise(f"target={target} model.activation=tanh model.depth=1 model.params=500")
-        yield [f"`{target.rpartition('=')[2]}`", f"{table.test_rmse.median():.1e}", f"{table.seconds.median():.0f}"]
+        yield [f"`{target}`", f"{table.test_rmse.median():.1e}", f"{table.seconds.median():.0f}"]
 
 
 def sizes() -> None:

@@ -227,6 +227,10 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return nested
 
 
+DEFAULTS: Mapping[str, Any] = flatten(defaults())
+"""By dotted key."""
+
+
 def _key_types(kind: type, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for field in dataclasses.fields(kind):
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):

@@ -12,7 +12,7 @@ from uat.losses import Loss, find_loss
 from uat.models.design import Design
 from uat.models.network import Network
 from uat.records.record import Probe
-from uat.settings import AUTO, SEARCHED_KEYS, Settings, code_paths, defaults, flatten, nest
+from uat.settings import AUTO, DEFAULTS, SEARCHED_KEYS, Settings, code_paths, nest
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +27,7 @@ class Job:
     @classmethod
     def from_defaults(cls, changes: Mapping[str, Any]) -> "Job":
         """Without Hydra: the default configuration, with these values by dotted key."""
-        return cls(nest(flatten(defaults()) | dict(changes)))
+        return cls(nest({**DEFAULTS, **changes}))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,15 @@
 import shlex
 
 import pytest
+import yaml
+from helpers import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from uat.config.overrides import parse_override, protect
 from uat.records.store import read_record
-from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
+from uat.report.commands import OWN_DEFAULTS, as_asked, sweep_of, train_command, without_defaults
 
 texts = st.text("ab ,'\"\\[]{}()$=:^*-.1é#", min_size=1, max_size=8) | st.sampled_from(
     ["null", "1.10", "${seed}", "Length, mm"]
@@ -36,3 +38,15 @@ def test_a_records_command_asks_for_the_same_trial(run, overrides):
     table = run(overrides)
     words = shlex.split(train_command(without_defaults(sweep_of(as_asked([read_record(table.folder[0])])))))
     assert run("", *words[2:]).trial.tolist() == table.trial.tolist()
+
+
+def test_a_command_keeps_a_default_that_its_choice_would_replace():
+    own = {}
+    for path in sorted((ROOT / "conf").glob("[mo]*/*.yaml")):
+        for key in yaml.safe_load(path.read_text()).keys() - {"name"}:
+            own.setdefault(f"{path.parent.name}.{key}", []).append(path.stem)
+    assert own == OWN_DEFAULTS
+    assert without_defaults({"model.name": ["kan"], "model.width": [32], "seed": [0]}) == {
+        "model.name": ["kan"],
+        "model.width": [32],
+    }

@@ -106,6 +106,10 @@ def _product(_: TargetSettings, x: np.ndarray) -> np.ndarray:
     return x.prod(axis=1, keepdims=True)
 
 
+def _sine_squares(_: TargetSettings, x: np.ndarray) -> np.ndarray:
+    return np.exp(np.square(np.sin(np.pi / 2 * x)).mean(axis=1, keepdims=True))
+
+
 def _ball(_: TargetSettings, x: np.ndarray) -> np.ndarray:
     """The squared radius is the mean over [-1,1]^d, so that both classes stay common as d grows."""
     return (np.square(x).sum(axis=1, keepdims=True) <= x.shape[1] / 3).astype(np.float64)
@@ -139,12 +143,14 @@ TARGETS = {
     "step": _fixed("x > 0", _CENTRED),
     "runge": _fixed("1/(1 + 25*x^2)", _CENTRED),
     "cos_ratio": _fixed("1/(1 + cos(pi*x)^2)", _CENTRED),
+    "bessel": _fixed("j0(20*x)", _CENTRED),
     "square": _fixed("x^2", _UNIT),
     "sawtooth": _family(_sawtooth, ("target.folds",), _UNIT, 1),
     "exp_sin": _fixed("exp(sin(pi*x0) + x1^2)", _CENTRED, _CENTRED),
     "compositional": _fixed("exp((sin(pi*(x0^2 + x1^2)) + sin(pi*(x2^2 + x3^2)))/2)", *[_CENTRED] * 4),
     "radial": _family(_radial, ("target.dim",), _CENTRED, 4),
     "product": _family(_product, ("target.dim",), _CENTRED, 2),
+    "sine_squares": _family(_sine_squares, ("target.dim",), _CENTRED, 100),
     "ball": _family(_ball, ("target.dim",), _CENTRED, 2),
     "friedman1": _family(_friedman1, ("target.dim",), _UNIT, 10, least=5),
     "teacher": _family(_teacher, ("target.dim", "target.hidden", "target.seed"), _CENTRED, 1),

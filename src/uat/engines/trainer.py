@@ -82,12 +82,12 @@ class Trainer(ABC):
         """So that staging a slice of them transfers nothing."""
         return rows
 
+    @abstractmethod
     def buffers(self, index: int) -> dict[str, np.ndarray]:
         """A copy of a network's buffers and frozen parameters. Batch normalisation changes some as it trains."""
-        return {}
 
-    def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
-        assert not arrays
+    @abstractmethod
+    def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None: ...
 
     def get_weights(self, index: int) -> np.ndarray:
         return self.to_host(self.weights[self.pack.span(index)])

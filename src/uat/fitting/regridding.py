@@ -29,11 +29,11 @@ class Regridding(Stepper):
                     converged[index] = step
             for index in active.tolist():
                 if pause in self._updates[index]:
-                    self._regrid(index, self._updates[index][pause])
+                    self._regrid(index, *self._updates[index][pause])
             start = pause
         return converged
 
-    def _regrid(self, index: int, intervals: int) -> None:
+    def _regrid(self, index: int, intervals: int, margin: float) -> None:
         trainer, net, sample = self.trainer, self.pack.nets[index], self.pack.samples[index]
         assert isinstance(net, Kan)
         arrays = net.unpack(trainer.get_weights(index)) | trainer.buffers(index)
@@ -42,7 +42,7 @@ class Regridding(Stepper):
             return
         try:
             with np.errstate(over="raise", invalid="raise"):
-                arrays = regridded(net, arrays, sample.x(thinned(sample.dataset.train)), intervals)
+                arrays = regridded(net, arrays, sample.x(thinned(sample.dataset.train)), intervals, margin)
         except FloatingPointError:  # it has diverged, which the loop will see
             return
         trainer.set_weights(index, np.concatenate([arrays.pop(name).ravel() for name in net.shapes]))

@@ -19,8 +19,9 @@ from uat.usercode import blamed_on_user
 
 Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
 
-MAX_RESIDUALS = 2**24
-"""Float32 holds each one's number exactly."""
+_DRAWS = 4
+_ALIKE = 100.0
+"""Tensors to which the residuals are this much more or less sensitive than to most are measured in other units."""
 
 
 class _Call(nn.Module):
@@ -57,15 +58,13 @@ class _AsRows(nn.Module):
         return self._residuals(list(self.weights)).to(numbers)[numbers.long()]
 
 
-def _first_residuals(call: _Call, parameters: State) -> Tensor:
+def _first_residuals(call: _Call, leaves: State) -> Tensor:
     """Refuses a problem that no solver could start on."""
-    leaves = {name: tensor.detach().clone().requires_grad_() for name, tensor in parameters.items()}
     with blamed_on_user("residuals(module)"):
         residuals, again = call.with_state(leaves), call.with_state(leaves)
-    if not 1 < len(residuals) <= MAX_RESIDUALS:
+    if len(residuals) < 2:
         raise UatError(
-            f"residuals(module) gave {len(residuals):,} values; it must give 2 to {MAX_RESIDUALS:,}. "
-            "Return the residuals themselves, not their loss."
+            f"residuals(module) gave {len(residuals)} value. Return the residuals themselves, not their loss."
         )
     for (place,) in (~residuals.isfinite()).nonzero()[:1].tolist():
         raise UatError(f"Residual {place} of {len(residuals):,} is {residuals[place].item()} at the initial weights.")
@@ -75,41 +74,56 @@ def _first_residuals(call: _Call, parameters: State) -> Tensor:
             "residuals(module) gave other values when it was called again. Draw any random points before the call, "
             "and call module.eval() if it has dropout."
         )
-    gradients: Sequence[Tensor | None] = ()
-    if residuals.requires_grad:
+    return residuals
+
+
+def _sensitivities(residuals: Tensor, leaves: State) -> np.ndarray:
+    """For each tensor, about the size of the residuals' derivatives by one of its entries."""
+    sizes, rng = np.zeros(len(leaves)), np.random.default_rng(0)
+    for _ in range(_DRAWS if residuals.requires_grad else 0):
+        direction = torch.tensor(rng.standard_normal(len(residuals))).to(residuals)
         with blamed_on_user("Differentiating residuals(module)"):
-            gradients = torch.autograd.grad(residuals, list(leaves.values()), residuals.detach(), allow_unused=True)
-    if all(gradient is None for gradient in gradients):
-        raise UatError(
-            "The residuals do not depend on the module's parameters. If they come from torch.autograd.grad, "
-            "give it create_graph=True."
-        )
-    for name, gradient in zip(leaves, gradients, strict=True):
-        if gradient is not None and not gradient.isfinite().all():
+            gradients = torch.autograd.grad(residuals, [*leaves.values()], direction, True, materialize_grads=True)
+        sizes += [_root_mean_square(gradient) for gradient in gradients]
+    for name, size in zip(leaves, sizes, strict=True):
+        if not np.isfinite(size):
             raise UatError(f"The residuals' derivatives by {name} are not finite at the initial weights.")
-    return residuals.detach()
+    if not sizes.any():
+        raise UatError(
+            "The residuals do not depend on the module's parameters at their initial values. If they come from "
+            "torch.autograd.grad, give it create_graph=True."
+        )
+    return sizes
+
+
+def _units(sensitivities: np.ndarray) -> list[float]:
+    """A solver damps all weights alike, which fails on a rate of 1e-4 beside an amount of 5,000."""
+    usual = np.exp(np.median(np.log(sensitivities[sensitivities > 0])))
+    ratios = usual / np.where(sensitivities > 0, sensitivities, usual)
+    return [1.0 if 1 / _ALIKE < ratio < _ALIKE else 2.0 ** round(math.log2(ratio)) for ratio in ratios]
 
 
 def _root_mean_square(values: Tensor) -> float:
-    return float(torch.linalg.vector_norm(values.detach().cpu().double())) / math.sqrt(len(values))
+    return float(torch.linalg.vector_norm(values.detach().cpu().double())) / math.sqrt(max(values.numel(), 1))
 
 
 def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
     """The function holds tensors of the module's dtype and device, so that is where it runs."""
     parameters, call = trainable_parameters(module), _Call(module, residuals)
-    first = _first_residuals(call, parameters)
-    unit = _root_mean_square(first) or 1.0
-    is_float64 = all(tensor.dtype == torch.float64 for tensor in parameters.values())
-    weights = [tensor.detach().cpu().double() for tensor in parameters.values()]
+    leaves = {name: tensor.detach().clone().requires_grad_() for name, tensor in parameters.items()}
+    first = _first_residuals(call, leaves)
+    units, first_size = _units(_sensitivities(first, leaves)), _root_mean_square(first) or 1.0
+    weights = [tensor.detach().cpu().double() / unit for tensor, unit in zip(leaves.values(), units, strict=True)]
 
     def as_own(tensors: Sequence[Tensor]) -> State:
-        return {name: tensor.to(like) for (name, like), tensor in zip(parameters.items(), tensors, strict=True)}
+        each = zip(parameters.items(), tensors, units, strict=True)
+        return {name: (tensor * unit).to(like) for (name, like), tensor, unit in each}
 
     def scaled_residuals(tensors: Sequence[Tensor]) -> Tensor:
         values = call.with_state(as_own(tensors))
         if len(values) != len(first):
             raise UatError(f"residuals(module) gave {len(first):,} values at first, and then {len(values):,}.")
-        return values / unit
+        return values / first_size
 
     def build() -> nn.Module:
         return _AsRows(scaled_residuals, weights)
@@ -126,4 +140,4 @@ def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
     dataset = Dataset(numbers[:, None].astype(np.float64), np.zeros((len(first), 1)), numbers, numbers, numbers[:0])
     sample = Sample(GivenRows(dataset), dataset, Scaling(np.zeros(2), np.ones(2), 1), LOSSES["mse"])
     start = {name: tensor.numpy() for name, tensor in zip(net.shapes, weights, strict=True)}
-    return Task(net, start, sample, "float64" if is_float64 else "float32", state_of, measure)
+    return Task(net, start, sample, "float64", state_of, measure)

@@ -150,7 +150,6 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     dtype = "float64" if wants_float64 and in_float64 else "float32"
     device = "cpu" if is_for_a_solver or like.device.type != "cuda" else str(like.device)
     stochastic = is_stochastic(copy.deepcopy(own), probe.to(like))
-    exact = torch.finfo(like.dtype).eps / 4 * sample.scaling.scale[flat_x.shape[1] :].min()
 
     if in_float64 and not stochastic and (mlp := as_mlp(in_float64, probe)):
         layers = paired([tensor.numpy() for tensor in in_float64.parameters()])
@@ -161,7 +160,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
             return as_own(dict(zip(names, (part for layer in layers for part in layer), strict=True)))
 
         start = mlp.unpack(flat(standardised(layers, sample.scaling)))
-        return Task(mlp, start, sample, dtype, in_own_units, measure, device, exact)
+        return Task(mlp, start, sample, dtype, in_own_units, measure, device)
 
     # Any other module gets its inputs as they are, and its outputs are standardised after it.
     inputs = flat_x.shape[1]
@@ -179,7 +178,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
 
     start = {name: tensor.numpy() for name, tensor in state_of(trained).items()}
     unscaled = dataclasses.replace(sample, scaling=Scaling(shift, scale, inputs))
-    return Task(net, start, unscaled, dtype, without_prefix, measure, device, exact)
+    return Task(net, start, unscaled, dtype, without_prefix, measure, device)
 
 
 @torch.no_grad()

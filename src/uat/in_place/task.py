@@ -13,7 +13,7 @@ from uat.data.sample import Sample
 from uat.errors import UatError
 from uat.models.network import Network
 from uat.models.survey import trainable
-from uat.settings import AUTO, DataSettings, Settings, nest, parse, with_values
+from uat.settings import AUTO, DataSettings, Settings, nest, parse
 from uat.sweep.trials.automatic import automatic_values
 from uat.sweep.trials.checks import Checks
 from uat.sweep.trials.resolve import resolve
@@ -62,8 +62,6 @@ class Task:
     measure: Callable[[State], dict[str, float]]
     """How the caller's module itself does with that state. The state that is lowest in the last entry is kept."""
     device: str = "cpu"
-    is_exact_at: float = 0.0
-    """A training RMSE that the module's own rounding would hide."""
 
 
 def trainable_parameters(module: nn.Module) -> dict[str, Tensor]:
@@ -98,7 +96,5 @@ def as_trial(task: Task, given: Mapping[str, Any]) -> Trial:
     applicable = resolved | automatic_values(resolved, typed, automatic, task.sample.source)
     values = {key: value for key, value in applicable.items() if value != AUTO}
     settings = msgspec.convert(nest(values | {"dtype": task.dtype}), Settings)
-    if task.is_exact_at and task.sample.loss.quadratic and "train.goal" not in values:
-        settings = with_values(settings, {"train.goal": task.is_exact_at})
     Checks()(settings, task.sample.source, task.net)
     return Trial("", Job({}), settings, applicable, task.sample.source, task.net, start=task.start)

@@ -20,17 +20,21 @@ from uat.engines.choice import able_engines
 from uat.errors import UatError
 from uat.fitting.fit import fit
 from uat.fitting.loop import Training
+from uat.fitting.metrics import Observation
 from uat.fitting.search import Search
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
 from uat.optim.search import with_choice
 from uat.trial import Trial
 
+_MOSTLY_ROUNDING = 100.0
+"""A ratio of losses."""
+
 
 @dataclass(frozen=True)
 class FitResult:
     ended: str
-    """Why training ended: as in a sweep's `ended` column, or `out_of_time`."""
+    """Why training ended: as in a sweep's `ended` column, `out_of_time` or `at_rounding`."""
     rmse: float
     """Of the module as it is now, on the training rows or the residuals."""
     step: int
@@ -115,9 +119,20 @@ def _run(task: Task, trial: Trial, deadline: float, history: _History, bar: Any)
         bar.update(training.step - bar.n)
         if each.ended:
             return training.endings[0].reason
+        if each.observation and _is_at_rounding(trial, each.observation, history.rows[-1]):
+            return "at_rounding"
         if is_late:
             break
     return "out_of_time"
+
+
+def _is_at_rounding(trial: Trial, observation: Observation, own_scores: dict[str, float]) -> bool:
+    """Whether the module's error is mostly that of rounding the trained weights, so that more steps cannot help it."""
+    is_on_all_rows = trial.settings.train.batch_size is None
+    return (
+        is_on_all_rows
+        and own_scores.get("train_loss", 0.0) > _MOSTLY_ROUNDING * observation.metrics["loss/train"][0] > 0
+    )
 
 
 @torch.no_grad()

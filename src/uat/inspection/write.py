@@ -14,8 +14,9 @@ from uat.data.dataset import thinned
 from uat.errors import UatError
 from uat.exporting.formula import formula, network_layers
 from uat.fitting.results import DEAD_RANGE
-from uat.inspection import fit_figures, network_figures
+from uat.inspection import fit_figures, kan_figures, network_figures
 from uat.inspection.subject import Subject
+from uat.models.kan.design import Kan
 from uat.records.outputs import OutputFolder
 from uat.records.store import trial_folder
 from uat.records.table import cell
@@ -115,6 +116,15 @@ class _Writer:
         caption = "Weights in the data's units: blue is positive, orange negative, thicker larger. Dead units are dark."
         self.show("diagram", network_figures.diagram(subject, network_layers(subject.model), dead), caption)
 
+    def edges(self) -> None:
+        edges = kan_figures.edges(self.subject)
+        shown = kan_figures.largest(edges)
+        self.page.heading("The edges")
+        caption = "Each node is the sum of its incoming edges' functions. h2.1 is the first node of hidden layer 2."
+        if len(shown) < len(edges):
+            caption += f" These are the {len(shown)} that vary most; {len(edges) - len(shown):,} more are not shown."
+        self.show("edges", kan_figures.edge_functions(self.subject, shown), caption)
+
     def as_formula(self) -> None:
         subject = self.subject
         collapses = subject.net and subject.net.plain and subject.net.name == "identity"
@@ -165,6 +175,8 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
         writer.pieces()
     if subject.net:
         writer.structure()
+    if isinstance(subject.design, Kan):
+        writer.edges()
     with contextlib.suppress(UatError):  # it has no short formula
         writer.as_formula()
     writer.page.heading("The trial")

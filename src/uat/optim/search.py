@@ -25,9 +25,9 @@ _WORTH_A_RUNG = 0.01
 _USUAL_PROBES = 3.6
 """In one climb."""
 _FREQUENCIES = tuple(2.0**power for power in range(-4, 11))
-_FIRST_FREQUENCIES = (0.5, 2.0, 8.0, 32.0)
+_FIRST_FREQUENCIES = (0.5, 2.0, 8.0, 32.0, 128.0)
 """The climb starts from the best of these, since all that are far too low for a target fail alike."""
-_USUAL_FREQUENCY_PROBES = 6.5
+_USUAL_FREQUENCY_PROBES = 7.5
 
 
 class Run(NamedTuple):

@@ -26,6 +26,15 @@ class Finding(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     expect: Literal["above", "below", "same"] | None = None
 
 
+class Mark(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """A figure from elsewhere, drawn in the panels that have a matching trial."""
+
+    say: str
+    x: float
+    y: float
+    where: Where = {}
+
+
 class Plot(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     say: str
     x: str = "params"
@@ -33,8 +42,10 @@ class Plot(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     beside: str | None = None
     log_y: bool = True
     where: Where = {}
-    lines: list[str] = []
+    lines: list[str] | dict[str, Where] = []
+    """The keys that tell lines apart, or each line's name and its trials."""
     panels: list[str] = []
+    marks: list[Mark] = []
 
 
 class Study(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

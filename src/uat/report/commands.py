@@ -7,9 +7,10 @@ from typing import Any
 
 from uat.records.record import Record
 from uat.report.groups import natural
-from uat.settings import as_configured, defaults, flatten
+from uat.settings import DEFAULTS, as_configured
 
-_DEFAULTS = flatten(defaults())
+OWN_DEFAULTS = {"model.width": ["kan"], "optim.momentum": ["muon"], "optim.cls": ["torch"], "optim.beta2": ["rmsprop"]}
+"""The keys for which a file in `conf/` has a default of its own, and those choices."""
 _NEEDS_NO_QUOTES = re.compile(r"(?!null$)[\w./*^+()-]+")
 
 
@@ -44,7 +45,7 @@ def as_asked(records: Sequence[Record]) -> Iterator[dict[str, Any]]:
     data_follow_the_seed = all(each.settings["data.seed"] == each.settings["seed"] for each in records)
     for record in records:
         asked = as_configured(record.settings)
-        asked |= {key: _DEFAULTS[key] for key in record.automatic if key in asked}
+        asked |= {key: DEFAULTS[key] for key in record.automatic if key in asked}
         if "optim.name" not in asked:  # `auto` went by an optimiser that it does not record
             asked |= {key: record.settings[key] for key in asked if key in ("data.n_train", "data.sampling")}
         yield asked | ({"data.seed": None} if data_follow_the_seed else {})
@@ -61,4 +62,8 @@ def sweep_of(all_settings: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def without_defaults(sweep: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-    return {key: values for key, values in sweep.items() if key == "target.name" or values != [_DEFAULTS[key]]}
+    def is_default(key: str) -> bool:
+        has_its_own = any(name in sweep.get(f"{key.partition('.')[0]}.name", ()) for name in OWN_DEFAULTS.get(key, ()))
+        return sweep[key] == [DEFAULTS[key]] and not has_its_own
+
+    return {key: values for key, values in sweep.items() if key == "target.name" or not is_default(key)}

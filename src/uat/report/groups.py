@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from uat.losses import find_loss
+from uat.models.families import size_key_of
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED, START_WEIGHTS, Record, target_label
 from uat.records.table import cell
 from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
@@ -308,12 +309,21 @@ def natural(text: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
 
 
+def _is_sized_by_grid(record: Record) -> bool:
+    """A KAN with a list of widths has a structure, which its series keeps."""
+    return size_key_of(record.settings["model.name"], record.settings.get("model.width")) == "model.grid"
+
+
 def _describe(record: Record) -> tuple[str, int | None, str]:
     """What kind of model it is, its depth if that sets it apart from its kind, and its size."""
     settings, results = record.settings, record.results
     model = settings["model.name"]
+    if _is_sized_by_grid(record):
+        nodes = [record.design["inputs"], *record.design["widths"], record.design["outputs"]]
+        return f"kan {cell(nodes)}", None, f"grid {results['grid']}"
     if "optim.name" in settings:
         what = settings.get("model.factory") or settings.get("model.activation") or model
+        what = f"fourier {what}" if model == "fourier" else what
         depth = None if "model.aspect" in settings else settings["model.depth"]
         return what, depth, f"{results.get('width')} x {results.get('depth')}"
     if model == "construction":
@@ -355,7 +365,8 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str)
     for record in records:
         (what, depth, size), settings = _describe(record), record.settings
         own_keys = (key for key in settings if key in _POINTS or not _sets_the_panel(key, record))
-        rest = _key(settings, (key for key in own_keys if key not in hidden))
+        shown = (key for key in own_keys if key not in hidden)
+        rest = _key(settings, (key for key in shown if not (key == "model.grid" and _is_sized_by_grid(record))))
         what = settings["model.name"] if tuned_activation and "model.activation" in settings else what
         groups.setdefault((what, rest), {}).setdefault(depth, {}).setdefault(size, []).append(record)
 

@@ -45,7 +45,9 @@ def _selections(study: Study) -> Iterator[tuple[str, Where]]:
         for where in (finding.where, *(finding.ratio or ())):
             yield finding.say, where
     for plot in study.figures:
-        yield plot.say, plot.where
+        named_lines = plot.lines.values() if isinstance(plot.lines, dict) else ()
+        for where in (plot.where, *named_lines, *(mark.where for mark in plot.marks)):
+            yield plot.say, where
 
 
 def _names(study: Study) -> Iterator[tuple[str, str, str]]:
@@ -55,6 +57,7 @@ def _names(study: Study) -> Iterator[tuple[str, str, str]]:
     parts: list[Finding | Plot] = [*study.findings, *study.figures]
     for part in parts:
         for field in ("of", "over", "slope", "per", "x", "y", "beside", "lines", "panels"):
-            for name in listed(getattr(part, field, None)):
+            names = getattr(part, field, None)
+            for name in () if isinstance(names, dict) else listed(names):
                 if (field, name) != ("y", "fit"):
                     yield part.say, field, name

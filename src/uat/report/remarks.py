@@ -57,7 +57,7 @@ def _what_the_loser_lacked(comparison: Comparison) -> str:
     def has_units_to_move(record: Record) -> bool:
         settings = record.settings
         is_in_series = not settings.get("model.residual") and settings.get("model.norm", "none") == "none"
-        return settings["model.name"] != "custom" and is_in_series
+        return settings["model.name"] not in ("custom", "kan", "fourier") and is_in_series
 
     winner, loser = comparison.first.example, comparison.second.example
     are_precise = all(record.settings.get("optim.name") == "precise" for record in (winner, loser))

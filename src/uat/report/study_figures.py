@@ -8,23 +8,31 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from uat.records.record import Record
-from uat.records.study import Plot
+from uat.records.study import Mark, Plot
 from uat.report.figures import band
 from uat.report.groups import best_by_repeat
 from uat.report.selection import apart, by_size, matching, split, values
 from uat.report.style import COLOURS, DASHES, legend_beside, literal, log_axis, nth_look
 
 
+def _by_line(plot: Plot, records: Sequence[Record]) -> dict[str, list[Record]]:
+    if isinstance(plot.lines, list):
+        return split(records, plot.lines)
+    return {name: matched for name, where in plot.lines.items() if (matched := matching(records, where))}
+
+
 def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
     records = [each for each in matching(records, plot.where) if each.profile or plot.y != "fit"]
-    panels = split(records, [*plot.panels, *apart(records, [*plot.panels, *plot.lines, plot.x])])
+    line_keys = plot.lines if isinstance(plot.lines, list) else [key for where in plot.lines.values() for key in where]
+    panels = split(records, [*plot.panels, *apart(records, [*plot.panels, *line_keys, plot.x])])
     if not panels:
         return None
-    labels = list(split([record for group in panels.values() for record in group], plot.lines))
+    labels = list(_by_line(plot, [record for group in panels.values() for record in group]))
     columns = min(len(panels), 2 if len(panels) == 4 else 4 if len(panels) > 6 else 3)
     rows, figure = math.ceil(len(panels) / columns), Figure(layout="constrained")
     for index, (title, group) in enumerate(panels.items()):
-        axes, lines = figure.add_subplot(rows, columns, index + 1), split(group, plot.lines)
+        axes, lines = figure.add_subplot(rows, columns, index + 1), _by_line(plot, group)
+        _marks(axes, [mark for mark in plot.marks if matching(group, mark.where)])
         (_fits if plot.y == "fit" else _lines)(
             axes, plot, {label: (each, nth_look(labels.index(label))) for label, each in lines.items()}
         )
@@ -41,6 +49,12 @@ Lines = Mapping[str, tuple[list[Record], dict[str, Any]]]
 def _axis_name(key: str) -> str:
     named = {"params": "parameters", "model.params": "parameter budget", "target.dim": "inputs"}
     return literal(named.get(key, key.replace("_", " ").replace("rmse", "RMSE")))
+
+
+def _marks(axes: Any, marks: Sequence[Mark]) -> None:
+    for name in dict.fromkeys(mark.say for mark in marks):
+        x, y = np.array([(mark.x, mark.y) for mark in marks if mark.say == name]).T
+        axes.plot(x, y, "*", color="black", markersize=11, zorder=5, label=literal(name))
 
 
 def _lines(axes: Any, plot: Plot, lines: Lines) -> None:

@@ -5,6 +5,7 @@ Points arrive as `tiles[loader, tile, column, STRIDE]`, with the inputs' columns
 """
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,8 +107,9 @@ class Entries(NamedTuple):
     jacobian: Callable[..., None]
 
 
-def compile_entries(kind: str, forward: Any, backward: Any, accumulate: Any, spread: Any) -> Entries:
-    """For one kind of network, from the four functions that `passes` has for MLPs."""
+def compile_entries(kind: str, passes: ModuleType) -> Entries:
+    """For one kind of network, from a module with the four functions that `passes` has for MLPs."""
+    forward, backward, accumulate, spread = passes.forward, passes.backward, passes.accumulate, passes.spread
 
     def evaluate(
         layouts: Array,

@@ -1,7 +1,6 @@
 """The kernel on a pack of KANs."""
 
 import itertools
-from collections.abc import Mapping
 from typing import cast
 
 import numpy as np
@@ -10,11 +9,11 @@ from uat.engines.numba import kan_passes as passes
 from uat.engines.numba.entries import compile_entries
 from uat.engines.numba.passes import SIZES
 from uat.engines.numba.products import STRIDE
-from uat.engines.numba.trainer import KernelTrainer, Tiles
+from uat.engines.numba.trainer import KernelTrainer
 from uat.engines.pack import Pack
 from uat.models.kan.design import INTERVALS, Kan
 
-_COMPILED = compile_entries("kan", passes.forward, passes.backward, passes.accumulate, passes.spread)
+_COMPILED = compile_entries("kan", passes)
 
 
 class KanTrainer(KernelTrainer):
@@ -31,22 +30,11 @@ class KanTrainer(KernelTrainer):
             for net, boxes_at in zip(self._nets, self._box_bounds, strict=False)
         ]
         super().__init__(pack, _COMPILED, shapes, self._box_bounds[-1])
-        for index in range(len(pack)):
-            self.set_buffers(index, pack.initial_buffers(index))
 
-    def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
-        return self._read_scratch(index, weights, batch, np.arange(self._nets[index].outputs))
+    def _first_prediction_row(self, index: int) -> int:
+        return 0
 
-    def buffers(self, index: int) -> dict[str, np.ndarray]:
-        return {name: view.copy() for name, view in self._views(index).items()}
-
-    def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
-        views = self._views(index)
-        for name, array in arrays.items():
-            views[name][:] = array
-
-    def _views(self, index: int) -> dict[str, np.ndarray]:
-        """Where the kernel reads a network's buffers."""
+    def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         net = self._nets[index]
         ends = self._scratch[self._box_bounds[index] : self._box_bounds[index + 1]].reshape(-1, 2).T
         boxes = dict(zip(net.boxes, np.split(ends, np.cumsum(net.sizes[:-2]), axis=1), strict=True))

@@ -14,15 +14,19 @@ from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
 from uat.optim.solvers.jacobian import LayerFactors
 
-_COMPILED = compile_entries("mlp", passes.forward, passes.backward, passes.accumulate, passes.spread)
+_COMPILED = compile_entries("mlp", passes)
 
 
-def _hidden_rows(net: Architecture) -> int:
+def hidden_rows(net: Architecture) -> int:
     """The rows of scratch space for its hidden layers: a value and a slope for each unit, and two slopes if gated."""
     return (3 if net.unit.gated else 2) * sum(net.widths)
 
 
-def _shape(net: Architecture) -> tuple[int, ...]:
+def scratch_rows(net: Architecture) -> int:
+    return hidden_rows(net) + net.outputs + max(net.widths)
+
+
+def shape_of(net: Architecture) -> tuple[int, ...]:
     assert net.unit.formula
     return FORMULAS.index(net.unit.formula), net.unit.fold, len(net.layers), net.inputs, *net.widths, net.outputs
 
@@ -32,12 +36,10 @@ class MlpTrainer(KernelTrainer):
 
     def __init__(self, pack: Pack) -> None:
         self._nets = cast(list[Architecture], pack.nets)
-        scratch_rows = max(_hidden_rows(net) + net.outputs + max(net.widths) for net in self._nets)
-        super().__init__(pack, _COMPILED, list(map(_shape, self._nets)), scratch_rows * STRIDE)
+        super().__init__(pack, _COMPILED, list(map(shape_of, self._nets)), STRIDE * max(map(scratch_rows, self._nets)))
 
-    def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
-        net = self._nets[index]
-        return self._read_scratch(index, weights, batch, _hidden_rows(net) + np.arange(net.outputs))
+    def _first_prediction_row(self, index: int) -> int:
+        return hidden_rows(self._nets[index])
 
     def hidden_units(self, index: int, weights: np.ndarray, batch: Tiles, units: np.ndarray) -> np.ndarray:
         net = self._nets[index]
@@ -47,7 +49,7 @@ class MlpTrainer(KernelTrainer):
 
     def layer_factors(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> list[LayerFactors]:
         net, loader = self._nets[index], self.pack.loader_of[index]
-        rows = self._read_scratch(index, weights, batch, np.arange(_hidden_rows(net) + net.outputs), output).T
+        rows = self._read_scratch(index, weights, batch, np.arange(hidden_rows(net) + net.outputs), output).T
         tiles = batch[0][loader, :, : net.inputs, :TILE]
         x = tiles.transpose(1, 0, 2).reshape(net.inputs, -1)[:, : batch[1][loader]].astype(np.float64)
         sizes = [size for width in net.widths for size in (width, net.unit.fold * width)]

@@ -1,7 +1,8 @@
 """Training a pack with the kernel."""
 
 import math
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -47,6 +48,28 @@ class KernelTrainer(WithJacobians):
         self.weights[:] = pack.initial_weights()
         self.rule_state = dict(zip(state_names, self._state[1:], strict=True))
         self.gradients = _aligned((pack.size,), pack.dtype)
+        for index in range(len(pack)):
+            self.set_buffers(index, pack.initial_buffers(index))
+
+    @abstractmethod
+    def _first_prediction_row(self, index: int) -> int:
+        """In the scratch space."""
+
+    def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
+        """Where the kernel reads a network's buffers."""
+        return {}
+
+    def buffers(self, index: int) -> dict[str, np.ndarray]:
+        return {name: view.copy() for name, view in self._buffer_views(index).items()}
+
+    def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
+        views = self._buffer_views(index)
+        for name, array in arrays.items():
+            views[name][:] = array
+
+    def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
+        rows = self._first_prediction_row(index) + np.arange(self.pack.nets[index].outputs)
+        return self._read_scratch(index, weights, batch, rows)
 
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
         assert self.pack.rule

@@ -16,8 +16,8 @@ from uat.models.network import Given, Network
 
 Buffers = dict[str, Tensor]
 """Buffers and frozen parameters, by name."""
-_VALUES_A_PASS = 2**12
-"""So that the activations of the directions that are taken together stay in cache."""
+_VALUES_A_PASS = 2**15
+"""Values times the directions that are taken together, which bounds the memory."""
 
 
 class Stack:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,19 +27,26 @@ _QUIET_INPUTS = 0.3
 """Hidden nodes start in the middle of a far wider grid, where their edges are nearly straight. On a grid that only
 spans them, the edges fold at once, and half of the runs stay in that local minimum."""
 _COARSE_MARGIN = 0.5
-"""Of a node's range, on each side: room to move until the next update. It shrinks with the intervals."""
 _POINTS_AN_INTERVAL = 16
 _WEIGHT_OF_EVEN_POINTS = 1e-3
 """A new spline follows the old one where there are activations, and only loosely in the gaps between them."""
 
 
-def updates(net: Kan, steps: int) -> dict[int, int]:
-    """From each step after which the grids are updated, to the intervals that they then have."""
-    numbers = np.arange(1, _UPDATES + 1)
-    at_steps = numbers * _SHARE_WITH_UPDATES / _UPDATES * steps
-    growth = np.interp(numbers, [_UPDATES_WHILE_COARSE, _UPDATES], [0, 1])
-    intervals = _coarsest(net) * (net.grid / _coarsest(net)) ** growth
-    return {max(round(step), 1): round(count) for step, count in zip(at_steps, intervals, strict=True)}
+class Update(NamedTuple):
+    intervals: int
+    margin: float = 0.0
+    """Of a hidden node's range, on each side of its grid: room to move until the next update."""
+
+
+def updates(net: Kan, steps: int) -> dict[int, Update]:
+    """By the step after which the grids are updated."""
+    schedule = {}
+    for number in range(1, _UPDATES + 1):
+        growth = max(number - _UPDATES_WHILE_COARSE, 0) / (_UPDATES - _UPDATES_WHILE_COARSE)
+        intervals = round(_coarsest(net) * (net.grid / _coarsest(net)) ** growth)
+        step = max(round(number / _UPDATES * _SHARE_WITH_UPDATES * steps), 1)
+        schedule[step] = Update(intervals, _COARSE_MARGIN * (1 - growth) ** 2)
+    return schedule
 
 
 def _coarsest(net: Kan) -> int:
@@ -76,10 +84,15 @@ def _layer(net: Kan, x: np.ndarray, weight: np.ndarray, box: np.ndarray, interva
     return np.concatenate(list(outputs()))
 
 
-def _box(x: np.ndarray, margin: float) -> np.ndarray:
-    """(2, columns): the ends of the values, and a share of their range more. A constant gets a grid around it."""
+def _following(x: np.ndarray, old_box: np.ndarray, margin: float) -> np.ndarray:
+    """The box of these values of some nodes. A constant gets a grid around it.
+
+    Until the last update a grid at most halves, since a node that has yet to spread would get very steep splines.
+    """
     low, high = x.min(axis=0), x.max(axis=0)
     room = np.where(high - low > 1e-4 * np.abs(high), margin * (high - low), np.maximum(np.abs(high), 1.0))
+    if margin:
+        room = np.maximum(room, (np.ptp(old_box, axis=0) / 2 - (high - low)) / 2)
     return np.array([low - room, high + room])
 
 
@@ -98,13 +111,12 @@ def initial_arrays(net: Kan, sample: Sample, seed: int) -> Arrays:
     return arrays
 
 
-def regridded(net: Kan, arrays: Mapping[str, np.ndarray], x: np.ndarray, intervals: int) -> Arrays:
+def regridded(net: Kan, arrays: Mapping[str, np.ndarray], x: np.ndarray, intervals: int, margin: float = 0.0) -> Arrays:
     """Nearly the same function, on grids of so many intervals that span each hidden node's values at the inputs x."""
     new, old_intervals = {INTERVALS: np.array([intervals])}, int(arrays[INTERVALS][0])
-    margin = _COARSE_MARGIN * _COARSEST / intervals if intervals < net.grid else 0.0
     for layer, (name, box_name) in enumerate(zip(net.shapes, net.boxes, strict=True)):
         old_box = arrays[box_name].astype(np.float64)
-        box = (_box(x, margin) if layer else old_box).astype(arrays[box_name].dtype)
+        box = (_following(x, old_box, margin) if layer else old_box).astype(arrays[box_name].dtype)
         new[name], new[box_name] = np.zeros(arrays[name].shape), box
         old_edges, edges = _edges(net, arrays[name]), _edges(net, new[name])
         edges[..., 0] = old_edges[..., 0]

@@ -20,10 +20,10 @@ from uat.settings import (
     AUTO,
     AUTO_KEYS,
     CODE_KEYS,
+    DEFAULTS,
     LOGGING_KEYS,
     SIZE_KEYS,
     as_configured,
-    defaults,
     flatten,
     is_users_code,
     nest,
@@ -31,7 +31,6 @@ from uat.settings import (
 from uat.sweep.trials.names import identity_hash
 from uat.trial import Job
 
-_DEFAULTS = flatten(defaults())
 _SPLIT_KEYS = ("data.seed", "data.split", "data.group", "data.val_fraction", "data.test_fraction")
 
 
@@ -78,7 +77,7 @@ class Start:
         if not job.overridden_keys.isdisjoint(SIZE_KEYS):
             not_inherited += SIZE_KEYS
         for key, value in earlier.items():
-            if key in not_inherited or key in job.overridden_keys or config[key] != _DEFAULTS[key]:
+            if key in not_inherited or key in job.overridden_keys or config[key] != DEFAULTS[key]:
                 continue
             if key in (*CODE_KEYS, "target.fn") and is_users_code(value):
                 raise UatError(f"The trial of model.start runs the code {value!r}. If you trust it, add {key}={value}.")

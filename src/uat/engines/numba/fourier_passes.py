@@ -1,0 +1,41 @@
+"""The passes of an MLP on Fourier features: `passes`, after the features have been worked out.
+
+The layout is that of one layer from the inputs to the outputs, then the fields below, and then the MLP's own.
+"""
+
+from uat.engines.numba import ops, passes
+from uat.engines.numba.compiling import Pointer, internal
+from uat.engines.numba.passes import SIZES
+from uat.engines.numba.products import NO_BIAS, STRIDE, combine
+from uat.engines.numba.simd import lanes, load, store
+
+FEATURES_AT, FREQUENCIES_AT, MLP = range(SIZES + 2, SIZES + 5)
+"""The first two are places in the scratch space."""
+
+
+@internal
+def forward(layout: Pointer, weights: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
+    inputs, count = layout[SIZES], layout[MLP + SIZES] // 2
+    sines = scratch + layout[FEATURES_AT]
+    combine(sines, count, x, inputs, scratch + layout[FREQUENCIES_AT], (inputs, 1), NO_BIAS, points)
+    for j in range(count):
+        for at in range(j * STRIDE, j * STRIDE + points, lanes(x)):
+            sine, cosine = ops.sin_and_cos(load(sines + at))
+            store(sines + at, sine)
+            store(sines + (count * STRIDE + at), cosine)
+    return passes.forward(layout + MLP, weights, sines, scratch, points)
+
+
+@internal
+def backward(layout: Pointer, weights: Pointer, delta: Pointer, points: int) -> None:
+    passes.backward(layout + MLP, weights, delta, points)
+
+
+@internal
+def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
+    passes.accumulate(layout + MLP, gradient, scratch + layout[FEATURES_AT], scratch, points)
+
+
+@internal
+def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
+    passes.spread(layout + MLP, out, stride, scratch + layout[FEATURES_AT], scratch, points)
