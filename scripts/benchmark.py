@@ -6,7 +6,7 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import commands, defaults, exact, gpu, kans, lab, poisson, precision, solvers, sweeps, tables
+from bench import commands, defaults, exact, finding, gpu, kans, lab, poisson, precision, solvers, sweeps, tables
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
@@ -20,6 +20,8 @@ PARTS = {
     "kan-paper": kans.against_the_paper,
     "pykan": kans.against_pykan,
     "poisson": poisson.run,
+    "find": finding.answers,
+    "find-grid": finding.against_the_grid,
     "solvers": solvers.run,
     "tables": tables.run,
     "exact": exact.run,

@@ -1,5 +1,5 @@
 claim: At equal parameters, a KAN reaches a lower error than an MLP.
-shared: optim=precise data.n_train=2000 train.steps=160 seed=range(5)
+shared: optim=precise data.n_train=2000 data.sampling=faces train.steps=160 seed=range(8)
 # For each target of Liu et al. 2024: the paper's structure, where the budget sets the grid; a KAN that is told nothing,
 # where it sets the width; and an MLP.
 grids:
@@ -15,9 +15,9 @@ grids:
   - target=compositional model.params=260,650 model=kan model.width=[4,2] model.spline_degree=3,7
   - target=compositional model.params=260,650 model=kan model.depth=2 model.grid=3
   - target=compositional model.params=260,650 model.activation=gelu model.depth=3
-  - target=sine_squares model.params=1000 model=kan model.width=[1] model.spline_degree=3,7
-  - target=sine_squares model.params=1000 model=kan model.depth=1 model.grid=3
-  - target=sine_squares model.params=1000 model.activation=gelu model.depth=3
+  - target=sine_squares seed=range(3) model.params=1000 model=kan model.width=[1] model.spline_degree=3,7
+  - target=sine_squares seed=range(3) model.params=1000 model=kan model.depth=1 model.grid=3
+  - target=sine_squares seed=range(3) model.params=1000 model.activation=gelu model.depth=3
 sizes:
   workstation: data.n_train=10000 train.steps=1000 seed=range(10)
 findings:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from uat.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from uat.api import run
+    from uat.api import find, run
     from uat.errors import UatError
     from uat.exporting.write import export
     from uat.in_place.calls import fit, minimize
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from uat.models.fitted import load
     from uat.models.mlp import MLP
 
-__all__ = ["MLP", "UatError", "export", "fit", "inspect", "load", "minimize", "run"]
+__all__ = ["MLP", "UatError", "export", "find", "fit", "inspect", "load", "minimize", "run"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
@@ -22,6 +22,7 @@ __getattr__, __dir__ = lazy_names(
         "UatError": "errors",
         "load": "models.fitted",
         "run": "api",
+        "find": "api",
         "fit": "in_place.calls",
         "minimize": "in_place.calls",
         "export": "exporting.write",

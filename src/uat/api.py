@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
@@ -23,11 +23,16 @@ from uat.config.location import CONFIG_NAME, config_dir
 from uat.config.messages import plain_errors
 from uat.config.overrides import protect
 from uat.config.studies import take_study
+from uat.data.tolerance import Tolerance
 from uat.errors import UatError
 from uat.process import MULTIRUN_FLAGS
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, rows, write_results
 from uat.sweep.trials.freeze import freeze
+from uat.trial import Job
+
+if TYPE_CHECKING:
+    from uat.finding.answer import Found
 
 _COMPOSING = threading.RLock()
 
@@ -61,27 +66,69 @@ def run(overrides: Sequence[str], out: str | PathLike[str], data: Any = None) ->
     Returns the rows of `results.csv` for the trials that the overrides describe. Bad input raises `UatError`
     before anything trains. The process is left as it was, so this works inside another Hydra app.
     """
+    folder = Path(out).expanduser()
+    with _with_data("uat.run", overrides, data, folder) as typed:
+        return _run(typed, folder)
+
+
+def find(
+    overrides: Sequence[str],
+    out: str | PathLike[str],
+    *,
+    rmse: float | None = None,
+    max: float | None = None,
+    relative: float | None = None,
+    seconds: float | None = None,
+    calls: int | None = None,
+    data: Any = None,
+) -> "Found":
+    """Search for the model with the fewest parameters that meets every tolerance given, as `uat find` does.
+
+    The overrides name the target, and any others narrow the search. Its trials go into the folder `out`, from which it
+    resumes. `data` is as for `run`. If nothing meets the tolerance, the result's `met` is false.
+    """
+    from uat.finding.find import SECONDS, check_request, find_smallest  # it loads Matplotlib
+
+    tolerance, folder = Tolerance(rmse, max, relative), Path(out).expanduser()
+    options = {"rmse": rmse, "max": max, "relative": relative, "seconds": seconds, "calls": calls}
+    flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    seconds = SECONDS if seconds is None else seconds
+    check_request(tolerance, seconds)
+    with _with_data("uat.find", overrides, data, folder) as typed, _autograd_on():
+        if take_study(typed)[0]:
+            raise UatError("uat find chooses its own trials, so it cannot take a study.")
+        words = ["uat", "find", *typed, *flags]
+        return find_smallest(_composed(Command(words), typed), tolerance, seconds, calls, folder, words)
+
+
+@contextlib.contextmanager
+def _with_data(caller: str, overrides: Sequence[str], data: Any, folder: Path) -> Iterator[list[str]]:
+    """Yields the overrides, with those that make `data` the target."""
     if isinstance(overrides, str):
         raise UatError(f"Give the overrides as a list, as in {overrides.split()!r}.")
     if foreign := [text for text in overrides if text.lstrip("+~").startswith(("hydra.", "hydra/"))]:
-        raise UatError(f"uat.run writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
+        raise UatError(f"{caller} writes to `out` and launches the trials itself, so it cannot use {foreign[0]}.")
     typed = [text for text in overrides if text not in MULTIRUN_FLAGS]
-    folder = Path(out).expanduser()
     if data is None:
-        return _run(typed, folder)
+        yield typed
+        return
     if others := [text for text in typed if text.startswith(("target=", "target.path=")) and text != "target=table"]:
         raise UatError(f"`data` is the target, so the overrides cannot have {others[0]}.")
     with as_table(data, folder) as for_data:
-        return _run([*for_data, *typed], folder)
+        yield [*for_data, *typed]
+
+
+def _composed(command: Command, overrides: Sequence[str]) -> list[Job]:
+    with _hydras_resolvers(), plain_errors():
+        loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
+        composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))
+        return list(map(composer.job, command.jobs(list(map(protect, overrides)), loader)))
 
 
 def _run(overrides: list[str], folder: Path) -> pd.DataFrame:
     study, size, rest = take_study(overrides)
     command = Command(["uat", "train", "-m", *overrides], study, size)
-    with _hydras_resolvers(), plain_errors():
-        loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
-        composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))
-        jobs = list(map(composer.job, command.jobs(list(map(protect, rest)), loader)))
+    jobs = _composed(command, rest)
     with _autograd_on():
         sweep = freeze(jobs, folder=folder)
         command.expect(sweep, folder)

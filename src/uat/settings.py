@@ -25,6 +25,7 @@ CODE_KEYS = ("model.factory", "model.activation", "train.loss", "optim.cls", "da
 """The keys that may name code of the user's, which runs wherever the trial is fitted."""
 LOGGING_KEYS = ("train.log_weights", "train.log_fit")
 """These change no result, and so are no part of a trial's identity."""
+POINTWISE_GOALS = ("train.goal_max", "train.goal_relative")
 
 AUTO = "auto"
 SEARCHED_KEYS = ("optim.lr", "optim.weight_decay", "model.frequency")
@@ -141,6 +142,8 @@ class TrainSettings:
     keep_best: bool = False
     patience: Count | None = None
     goal: Positive | None = None
+    goal_max: Positive | None = None
+    goal_relative: Positive | None = None
     loss: str = "mse"
     log_every: Count | None = None
     matmul: Literal["tf32", "bfloat16"] | None = None

@@ -5,7 +5,7 @@ import pytest
 from helpers import command
 
 import uat
-from uat.data.extremes import maximise_error
+from uat.data.extremes import worst_points
 
 
 def largest_on_a_grid(folder):
@@ -28,6 +28,6 @@ def test_the_largest_error_holds_on_a_dense_grid(run, tmp_path):
 @pytest.mark.parametrize("inputs", [1, 3, 6])
 def test_the_hunt_climbs_a_narrow_peak(inputs):
     peak = np.random.default_rng(inputs).random(inputs)
-    assert maximise_error(lambda x: 1 / (1 + 30 * np.linalg.norm(x - peak, axis=1)), inputs) == pytest.approx(
+    assert worst_points(lambda x: 1 / (1 + 30 * np.linalg.norm(x - peak, axis=1)), inputs)[1].max() == pytest.approx(
         1, abs=0.03
     )

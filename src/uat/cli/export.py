@@ -3,21 +3,22 @@
 from uat.cli.arguments import trial_parser
 
 _USE = {
-    ".pt2": "torch.export.load(PATH).module()(x)",
-    ".onnx": 'onnxruntime.InferenceSession(PATH).run(None, {"x": x}), with x in float64',
+    "torch": "torch.export.load(PATH).module()(x)",
+    "onnx": 'onnxruntime.InferenceSession(PATH).run(None, {"x": x}), with x in float64',
+    "c": "compile it with -lm, and call void predict(const double x[], double y[]) for each row",
+    "numpy": "import it, and call predict(x) on an array of shape (rows, inputs)",
+    "formula": "import it, and call its function predict with a number for each input",
 }
 
 
 def main(arguments: list[str]) -> int:
     parser = trial_parser("export", "Write a model that runs without uat, in the data's own units.")
-    parser.add_argument(
-        "--format", choices=["torch", "onnx", "formula"], help="default: by the ending of --out, or torch"
-    )
-    parser.add_argument("-o", "--out", metavar="FILE", help="default: model.pt2, .onnx or .py in the trial's folder")
+    parser.add_argument("--format", choices=list(_USE), help="default: by the ending of --out, or torch")
+    parser.add_argument("-o", "--out", metavar="FILE", help="default: a file in the trial's folder")
     options = parser.parse_args(arguments)
 
-    from uat.exporting.write import export
+    from uat.exporting.write import export, format_for
 
-    path = export(options.trial, options.format, options.out, options.trust)
-    print(f"Wrote {path}\nTo use it: {_USE.get(path.suffix, 'import it, and call its function predict')}")
+    format = format_for(options.trial, options.format, options.out)
+    print(f"Wrote {export(options.trial, format, options.out, options.trust)}\nTo use it: {_USE[format]}")
     return 0

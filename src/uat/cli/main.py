@@ -12,6 +12,7 @@ from uat.sweep.signals import raising_on_signals
 
 COMMANDS = {
     "train": "run one trial, or a sweep with -m",
+    "find": "search for the smallest model that meets a tolerance",
     "report": "rebuild the report from saved results, or compare several sweeps",
     "board": "TensorBoard on a sweep, with a curve for each architecture",
     "inspect": "a page about one fitted model: its fit, units, pieces and structure",
@@ -42,7 +43,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         print(f"uat-lab {version('uat-lab')}")
         return 0
     choose("command", arguments[0], COMMANDS)
-    if arguments[0] == "train" and _likely_a_local_sweep(arguments):
+    if _likely_a_local_sweep(arguments):
         from uat.sweep import pools
 
         pools.start_early()
@@ -54,8 +55,9 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _likely_a_local_sweep(arguments: Sequence[str]) -> bool:
-    others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--info", "--help"
-    return is_multirun(arguments) and not any(each.startswith(others) for each in arguments)
+    others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--info", "--help", "-h"
+    is_a_sweep = arguments[0] == "find" or (arguments[0] == "train" and is_multirun(arguments))
+    return is_a_sweep and not any(each.startswith(others) for each in arguments)
 
 
 def _run(arguments: Sequence[str]) -> int:

@@ -215,9 +215,14 @@ class FunctionTarget:
         return np.minimum(low + unit * (high - low), high)
 
 
+def even_grid(count: int, inputs: int) -> np.ndarray:
+    """On the unit cube, with at most so many points."""
+    return _unit_grid(_side(count, inputs), inputs)
+
+
 def _unit_points(sampling: str, rng: np.random.Generator, count: int, inputs: int) -> np.ndarray:
     if sampling == "grid":
-        return _unit_grid(_side(count, inputs), inputs)
+        return even_grid(count, inputs)
     if sampling == "faces":
         margin = min(2 * count ** (-1 / inputs), _WIDEST_MARGIN)
         return np.clip(_unit_points("sobol", rng, count, inputs) * (1 + 2 * margin) - margin, 0, 1)

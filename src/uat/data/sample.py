@@ -1,5 +1,6 @@
 """The points of one trial, standardised as its model sees them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,8 @@ class Sample:
     loss: Loss
     fills_domain: bool = False
     """Whether the points are spread over a function's whole domain, and stay inside it."""
+    importance: np.ndarray | None = None
+    """A factor on each row's squared error, for the models that are fitted by linear least squares."""
 
     @classmethod
     def draw(cls, source: Source, data: DataSettings, loss: Loss) -> "Sample":
@@ -64,6 +67,10 @@ class Sample:
 
     def y(self, rows: np.ndarray) -> np.ndarray:
         return self.scaling.scale_y(self.dataset.y[rows])
+
+    @property
+    def row_weights(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        return None if self.importance is None else self.importance.__getitem__
 
     def predictions(self, raw: np.ndarray) -> np.ndarray:
         """A model's raw outputs as values of the data set; for classes, as probabilities."""

@@ -12,9 +12,10 @@ from uat.engines.one_network import OneNetwork
 from uat.engines.trainer import Trainer
 from uat.fitting.anchors import anchors
 from uat.fitting.loop import Trained
+from uat.fitting.minimax import by_reweighting, by_rising_powers, goals_of, lower_largest_error
 from uat.fitting.scores import Blocks, Predict, Scores, profile, score, scores_each_output
 from uat.models.architecture import Architecture
-from uat.models.design import Design, as_fields
+from uat.models.design import ClassicalModel, Design, Solution, as_fields
 from uat.models.families import FAMILIES
 from uat.optim.optimizers import OPTIMIZERS
 from uat.records.record import Curve, Record, Status
@@ -80,7 +81,12 @@ def solve(trial: Trial, sample: Sample) -> Result:
     method, started = FAMILIES[trial.settings.model.name].solve, time.perf_counter()
     assert method
     solution = method(trial.design, sample, trial.settings)
-    design = solution.design
+    design, found = solution.design, {}
+    if goals_of(trial.settings).is_pointwise:
+        assert isinstance(design, ClassicalModel)
+        refit = by_reweighting(lambda weighted: method(trial.design, weighted, trial.settings).arrays)
+        arrays, found["excess"] = lower_largest_error(trial, design, solution.arrays, sample, refit)
+        solution = Solution.of(design, dict(arrays), **solution.results)
     costs = {"steps": 0, "seconds": round(time.perf_counter() - started, 4)}
     if "condition_number" in solution.results:
         terms = solution.results.get("trained_params", design.params) // design.outputs
@@ -90,7 +96,7 @@ def solve(trial: Trial, sample: Sample) -> Result:
         return solution.predict(sample.x(rows))
 
     scores = _score(predict, sample, trial)
-    results = scores.columns | costs | solution.results | anchors(design, solution.arrays, sample)
+    results = scores.columns | costs | solution.results | found | anchors(design, solution.arrays, sample)
     fields = {"profile": profile(predict, sample), "environment": {"backend": "closed form"}, **_about(sample, scores)}
     return Result(
         bare_record(trial, "ok", "", design, results=results, **fields), _with_scaling(solution.arrays, sample)
@@ -102,6 +108,12 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     pack = trainer.pack
     trial, sample, net = pack.trials[index], pack.samples[index], pack.nets[index]
     weights, buffers, ending = trained.weights, trained.buffers, trained.ending
+    started, found = time.perf_counter(), {}
+    if goals_of(trial.settings).is_pointwise and ending.reason != "diverged":
+        start = net.unpack(weights) | buffers
+        lowered, found["excess"] = lower_largest_error(trial, net, start, sample, by_rising_powers(trial))
+        weights = np.concatenate([lowered[name].ravel() for name in net.shapes])
+    seconds = trained.seconds + sum(probe.seconds for probe in trial.probes or ()) + time.perf_counter() - started
     model = OneNetwork(trainer, index)
     trainer.set_buffers(index, buffers)
 
@@ -112,11 +124,12 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     batch_size = int(trainer.batch_order.counts[pack.loader_of[index]])
     results: dict[str, Any] = {
         "steps": ending.steps,
-        "seconds": round(trained.seconds + sum(probe.seconds for probe in trial.probes or ()), 4),
+        "seconds": round(seconds, 4),
         "flop": ending.steps
         * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trainable_params, batch_size, net.outputs),
         "ended": ending.reason,
         "gradient_fade": trained.gradient_fade,
+        **found,
     }
     curve = _curve(trained.history, has_val=len(sample.dataset.val) > 0)
     where = {"backend": trained.engine, "device": trained.device}

@@ -12,7 +12,8 @@ from uat import analysis
 from uat.analysis.networks import relu_layers
 from uat.data.dataset import thinned
 from uat.errors import UatError
-from uat.exporting.formula import formula, network_layers
+from uat.exporting.formula import network_layers, rounded_formula
+from uat.exporting.write import has_formula
 from uat.fitting.results import DEAD_RANGE
 from uat.inspection import fit_figures, kan_figures, network_figures
 from uat.inspection.subject import Subject
@@ -129,11 +130,11 @@ class _Writer:
         subject = self.subject
         collapses = subject.net and subject.net.plain and subject.net.name == "identity"
         if value(subject.record, "params") <= _SMALL or (collapses and subject.design.inputs <= _SMALL):
-            text = formula(subject.whole, digits=5)
+            text, digits = rounded_formula(subject.whole)
             self.page.heading("The formula")
             if collapses:
                 self.page.text("A linear stack of any depth collapses to this.")
-            self.page.text("Rounded; uat export gives every digit.")
+            self.page.text(f"Rounded to {digits} digits, which moves it by less than a tenth of its training RMSE.")
             self.page.code(text)
 
 
@@ -177,7 +178,7 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
         writer.structure()
     if isinstance(subject.design, Kan):
         writer.edges()
-    with contextlib.suppress(UatError):  # it has no short formula
+    if has_formula(subject.design):
         writer.as_formula()
     writer.page.heading("The trial")
     writer.page.items(record.notes)

@@ -24,7 +24,7 @@ class Activation:
     formula: Formula | None = None
     """z -> (value, slope), elementwise."""
     python: str | None = None
-    """Its value at `z` with the functions of `math`, for `uat export`."""
+    """Its value at `z` for `uat export`, in arithmetic, `max`, `min` and the functions of `math`."""
     gated: bool = False
     """A gated unit is function(gate) * partner, and has weights for both."""
 
@@ -84,7 +84,9 @@ ACTIVATIONS = {
     "swiglu": replace(_SILU, gated=True),
     "reglu": replace(_RELU, gated=True),
     "silu": _SILU,
-    "softplus": Activation("Softplus", 1.4, _softplus, "z if z > 20 else log1p(exp(z))"),
+    "softplus": Activation(
+        "Softplus", 1.4, _softplus, "max(z, 0.0) + (z <= 20) * log1p(exp(min(z, 0.0) - max(z, 0.0)))"
+    ),
     "sin": Activation("sin", math.sqrt(2), _sin, "sin(z)"),
     "identity": Activation("Identity", 1.0, _identity, "z"),
 }

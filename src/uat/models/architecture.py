@@ -10,6 +10,8 @@ from uat.models.activations import ACTIVATIONS, Activation
 from uat.models.network import Network, Shapes
 from uat.usercode import is_import_path
 
+NORM_EPS = 1e-5
+
 
 @dataclass(frozen=True)
 class Architecture(Network):
@@ -38,6 +40,10 @@ class Architecture(Network):
     def sequential(self) -> bool:
         """Whether each layer is a linear map and an activation, and no more."""
         return not self.residual and self.norm == "none"
+
+    def skips(self, layer: int) -> bool:
+        """Whether this hidden layer's input is added to its output."""
+        return self.residual and layer > 0 and self.widths[layer - 1] == self.widths[layer]
 
     @property
     def plain(self) -> bool:

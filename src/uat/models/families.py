@@ -24,7 +24,7 @@ from uat.models.init import SCHEMES
 from uat.models.kan.design import Kan
 from uat.models.network import Custom, Network
 from uat.records.record import Record
-from uat.settings import MAX_DEGREE, MAX_DEPTH, MAX_GRID, MAX_PARAMS, ModelSettings, Settings
+from uat.settings import MAX_DEGREE, MAX_DEPTH, MAX_GRID, MAX_PARAMS, POINTWISE_GOALS, ModelSettings, Settings
 from uat.usercode import is_import_path
 
 _DESIGNS: dict[str, Any] = {
@@ -207,15 +207,17 @@ def _terms_bytes(design: Polynomial | Architecture, settings: Settings, source: 
     return 8.0 * _terms(design) * (8 * _terms(design) + 2 * rows) + 160.0 * design.params
 
 
-def _regression(size_key: str | None, design: Callable[..., Design], solve: Callable[..., Solution]) -> Family:
+def _regression(
+    size_key: str | None, design: Callable[..., Design], solve: Callable[..., Solution], *more_keys: str
+) -> Family:
     """A sum of fixed features."""
-    keys = ("model.weight_decay",)
+    keys = ("model.weight_decay", *more_keys)
     return Family(keys, size_key, design, solve, _check_terms, has_sizes=bool(size_key), bytes=_terms_bytes)
 
 
 def _grid(kind: type[Grid], *keys: str) -> Family:
     return Family(
-        ("model.weight_decay", *keys),
+        ("model.weight_decay", *POINTWISE_GOALS, *keys),
         "model.knots",
         lambda model, inputs, outputs: _sized(model.params, lambda knots: kind(inputs, outputs, knots), model.knots, 2),
         fit_grid,
@@ -256,8 +258,8 @@ FAMILIES = {
     "construction": Family(
         (), None, _construction, fit_construction, seconds=lambda net, rows: 1e-8 * rows * net.params
     ),
-    "linear": _regression(None, functools.partial(_polynomial, least=1, most=1), fit_linear),
-    "polynomial": _regression("model.degree", _polynomial, fit_polynomial),
+    "linear": _regression(None, functools.partial(_polynomial, least=1, most=1), fit_linear, *POINTWISE_GOALS),
+    "polynomial": _regression("model.degree", _polynomial, fit_polynomial, *POINTWISE_GOALS),
     "piecewise_linear": _grid(PiecewiseLinear, "model.least_squares"),
     "spline": _grid(Spline),
     "random_features": _regression("model.width", _random_features, fit_random_features),

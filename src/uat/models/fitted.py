@@ -20,7 +20,7 @@ from uat.models.modules import load_module
 from uat.models.network import Network
 from uat.models.survey import check_probe
 from uat.records.record import Record
-from uat.records.store import read_record, read_weights, trial_folder
+from uat.records.store import read_model_record, read_weights, trial_folder
 
 
 class FittedModel(nn.Module):
@@ -123,9 +123,7 @@ def load(trial: str | PathLike[str], trust: bool = False) -> FittedModel:
     A model with the user's own activation or factory needs `trust`, since loading it runs the code that it names.
     """
     folder = trial_folder(trial)
-    record = read_record(folder)
-    if record.status != "ok":
-        raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")
+    record = read_model_record(folder)
     design = design_of(record)
     code = design.code if isinstance(design, Network) else None
     if code and not _is_harmless(code):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from uat.errors import UatError, choose
 from uat.models.activation_modules import make_activation, measured_gain
-from uat.models.architecture import Architecture, Fourier
+from uat.models.architecture import NORM_EPS, Architecture, Fourier
 from uat.models.init import linear_weights
 from uat.models.layers import architecture_of, as_layers, flat
 from uat.seeding import seeded_everywhere
@@ -30,9 +30,9 @@ class Hidden(nn.Module):
         super().__init__()
         (rows, fan_in), width = net.layers[index], net.widths[index]
         self.linear = nn.Linear(fan_in, rows)
-        self.norm = choose("model.norm", net.norm, _NORMS)(width, eps=1e-5)
+        self.norm = choose("model.norm", net.norm, _NORMS)(width, eps=NORM_EPS)
         self.activation = make_activation(net, width)
-        self.gated, self.residual = net.unit.gated, net.residual and index > 0 and fan_in == width
+        self.gated, self.residual = net.unit.gated, net.skips(index)
 
     def forward(self, x: Tensor) -> Tensor:
         z = self.linear(x)

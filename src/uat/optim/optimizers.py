@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from uat.optim.rules import RULES, Rule
 from uat.optim.solvers import limits
-from uat.settings import OptimSettings
+from uat.settings import POINTWISE_GOALS, OptimSettings
 
 STEPS_IN_BATCHES = 8000
 """The default of `train.steps` with minibatches."""
@@ -79,7 +79,7 @@ class Solver(Optimizer):
     load: Callable[[], Any]
     """Imports its class."""
     needs_curvature: bool = True
-    keys: tuple[str, ...] = ("optim.weight_decay", "train.goal")
+    keys: tuple[str, ...] = ("optim.weight_decay", "train.goal", *POINTWISE_GOALS)
     dtypes: tuple[str, ...] = ("float64", "float32")
 
 

@@ -108,6 +108,13 @@ def read_record(folder: Path) -> Record:
     return msgspec.structs.replace(record, trial=folder.resolve().name if folder.name in ("", "..") else folder.name)
 
 
+def read_model_record(folder: Path) -> Record:
+    record = read_record(folder)
+    if record.status != "ok":
+        raise UatError(f"{folder} holds no model: its status is {record.status}. {record.reason}")
+    return record
+
+
 def read_weights(folder: Path, record: Record) -> dict[str, np.ndarray]:
     path = folder / WEIGHTS
     content = path.read_bytes() if path.is_file() else b""

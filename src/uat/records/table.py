@@ -35,7 +35,7 @@ _CLASS_SCORES = ("accuracy", "balanced_accuracy", "log_loss")
 _OTHER_NUMBERS = (
     *("params", "trained_params", "depth", "width", "degree", "grid", "knots", "trees", "leaves", "condition_number"),
     *("test_clean_rmse", "test_beyond_rmse", "test_majority_rmse", "test_majority_accuracy"),
-    *("steps", "seconds", "flop", "gradient_fade", "dead_units"),
+    *("steps", "seconds", "flop", "gradient_fade", "dead_units", "excess"),
     *("pieces", "max_pieces", "limit_rmse"),
 )
 

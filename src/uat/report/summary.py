@@ -9,7 +9,7 @@ from uat.report.groups import Panel, panels
 _SHOWN = 12
 
 
-def _aligned(table: Sequence[Sequence[str]]) -> str:
+def aligned(table: Sequence[Sequence[str]]) -> str:
     """The first column to the left, the others to the right."""
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return "\n".join("  " + "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table)
@@ -34,7 +34,7 @@ def _best(panel: Panel) -> str:
             [name, f"{point.params:,}", *(f"{point.median(key):.4g}" for key in columns), str(len(point.chosen))]
         )
     title = f"{panel.title}: {heading}" if len(panel.points) > 1 else f"{panel.title}:"
-    return f"{title}\n{_aligned(table)}"
+    return f"{title}\n{aligned(table)}"
 
 
 def tally(records: Sequence[Record]) -> list[str]:

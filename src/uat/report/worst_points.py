@@ -8,7 +8,7 @@ import numpy as np
 
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, chunks
-from uat.data.extremes import maximise_error
+from uat.data.extremes import worst_points
 from uat.data.functions import FunctionTarget
 from uat.data.logs import from_logs
 from uat.records.record import Record
@@ -52,4 +52,4 @@ def _worst_error(record: Record, folder: Path) -> float:
         errors = np.abs(predicted - from_logs(target.truth(x), target.outputs))
         return np.nan_to_num(errors).max(axis=1)
 
-    return maximise_error(error_at, len(target.box))
+    return float(worst_points(error_at, len(target.box))[1].max())

@@ -29,7 +29,7 @@ _PANELS_IN_FULL = 6
 _VERDICTS_TITLE = "The ratio is the first one's test error over the second one's"
 _MOST_ROWS = 300
 _MOST_DOUBTS = 6
-_TERMINAL_WIDTH = 110
+TERMINAL_WIDTH = 110
 
 
 @dataclass
@@ -44,15 +44,13 @@ class Written:
         """For the terminal. A command stays on one line, to be copied."""
         lines = []
         for statement in self.statements:
-            lines.append(textwrap.fill(statement.words, _TERMINAL_WIDTH, subsequent_indent="  "))
+            lines.append(textwrap.fill(statement.words, TERMINAL_WIDTH, subsequent_indent="  "))
             lines += [f"    {statement.command}"] if statement.command else []
         doubts = self.doubts[:_MOST_DOUBTS]
         if len(self.doubts) > _MOST_DOUBTS:
             doubts.append(f"The report has {len(self.doubts) - _MOST_DOUBTS} more of these doubts.")
         lines += ["", "Doubts:"] if doubts else []
-        lines += [
-            textwrap.fill(doubt, _TERMINAL_WIDTH, initial_indent="- ", subsequent_indent="  ") for doubt in doubts
-        ]
+        lines += [textwrap.fill(doubt, TERMINAL_WIDTH, initial_indent="- ", subsequent_indent="  ") for doubt in doubts]
         return "\n".join(lines)
 
 

@@ -3,13 +3,16 @@
 import collections
 import contextlib
 import errno
+import math
 import shlex
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import filelock
 
+from uat.data.dataset import Source
 from uat.data.functions import FunctionTarget
 from uat.data.simulator import Simulator
 from uat.errors import UatError
@@ -17,6 +20,7 @@ from uat.process import is_multirun
 from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
 from uat.records.table import write_results
+from uat.settings import DataSettings
 from uat.sweep.devices import speeds_file
 from uat.sweep.dry_run import describe
 from uat.sweep.executors.base import Executor, Lost
@@ -46,31 +50,42 @@ def run_sweep(
     `command` is what the user typed. `variables` are those of the environment that workers need on any machine.
     `earlier` says where trials were fitted in another folder.
     """
-    options = sweep.options
-    with contextlib.closing(open_executor(options)) as executor:
-        sweep_folder = SweepFolder(
-            folder.absolute(),
-            sweep.swept,
-            list(options.tune),
-            shlex.join(command),
-            options.checkpoint_seconds,
-            dict(variables or {}),
-        )
-        for note in dict.fromkeys(note for trial in sweep.trials for note in trial.source.notes(trial.settings.data)):
-            print(note, file=sys.stderr)
-        if options.dry_run:
+    if sweep.options.dry_run:
+        with _opened(sweep, folder, command, variables) as (executor, sweep_folder):
             done = _finished(sweep, sweep_folder)
             plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier or {})
             names = {each.name for each in too_large}
             fitting = [trial for trial in sweep.trials if trial.name not in names]
             print(describe(fitting, sweep.skipped + too_large, plans, executor.machine))
             return done
+    with running(sweep, folder, command, variables) as runner:
+        if study:
+            write_study(folder, study, list(dict.fromkeys(sweep.trial_of_job)))
+        return runner.run(sweep, earlier or {})
+
+
+@contextlib.contextmanager
+def _opened(
+    sweep: Sweep, folder: Path, command: Sequence[str], variables: Mapping[str, str] | None
+) -> Iterator[tuple[Executor, SweepFolder]]:
+    options = sweep.options
+    with contextlib.closing(open_executor(options)) as executor:
+        for note in dict.fromkeys(note for trial in sweep.trials for note in trial.source.notes(trial.settings.data)):
+            print(note, file=sys.stderr)
+        shared = sweep.swept, list(options.tune), shlex.join(command), options.checkpoint_seconds
+        yield executor, SweepFolder(folder.absolute(), *shared, dict(variables or {}))
+
+
+@contextlib.contextmanager
+def running(
+    sweep: Sweep, folder: Path, command: Sequence[str], variables: Mapping[str, str] | None = None
+) -> Iterator["Runner"]:
+    """Workers and a folder for this sweep, and for any more with its options."""
+    with _opened(sweep, folder, command, variables) as (executor, sweep_folder):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             with _locked(folder, sweep):
-                if study:
-                    write_study(folder, study, list(dict.fromkeys(sweep.trial_of_job)))
-                return _run(sweep, executor, sweep_folder, earlier or {})
+                yield Runner(executor, sweep_folder)
         except KeyboardInterrupt:
             executor.close()
             write_results(folder)
@@ -150,9 +165,9 @@ def _plan(
 
 def _draw_doubtful_samples(trials: Iterable[Trial]) -> None:
     """Draw the samples that may be refused, so that this comes before any training. It fills a simulator's cache."""
-    samples = {(trial.source, trial.settings.data): trial for trial in trials}
     simulators: dict[Simulator, None] = {}
-    for (source, data), trial in samples.items():
+    for trial in trials:
+        source, data = trial.source, trial.settings.data
         if not isinstance(source, FunctionTarget):
             continue
         if isinstance(source.function, Simulator):
@@ -167,40 +182,52 @@ def _draw_doubtful_samples(trials: Iterable[Trial]) -> None:
         print(simulator.account(), file=sys.stderr)
 
 
-def _run(
-    sweep: Sweep, executor: Executor, sweep_folder: SweepFolder, earlier: Mapping[str, Earlier]
-) -> dict[str, Finished]:
-    options, done = sweep.options, _finished(sweep, sweep_folder)
-    total = len(sweep.trials) + len(sweep.skipped)
-    if done and options.progress:
-        print(f"{len(done):,} of {total:,} trials are finished already.", file=sys.stderr)
-    reused = (trial.settings.train for trial in sweep.trials if trial.name in done)
-    if any(train.log_weights or train.log_fit for train in reused):
-        print("A finished trial is not trained again to log more. For that, use a new folder.", file=sys.stderr)
-    plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier)
-    _draw_doubtful_samples(trial for each in plans for trial in each.trials)
-    done |= {skipped.name: sweep_folder.skip(skipped) for skipped in (*sweep.skipped, *too_large)}
-    if not plans:
-        return done
+class Runner:
+    def __init__(self, executor: Executor, sweep_folder: SweepFolder) -> None:
+        self._executor, self._sweep_folder = executor, sweep_folder
+        self._drawn: set[tuple[Source, DataSettings]] = set()
 
-    done_before, stopped = len(done), False
-    deaths = collections.Counter[str]()
-    work = sum(sum(each.costs) for each in plans)
-    devices = " and ".join(sorted({each.place.device for each in plans}))
-    bar = ProgressBar(f"Training on {executor.cluster or devices}", work, total - done_before, options.progress)
-    with contextlib.closing(bar), catching_signals(executor.stop) as caught:
-        executor.start(plans, sweep_folder)
-        for event in executor.events():
-            if isinstance(event, Lost):
-                event = Progress() if caught or stopped else _recover(event, executor, sweep_folder, deaths)
-            done |= {each.trial: each for each in event.finished}
-            bar.show(event, len(done) - done_before)
-            if options.fail_fast and any(each.status == "failed" for each in event.finished):
-                stopped = True
-                executor.stop()
-    if caught and len(done) < total:
-        raise Interrupted(caught[0])
-    return done
+    @property
+    def workers(self) -> int:
+        return self._executor.machine.workers
+
+    def run(self, sweep: Sweep, earlier: Mapping[str, Earlier], deadline: float = math.inf) -> dict[str, Finished]:
+        """At the `deadline`, by `time.monotonic`, running trials save their state, and nothing more can be run."""
+        executor, sweep_folder = self._executor, self._sweep_folder
+        options, done = sweep.options, _finished(sweep, sweep_folder)
+        total = len(sweep.trials) + len(sweep.skipped)
+        if done and options.progress:
+            print(f"{len(done):,} of {total:,} trials are finished already.", file=sys.stderr)
+        reused = (trial.settings.train for trial in sweep.trials if trial.name in done)
+        if any(train.log_weights or train.log_fit for train in reused):
+            print("A finished trial is not trained again to log more. For that, use a new folder.", file=sys.stderr)
+        plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier)
+        samples = {(trial.source, trial.settings.data): trial for each in plans for trial in each.trials}
+        _draw_doubtful_samples(trial for key, trial in samples.items() if key not in self._drawn)
+        self._drawn |= samples.keys()
+        done |= {skipped.name: sweep_folder.skip(skipped) for skipped in (*sweep.skipped, *too_large)}
+        if not plans:
+            return done
+
+        done_before, stopped = len(done), False
+        deaths = collections.Counter[str]()
+        work = sum(sum(each.costs) for each in plans)
+        devices = " and ".join(sorted({each.place.device for each in plans}))
+        bar = ProgressBar(f"Training on {executor.cluster or devices}", work, total - done_before, options.progress)
+        with contextlib.closing(bar), catching_signals(executor.stop) as caught:
+            executor.start(plans, sweep_folder)
+            for event in executor.events():
+                if isinstance(event, Lost):
+                    event = Progress() if caught or stopped else _recover(event, executor, sweep_folder, deaths)
+                done |= {each.trial: each for each in event.finished}
+                bar.show(event, len(done) - done_before)
+                must_fail = options.fail_fast and any(each.status == "failed" for each in event.finished)
+                if not stopped and (must_fail or time.monotonic() > deadline):
+                    stopped = True
+                    executor.stop()
+        if caught and len(done) < total:
+            raise Interrupted(caught[0])
+        return done
 
 
 def _recover(lost: Lost, executor: Executor, sweep_folder: SweepFolder, deaths: collections.Counter[str]) -> Progress:

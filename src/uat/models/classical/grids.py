@@ -204,5 +204,5 @@ def _solve(design: Grid, sample: Sample, decay: float, box: np.ndarray) -> np.nd
         return weights
 
     if sample.loss.quadratic:
-        return least_squares(sample.y)
+        return least_squares(sample.y, sample.row_weights)
     return reweighted(sample, least_squares, lambda weights, rows: basis(rows) @ weights)

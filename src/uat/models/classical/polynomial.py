@@ -85,7 +85,7 @@ def _fit(design: Polynomial, sample: Sample, decay: float, box: np.ndarray) -> S
     weights, results = regress(sample, features, design.terms, decay)
     scaling, inputs = sample.scaling, design.inputs
     ends = scaling.shift[:inputs] + scaling.scale[:inputs] * box.astype(np.longdouble)
-    coefficients = _in_powers(design, ends, weights) * scaling.scale[inputs:]
+    coefficients = in_powers(design, ends, weights) * scaling.scale[inputs:]
     coefficients[0] += scaling.shift[inputs:]
 
     def misfit(rows: np.ndarray) -> np.ndarray:
@@ -94,15 +94,15 @@ def _fit(design: Polynomial, sample: Sample, decay: float, box: np.ndarray) -> S
         return (sample.dataset.y[rows] - monomials @ coefficients).astype(np.float64)
 
     # Going over to powers of the raw inputs magnifies rounding. Fitting what the result misses wins that back.
-    train, exact = sample.dataset.train, sample.loss.quadratic and not decay
+    train, exact = sample.dataset.train, sample.loss.quadratic and not decay and sample.importance is None
     if exact and len(train) * design.terms * inputs <= _WORTH_REFINING and np.isfinite(misfit(train)).all():
-        coefficients += _in_powers(design, ends, least_squares(sample, features, design.terms, misfit, decay=0.0)[0])
+        coefficients += in_powers(design, ends, least_squares(sample, features, design.terms, misfit, decay=0.0)[0])
     return Solution.of(
         design, arrays | {"weights": weights, "coefficients": coefficients.astype(np.float64)}, **results
     )
 
 
-def _in_powers(design: Polynomial, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def in_powers(design: Polynomial, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Weights of Chebyshev products on the box `ends` as coefficients of monomials, one input at a time."""
     coefficients, size = weights.astype(np.longdouble), design.degree + 1
     term_of = {powers.tobytes(): term for term, powers in enumerate(design.exponents)}

@@ -143,7 +143,7 @@ def regress(sample: Sample, features: Features, count: int, decay: float) -> tup
         values = np.concatenate([features(sample.x(rows))[:, 1:] for rows in training_batches(sample, count)])
         return classify(sample, values, decay), {}
     if sample.loss.quadratic:
-        weights, condition = least_squares(sample, features, count, sample.y, decay)
+        weights, condition = least_squares(sample, features, count, sample.y, decay, sample.row_weights)
         return weights, {"condition_number": min(condition, 1e300)}
 
     def solve(targets: OfRows, row_weights: OfRows) -> np.ndarray:

@@ -126,7 +126,7 @@ def _solver(problem: Problem, stage: int) -> type[LevenbergMarquardt | Projectio
     if _is_large(problem):
         return LBFGS if stage % 2 else LevenbergMarquardt
     if not has_units_in_series(problem.net):
-        turns = (Projection, Projection, Broyden) if problem.is_shallow else (Broyden, LevenbergMarquardt)
+        turns = (Projection, LevenbergMarquardt, Broyden) if problem.is_shallow else (Broyden, LevenbergMarquardt)
         return turns[(stage - 1) % len(turns)]
     return Projection if problem.is_shallow and stage % 8 else Broyden
 

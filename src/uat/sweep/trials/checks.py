@@ -56,8 +56,9 @@ class Checks:
 def _check_loss(settings: Settings, source: Source) -> None:
     name = settings.train.loss
     loss = find_loss(name)
-    if settings.train.goal and not loss.quadratic:
-        raise InfeasibleError(f"train.goal is an error under the squared loss; it cannot stop train.loss={name}.")
+    for key in ("goal", "goal_max", "goal_relative"):
+        if getattr(settings.train, key) and not loss.quadratic:
+            raise InfeasibleError(f"train.{key} is an error under the squared loss; it cannot stop train.loss={name}.")
     if loss.classifies and settings.data.noise:
         raise InfeasibleError(f"train.loss={name} needs classes, but data.noise is not 0.")
     if loss.link == "sigmoid" and not source.binary:

@@ -12,7 +12,7 @@ import msgspec
 
 from uat import usercode
 from uat.data.catalogue import open_target
-from uat.data.dataset import Request
+from uat.data.dataset import Request, Source
 from uat.errors import InfeasibleError, UatError
 from uat.models.families import FAMILIES, size_model
 from uat.models.network import Network
@@ -62,9 +62,9 @@ def _interned(value: Any) -> Any:
 class _Freezer:
     """Opens each target, sizes each model and hashes each file of code once for the whole sweep."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, source: Source | None) -> None:
         self._folder = folder
-        self._open_target = functools.cache(open_target)
+        self._open_target = functools.cache(lambda request: source or open_target(request))
         self._size_model = functools.cache(size_model)
         self._code_hash = functools.cache(usercode.joint_fingerprint)
         self._check = Checks()
@@ -130,13 +130,15 @@ class _Freezer:
         return trial
 
 
-def freeze(jobs: Iterable[Job], is_full_sweep: bool = True, folder: Path | None = None) -> Sweep:
+def freeze(
+    jobs: Iterable[Job], is_full_sweep: bool = True, folder: Path | None = None, source: Source | None = None
+) -> Sweep:
     """Check every job before anything trains, and merge those that differ only in keys that do not apply.
 
     If the jobs are only part of their sweep, a key without use or a lack of feasible trials is no error.
-    `folder` is where the results will go.
+    `folder` is where the results will go. `source` is the target of all the jobs, if it is open already.
     """
-    freezer = _Freezer(folder)
+    freezer = _Freezer(folder, source)
     all_options: set[Options] = set()
     typed_values: dict[str, set[Any]] = {}
     used: set[str] = set()

@@ -1,0 +1,136 @@
+"""What a search has found, as a table and in words."""
+
+import math
+import shlex
+import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from uat.data.tolerance import Tolerance
+from uat.errors import UatError
+from uat.exporting.program import operations
+from uat.finding.judging import FRESH_POINTS, Errors
+from uat.finding.obstacles import obstacle
+from uat.finding.policy import Attempt
+from uat.finding.search import Search
+from uat.fitting.minimax import free_function
+from uat.records.record import Record
+from uat.records.store import read_weights
+from uat.report.groups import is_table
+from uat.report.page import number
+from uat.report.summary import aligned
+from uat.report.write import TERMINAL_WIDTH
+
+_SIZES = ("depth", "width", "grid", "degree", "knots", "trees")
+_HEADINGS = {"params": "parameters", "rmse": "RMSE", "max_error": "largest error", "relative_error": "largest relative"}
+_Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Found:
+    met: bool
+    """Whether the model meets every tolerance. If not, it is the nearest."""
+    trial: Path
+    """Its folder, for `uat.load` and `uat.export`."""
+    table: pd.DataFrame = field(repr=False)
+    """Each family's smallest model that passed, the smallest first; or else the nearest."""
+    text: str = field(repr=False)
+    """The answer as the terminal shows it."""
+
+
+def named(search: Search) -> list[Attempt]:
+    if winners := search.winners():
+        return winners
+    fitted = [each for each in search.attempts if each.record and each.record.status == "ok"]
+    if not fitted:
+        reasons = (each.record.reason for each in search.attempts if each.record)
+        raise UatError(f"No trial gave a model. {next(reasons, 'The time ran out first; allow more --seconds.')}")
+    return [min(fitted, key=lambda each: each.excess)]
+
+
+def _row(search: Search, attempt: Attempt) -> dict[str, Any]:
+    record, errors = attempt.record, search.check(attempt).reported
+    assert record
+    folder = search.folder / record.trial
+    sizes = (f"{key} {record.results[key]}" for key in _SIZES if key in record.results)
+    return {
+        "model": ", ".join([attempt.candidate.series.kind, *sizes]),
+        "params": attempt.params,
+        "rmse": errors.rmse,
+        "max_error": errors.max,
+        **({"relative_error": errors.relative} if search.plan.tolerance.relative else {}),
+        "operations": operations(record, read_weights(folder, record)),
+        "trial": record.trial,
+    }
+
+
+def _asked(tolerance: Tolerance) -> str:
+    names = {"an RMSE": tolerance.rmse, "a largest error": tolerance.max, "a relative error": tolerance.relative}
+    return " and ".join(f"{name} of {allowed:g}" for name, allowed in names.items() if allowed)
+
+
+def _how_sure(attempt: Attempt, errors: Errors, tolerance: Tolerance) -> str:
+    trial, record = attempt.trial, attempt.record
+    assert trial and record and record.rows
+    if free_function(trial):
+        return (
+            f"The errors are on points that chose nothing: the RMSE on {FRESH_POINTS:,} random ones, and the largest "
+            "by a hunt over corners, faces and a dense sample, with a local search."
+        )
+    rows = record.rows[2]
+    words = [f"The errors are on {rows:,} test rows, which chose nothing."]
+    if record.settings["target.name"] == "python":
+        words.insert(0, f"The search had the simulator's values at {sum(record.rows):,} points, and at no others.")
+    if tolerance.rmse:
+        low, high = _interval(record, errors.rmse)
+        words.append(f"The RMSE's 95% interval is {low:.3g} to {high:.3g}.")
+        if errors.rmse <= tolerance.rmse < high:
+            words.append(f"So it may miss the tolerance on new {'rows' if is_table(record) else 'points'}.")
+    if tolerance.is_pointwise and errors.excess(tolerance) <= 1:
+        share = 1 - 0.05 ** (1 / rows)
+        words.append(
+            f"With 95% confidence, fewer than {100 * share:.2g}% of new rows like them have an error too large."
+        )
+    return " ".join(words)
+
+
+def _interval(record: Record, rmse: float) -> tuple[float, float]:
+    """From the scatter of the squared error among blocks of the test rows."""
+    assert record.rows
+    variances = [len(shares) * pd.Series(shares).var() for shares in record.test_shares if len(shares) > 1]
+    factor = math.exp(_Z_95 * math.sqrt(max(variances, default=2 / record.rows[2])) / 2)
+    return rmse / factor, rmse * factor
+
+
+def answer(search: Search, attempts: list[Attempt]) -> Found:
+    rows, tolerance, best = [_row(search, attempt) for attempt in attempts], search.plan.tolerance, attempts[0]
+    errors, trial = search.check(best).reported, search.folder / rows[0]["trial"]
+    met = best.passed and errors.excess(tolerance) <= 1
+    keys = [key for key in rows[0] if key != "trial"]
+    cells = [[_HEADINGS.get(key, key) for key in keys], *([number(row[key]) for key in keys] for row in rows)]
+    trials = f"{len(search.attempts):,} trials"
+    words = [_how_sure(best, errors, tolerance)]
+    if best.passed:
+        heading = f"The smallest of each family with {_asked(tolerance)}, from {trials}:"
+        families = {series.family for series in search.all_series} - {each.candidate.series.family for each in attempts}
+        if not met:
+            words.insert(0, "The first passed on the validation rows, but misses the tolerance on the test rows.")
+        if families:
+            words.append(f"None passed, at the sizes tried, among {', '.join(sorted(families))}.")
+        if search.is_out_of_time:
+            words.append("The time ran out, so there may be a smaller one. With more --seconds the search goes on.")
+    else:
+        heading = f"None of {trials} has {_asked(tolerance)}. The nearest:"
+        words.insert(0, obstacle(search, best))
+    how = "--trust" if rows[0]["operations"] is None else "--out model.c"
+    text = "\n\n".join(
+        [heading, aligned(cells), _wrapped(words), f"Export:  uat export {shlex.quote(str(trial))} {how}"]
+    )
+    return Found(met, trial, pd.DataFrame(rows), text)
+
+
+def _wrapped(sentences: list[str]) -> str:
+    return textwrap.fill(" ".join(sentences), TERMINAL_WIDTH, break_on_hyphens=False)

@@ -1,0 +1,65 @@
+"""A whole search, from the user's jobs to its answer and files."""
+
+import math
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from uat.data.tolerance import Tolerance
+from uat.errors import UatError
+from uat.finding.answer import Found, answer, named
+from uat.finding.figure import search_figure
+from uat.finding.plan import Plan
+from uat.finding.search import Search
+from uat.finding.space import all_series, changed, check_typed, every_kind
+from uat.records.outputs import OutputFolder
+from uat.records.table import RESULTS, to_csv, write_results
+from uat.report.files import check_report_folder
+from uat.report.style import render
+from uat.report.write import write_report
+from uat.sweep.run import running
+from uat.sweep.trials.freeze import freeze
+from uat.trial import Job
+
+SECONDS = 600.0
+FIGURE, ANSWER = "search.png", "answer.csv"
+
+
+def check_request(tolerance: Tolerance, seconds: float) -> None:
+    numbers = {"rmse": tolerance.rmse, "max": tolerance.max, "relative": tolerance.relative}
+    if all(number is None for number in numbers.values()):
+        raise UatError("uat find needs a tolerance: --rmse, --max or --relative, or several.")
+    for name, number in (numbers | {"seconds": seconds}).items():
+        if number is not None and not (isinstance(number, int | float) and 0 < number < math.inf):
+            raise UatError(f"--{name} must be a positive number, not {number!r}.")
+
+
+def find_smallest(
+    jobs: Sequence[Job], tolerance: Tolerance, seconds: float, calls: int | None, folder: Path, command: Sequence[str]
+) -> Found:
+    """`jobs` hold the keys that the user gave, and `command` is as they would type it."""
+    started = time.monotonic()
+    check_typed(jobs)
+    OutputFolder(folder).check([RESULTS, FIGURE, ANSWER])
+    check_report_folder(folder)
+    plan = Plan.of(jobs[0], tolerance, calls)
+    kinds = [changed(job, plan.shared) for job in every_kind(jobs)]
+    sweep = freeze(kinds, source=plan.source)  # which refuses a key that applies to none of them
+    search = Search(plan, all_series(kinds, plan.source), folder, sweep.options.progress)
+    if not search.all_series:
+        raise UatError(f"With {len(plan.source.inputs):,} inputs even the least model is too large. Give model.params.")
+    with running(sweep, folder, command) as runner, np.errstate(all="ignore"):
+        search.run(runner, started, seconds)
+        records = write_results(folder)
+        attempts = named(search)
+        found = answer(search, attempts)
+
+    table = to_csv(list(found.table.columns), found.table.itertuples(index=False))
+    OutputFolder(folder).write({ANSWER: table, FIGURE: render(search_figure(search, attempts[0]))})
+    if sweep.options.report:
+        write_report(
+            records, folder, sweep.options.tune, metric="rmse" if tolerance.rmse or not tolerance.max else "max"
+        )
+    return found

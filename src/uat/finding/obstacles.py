@@ -1,0 +1,47 @@
+"""Why nothing met the tolerance: noise, data or size."""
+
+import math
+
+from uat.finding.judging import rmse_on
+from uat.finding.policy import Attempt
+from uat.finding.search import Search
+from uat.fitting.minimax import free_function
+from uat.report.groups import is_table
+
+_FITS_ITS_SAMPLE = 2.0
+"""Its validation RMSE is so many times its training RMSE."""
+_CLEARLY_LARGER = 2.0
+_ROUNDING = 1e-13
+"""Of the outputs' spread."""
+_A_JUMP = 0.05
+"""A largest error that stays above this share of the spread, far above the RMSE."""
+
+
+def obstacle(search: Search, nearest: Attempt) -> str:
+    trial, record, tolerance = nearest.trial, nearest.record, search.plan.tolerance
+    assert trial and record and record.rows
+    noise, on_val, on_train = trial.settings.data.noise, rmse_on(record, "val"), rmse_on(record, "train")
+    largest = max(each.params for each in search.attempts if each.trial)
+    if noise and noise > min(tolerance.rmse or math.inf, (tolerance.max or math.inf) / 4, on_val / 1.5):
+        return f"Noise is in the way: data.noise={noise:g} is in every point, and no model can predict it."
+    if not free_function(trial):
+        more = "It takes more rows." if is_table(record) else "Allow more --calls."
+        if on_val > _FITS_ITS_SAMPLE * on_train:
+            fits = f"an RMSE of {on_train:.2g} on its {record.rows[0]:,} training rows, and {on_val:.2g} on others"
+            return f"Data are in the way: the nearest has {fits}. {more}"
+        if largest >= _CLEARLY_LARGER * nearest.params or not search.is_out_of_time:
+            return (
+                f"Noise is in the way, or an input that is missing: models of up to {largest:,} parameters did no "
+                f"better, and the nearest misses its own training rows about as much, by an RMSE of {on_train:.2g}."
+            )
+    if on_val < _ROUNDING * record.spread:
+        return "Rounding is in the way: the nearest is as exact as float64 allows."
+    peak = search.check(nearest).reported.max
+    if tolerance.is_pointwise and not search.is_out_of_time and peak > max(_A_JUMP * record.spread, 8 * on_val):
+        return (
+            "The target seems to jump or spike: the largest error stays high in one small place, at any size. "
+            "Use --rmse, or a domain without that place."
+        )
+    if search.is_out_of_time:
+        return f"Size is in the way: the time ran out at {largest:,} parameters. Allow more --seconds, and it goes on."
+    return f"Size is in the way: no model of up to {largest:,} parameters came nearer. model.params sets other sizes."
