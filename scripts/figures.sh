@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Make the pictures in docs/images again, and print each study's findings and time. It takes about 10 minutes.
+# Make the pictures in docs/images again, and print each study's findings and time. It takes about 15 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh dev
@@ -23,6 +23,8 @@ cp classical/figures/error_vs_params.png "$images/classical.png"
 uat train target=runge model.depth=2 model.width=3 optim=precise data.n_train=60 hydra.run.dir=runge >log
 uat train target=exp_sin model.depth=2 model.width=12 optim=precise hydra.run.dir=surface >log
 uat inspect runge/runge-* && uat inspect surface/exp_sin-*
+uat find target=formula 'target.expr=exp(-x0*x1)*sin(2*x2+x0)/(1+x1^2)' 'target.domain=[0,1]' --max 1e-3 --out find
+cp find/search.png "$images"
 cp runge/runge-*/inspect/{fit,units,layers,diagram}.png surface/exp_sin-*/inspect/regions.png "$images"
 
 PYTHONPATH=$root/scripts python - "$images" <<'PYTHON'

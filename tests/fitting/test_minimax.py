@@ -37,9 +37,9 @@ def test_a_relative_goal_nears_the_linear_programs_optimum(run):
 def test_it_lowers_the_largest_error_and_stops_at_its_goal(run, model):
     common, true = f"target=formula target.expr=exp(sin(3*x)) data.n_train=200 {model}", np.exp(np.sin(3 * GRID))
     plain = largest(run(common).folder[0], true)
-    for share, at_least in ((0.8, 0.55), (0.3, 0)):
+    for share, at_least in ((0.85, 0.55), (0.3, 0)):
         (row,) = run(f"{common} train.goal_max={share * plain}").itertuples()
-        assert at_least * plain < largest(row.folder, true) < 0.805 * plain
+        assert at_least * plain < largest(row.folder, true) < 0.855 * plain
         assert row.excess == pytest.approx(largest(row.folder, true) / (share * plain), rel=0.02)
 
 

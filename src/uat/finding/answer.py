@@ -111,7 +111,7 @@ def answer(search: Search, attempts: list[Attempt]) -> Found:
     met = best.passed and errors.excess(tolerance) <= 1
     keys = [key for key in rows[0] if key != "trial"]
     cells = [[_HEADINGS.get(key, key) for key in keys], *([number(row[key]) for key in keys] for row in rows)]
-    trials = f"{len(search.attempts):,} trials"
+    trials = f"{len(search.attempts):,} {'trial' if len(search.attempts) == 1 else 'trials'}"
     words = [_how_sure(best, errors, tolerance)]
     if best.passed:
         heading = f"The smallest of each family with {_asked(tolerance)}, from {trials}:"
@@ -123,7 +123,7 @@ def answer(search: Search, attempts: list[Attempt]) -> Found:
         if search.is_out_of_time:
             words.append("The time ran out, so there may be a smaller one. With more --seconds the search goes on.")
     else:
-        heading = f"None of {trials} has {_asked(tolerance)}. The nearest:"
+        heading = f"No model has {_asked(tolerance)}, after {trials}. The nearest:"
         words.insert(0, obstacle(search, best))
     how = "--trust" if rows[0]["operations"] is None else "--out model.c"
     text = "\n\n".join(

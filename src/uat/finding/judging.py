@@ -16,7 +16,7 @@ from uat.fitting.minimax import free_function, hunt
 from uat.fitting.predicting import Predictor, predictor
 from uat.models.families import design_of
 from uat.records.record import Record
-from uat.records.store import read_weights
+from uat.records.store import read_weights, without_scaling
 from uat.report.groups import value
 from uat.trial import Trial
 
@@ -87,7 +87,7 @@ def check(trial: Trial, record: Record, folder: Path, tolerance: Tolerance, reco
     if not (target := free_function(trial)):
         return Checked(recorded, errors_on(record, "test"))
     (sample,), inputs = draw_samples([trial], keep=1), len(target.box)
-    predict = predictor(trial, design_of(record), read_weights(folder / record.trial, record), sample)
+    predict = predictor(trial, design_of(record), without_scaling(read_weights(folder / record.trial, record)), sample)
 
     def largest(of: Tolerance, seed: int) -> float:
         return float(hunt(target, predict, of, THOROUGH, seed)[1].max())

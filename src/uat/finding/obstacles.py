@@ -13,8 +13,8 @@ _FITS_ITS_SAMPLE = 2.0
 _CLEARLY_LARGER = 2.0
 _ROUNDING = 1e-13
 """Of the outputs' spread."""
-_A_JUMP = 0.05
-"""A largest error that stays above this share of the spread, far above the RMSE."""
+_A_JUMP, _PEAK_OVER_RMSE = 0.05, 8.0
+"""A largest error that stays above this share of the spread, and so many times the RMSE."""
 
 
 def obstacle(search: Search, nearest: Attempt) -> str:
@@ -34,10 +34,15 @@ def obstacle(search: Search, nearest: Attempt) -> str:
                 f"Noise is in the way, or an input that is missing: models of up to {largest:,} parameters did no "
                 f"better, and the nearest misses its own training rows about as much, by an RMSE of {on_train:.2g}."
             )
-    if on_val < _ROUNDING * record.spread:
+    checked = search.check(nearest).reported
+    if checked.rmse < _ROUNDING * record.spread:
         return "Rounding is in the way: the nearest is as exact as float64 allows."
-    peak = search.check(nearest).reported.max
-    if tolerance.is_pointwise and not search.is_out_of_time and peak > max(_A_JUMP * record.spread, 8 * on_val):
+    peak = checked.max
+    if (
+        tolerance.is_pointwise
+        and not search.is_out_of_time
+        and peak > max(_A_JUMP * record.spread, _PEAK_OVER_RMSE * checked.rmse)
+    ):
         return (
             "The target seems to jump or spike: the largest error stays high in one small place, at any size. "
             "Use --rmse, or a domain without that place."

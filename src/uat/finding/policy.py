@@ -2,8 +2,11 @@
 
 An attempt's *excess* is its error over the tolerance. Along a series that falls about as a power of the parameters,
 which predicts the size at which it reaches 1. Each round tries the series for which that size is smallest.
+
+Where a constant has two values, they go by whether the series is a trained network.
 """
 
+import collections
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +14,19 @@ from typing import NamedTuple
 
 from uat.finding.space import Series, Size
 from uat.records.record import Record
+from uat.report.groups import value
 from uat.trial import Trial
 
 _STEPS = (100, 300, 1000)
-"""Of `precise`: for a series' first trial, for the first at any later size, and for another seed at a size."""
+"""Of `precise`: for a series' first trial, for later ones, and where one of those was still improving."""
 _USUAL_EXPONENT = 4.0
 _EXPONENTS = {True: (2.0, 8.0), False: (0.5, 40.0)}
 """The least and most that are believed of a network, whose errors scatter, and of a classical method."""
-_MOST_GROWTH = 2.5
-_SHRINKING = 0.7
-"""A trial stops at its goal, and so does not show how much it has to spare."""
+_LEAST_GROWTH, _MOST_GROWTH = 1.2, 2.5
+_SHRINKING, _SHRINKING_IF_EASY = 0.8, 0.5
+"""From a size that passed to the next. A trial stops at its goal, so only its steps show how much it has to spare."""
+_EASY_STEPS = 25
+_FAR_BELOW = 0.7
 _LUCK = {True: 4.0, False: 1.5}
 """A size is tried if its predicted excess is below this."""
 _MOST_SEEDS = 3
@@ -54,10 +60,16 @@ class Attempt:
     def params(self) -> int:
         """Trees may turn out to be smaller than planned."""
         return (
-            int(self.record.results["params"] or 0)
-            if self.record and self.record.results
-            else self.candidate.size.params
+            round(value(self.record, "params")) if self.record and self.record.results else self.candidate.size.params
         )
+
+    @property
+    def was_cut_short(self) -> bool:
+        return bool(self.record and self.record.results.get("ended") == "still_improving")
+
+    @property
+    def was_easy(self) -> bool:
+        return bool(self.record and value(self.record, "steps") <= _EASY_STEPS)
 
     @property
     def passed(self) -> bool:
@@ -112,38 +124,74 @@ class _Line(NamedTuple):
         return self.params * self.excess ** (1 / self.exponent)
 
 
-def _proposal(series: Series, attempts: Sequence[Attempt], bound: float) -> tuple[float, Candidate] | None:
-    """Its predicted size and its next trial, which has fewer parameters than `bound`."""
-    own = [each for each in attempts if each.candidate.series is series]
-    passed_at = min((each.candidate.size.params for each in own if each.passed), default=math.inf)
-    impossible_at = min((each.candidate.size.params for each in own if not each.trial), default=math.inf)
-    tries = {size.params: sum(each.candidate.size is size for each in own) for size in series.sizes}
-    most_tries = _MOST_SEEDS if series.is_trained else 1
-    sizes = [size for size in series.sizes if size.params < min(bound, passed_at, impossible_at)]
-    failures = [each for each in own if each.trial and not each.passed and each.candidate.size.params < passed_at]
+class _History(NamedTuple):
+    """What one series has shown."""
+
+    passed: Attempt | None
+    """Its smallest."""
+    ceiling: float
+    """The least size that has passed, or cannot exist."""
+    failures: list[Attempt]
+    """Those below that."""
+    tries: collections.Counter[int]
+
+    @classmethod
+    def of(cls, series: Series, attempts: Sequence[Attempt]) -> "_History":
+        own = [each for each in attempts if each.candidate.series is series]
+        ceiling = min((each.candidate.size.params for each in own if each.passed or not each.trial), default=math.inf)
+        failures = [each for each in own if each.candidate.size.params < ceiling]
+        return cls(smallest(own), ceiling, failures, collections.Counter(each.candidate.size.params for each in own))
+
+
+Proposal = tuple[float, Candidate]
+"""A series' predicted size, and its next trial."""
+
+
+def _towards_the_crossing(series: Series, line: _Line, sizes: Sequence[Size], bound: float) -> Size | None:
+    """None if even the largest that is allowed has no chance."""
+    wanted = min(line.crossing, _MOST_GROWTH * line.params)
+    size = _nearest(sizes, wanted if math.isfinite(bound) else max(wanted, _LEAST_GROWTH * line.params))
+    has_room_to_grow = size.params > line.params and (math.isinf(bound) or size is not sizes[-1])
+    return size if has_room_to_grow or line.excess_at(size.params) < _LUCK[series.is_trained] else None
+
+
+def _classical_proposal(series: Series, history: _History, bound: float) -> Proposal | None:
+    """It would fail at any size below one at which it has failed, so once it has passed this is bisection."""
+    failed_at = max((each.candidate.size.params for each in history.failures), default=0)
+    sizes = [size for size in series.sizes if failed_at < size.params < min(bound, history.ceiling)]
     if not sizes:
         return None
-    if not failures:
-        wanted = _SHRINKING * min(passed_at, impossible_at) if series.is_trained else min(passed_at, impossible_at) / 2
-        return wanted, Candidate(series, _nearest(sizes, wanted), 0, _STEPS[1])
+    size: Size | None = sizes[len(sizes) // 2]
+    if history.failures and not history.passed:
+        size = _towards_the_crossing(series, _Line.through(history.failures, is_trained=False), sizes, bound)
+    return (size.params, Candidate(series, size, 0, 0)) if size else None
 
-    line = _Line.through(failures, series.is_trained)
-    wanted = min(line.crossing, _MOST_GROWTH * line.params)
-    if not series.is_trained and math.isfinite(passed_at):  # it fails at every size below one at which it fails
-        sizes = [size for size in sizes if size.params > line.params]
-    elif not series.is_trained:
-        sizes = [size for size in sizes if size.params > line.params or line.params >= bound]
-    largest = sizes[-1].params if sizes else 0
-    if not (sizes := [size for size in sizes if tries[size.params] < most_tries]):
+
+def _network_proposal(series: Series, history: _History, bound: float) -> Proposal | None:
+    limit, passed = min(bound, history.ceiling), history.passed
+    sizes = [size for size in series.sizes if size.params < limit and history.tries[size.params] < _MOST_SEEDS]
+    if not sizes:
         return None
-    size = _nearest(sizes, wanted)
-    is_growing = wanted < line.crossing and size.params < largest
-    could_pass_here = line.excess_at(size.params) < _LUCK[series.is_trained]
-    if not (could_pass_here or is_growing or (size.params > line.params and math.isinf(bound))):
+    if not history.failures:
+        predicted = history.ceiling * (_SHRINKING_IF_EASY if passed and passed.was_easy else _SHRINKING)
+        smaller = _nearest(sizes, min(predicted, _SHRINKING * limit))
+        is_far_below_the_best = bound < history.ceiling and smaller.params < min(predicted, _FAR_BELOW * bound)
+        return None if is_far_below_the_best else (predicted, Candidate(series, smaller, 0, _STEPS[1]))
+
+    line = _Line.through(history.failures, is_trained=True)
+    if passed:  # it falls at least steeply enough to have passed there
+        line = line._replace(
+            exponent=max(line.exponent, math.log(line.excess) / math.log(history.ceiling / line.params))
+        )
+    size = _towards_the_crossing(series, line, sizes, bound)
+    if not size and history.ceiling == bound and history.tries[sizes[-1].params] < 2:
+        size = sizes[-1]  # the leader may only have had an unlucky seed
+    if not size:
         return None
-    repeat = tries[size.params]
-    steps = _STEPS[2] if repeat and line.params == size.params and own[-1].round else _STEPS[1]
-    return line.crossing * _COST_OF_A_FAILURE**repeat, Candidate(series, size, repeat, steps)
+    repeat = history.tries[size.params]
+    at_this_size = [each for each in history.failures if each.candidate.size is size]
+    needs_longer = any(each.was_cut_short and each.candidate.steps > _STEPS[0] for each in at_this_size)
+    return line.crossing * _COST_OF_A_FAILURE**repeat, Candidate(series, size, repeat, _STEPS[2 if needs_longer else 1])
 
 
 def _has_stalled(attempts: Sequence[Attempt], rounds: int, patience: int) -> bool:
@@ -169,8 +217,8 @@ def next_round(all_series: Sequence[Series], attempts: Sequence[Attempt], worker
         if (is_trained or not smallest(own)) and _has_stalled(own, rounds, patience + (not is_trained)):
             continue
         bound = min(_fewest_params(own), _BEHIND[is_trained] * (fewest if is_trained else min(fewest, largest_network)))
-        proposals = sorted(
-            filter(None, (_proposal(series, attempts, bound) for series in its_series)), key=lambda pair: pair[0]
-        )
+        propose = _network_proposal if is_trained else _classical_proposal
+        proposed = (propose(series, _History.of(series, attempts), bound) for series in its_series)
+        proposals = sorted(filter(None, proposed), key=lambda proposal: proposal[0])
         candidates += [candidate for _, candidate in proposals[: max(2 * workers, 4)]]
     return candidates

@@ -92,4 +92,4 @@ class Search:
         news = f"the nearest has {nearest.excess:.3g} times the error allowed"
         if best := smallest(self.attempts):
             news = f"the smallest to pass has {best.params:,} parameters"
-        print(f"{seconds:4.0f} s, {len(self.attempts):3} trials: {news}.", file=sys.stderr)
+        print(f"{seconds:4.0f} s, {len(self.attempts):3} tried: {news}.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """What is searched: a series for each kind of model, with the sizes that it may take."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from uat.data.dataset import Source
 from uat.errors import InfeasibleError, UatError
 from uat.models.families import FAMILIES, size_key_of, size_model
 from uat.report.groups import is_problem
-from uat.settings import MAX_DEGREE, MAX_GRID, OPTION_KEYS, Settings, flatten, nest, parse
+from uat.settings import MAX_DEGREE, MAX_GRID, OPTION_KEYS, Settings, flatten, nest, parse, with_values
 from uat.sweep.trials.resolve import resolve
 from uat.trial import Job
 
@@ -22,6 +21,7 @@ LARGEST_CLASSICAL = 20_000
 _RANGES = {"model.degree": (0, MAX_DEGREE), "model.grid": (1, MAX_GRID), "model.knots": (2, LARGEST_CLASSICAL)}
 _GROWTH = 1.06
 """From one size to the next, once that is more than adding 1."""
+_NARROW = 12
 _NOT_FOR_A_SEARCH = ("model.start", "model.aspect", "train.goal", "train.goal_max", "train.goal_relative", "dry_run")
 
 
@@ -114,17 +114,25 @@ def _given_size(settings: Settings, applicable: Mapping[str, Any], source: Sourc
         return
 
 
+def _values(key: str, depth: int) -> Iterator[int | tuple[int, ...]]:
+    """Rising. A narrow network also takes the step between two widths, since one unit more in every layer is much."""
+    value, most = _RANGES.get(key, (1, LARGEST_CLASSICAL))
+    while value <= most:
+        yield value
+        if depth > 1 and 1 < value < _NARROW:
+            yield (value + 1,) * (depth - depth // 2) + (value,) * (depth // 2)
+        value = max(value + 1, int(value * _GROWTH))
+
+
 def _sizes(settings: Settings, key: str | None, source: Source) -> Iterator[Size]:
     assert key
-    largest = LARGEST_CLASSICAL if FAMILIES[settings.model.name].solve else LARGEST_NETWORK
-    value, most = _RANGES.get(key, (1, largest))
-    while value <= most:
-        values: dict[str, Any] = {key.removeprefix("model."): value}
+    model = settings.model
+    largest = LARGEST_CLASSICAL if FAMILIES[model.name].solve else LARGEST_NETWORK
+    for value in _values(key, (model.depth or 1) if model.name in ("mlp", "siren") else 1):
         try:
-            params = size_model(dataclasses.replace(settings.model, **values), source).params
+            params = size_model(with_values(settings, {key: value}).model, source).params
         except InfeasibleError:
             return
         if params > largest:
             return
-        yield Size(params, {key: value})
-        value = max(value + 1, int(value * _GROWTH))
+        yield Size(params, {key: list(value) if isinstance(value, tuple) else value})

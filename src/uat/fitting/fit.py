@@ -19,6 +19,7 @@ from uat.fitting.results import Result, network_result, solve
 from uat.losses import find_loss
 from uat.models.starting import initial_arrays
 from uat.records.checkpoint import Checkpoint
+from uat.records.store import without_scaling
 from uat.trial import Trial
 
 _CALL_SECONDS = 0.25
@@ -124,7 +125,7 @@ def _initial_arrays(trials: Sequence[Trial], samples: Sequence[Sample]) -> Itera
     drawn: dict[Hashable, Arrays] = {}
     for trial, sample in zip(trials, samples, strict=True):
         if trial.start:
-            yield {name: array for name, array in trial.start.items() if not name.startswith("scaling.")}
+            yield without_scaling(trial.start)
             continue
         key = trial.net, trial.settings.model, trial.settings.seed, id(sample)
         if key not in drawn:

@@ -31,8 +31,8 @@ Refit = Callable[[Arrays, Sample, np.ndarray], Arrays]
 _MOST_ROUNDS = 24
 _PATIENCE = 3
 _WORTHWHILE = 0.015
-_WITHIN_REACH = 5.0
-"""It seldom gains more than this factor after its first round, so a fit that is further from its goal ends there."""
+_WITHIN_REACH = 10.0
+"""It seldom gains half of this factor. A fit that is further from its goal is left as it is."""
 _WORTH_ADDING = 0.8
 """A point is added if its error is above this share of the rows' largest."""
 _IMPORTANCE_OF_A_NEW_ROW = 0.1
@@ -98,7 +98,8 @@ def lower_largest_error(trial: Trial, design: Design, arrays: Arrays, sample: Sa
 
         fruitless = 0 if largest < best.excess * (1 - _WORTHWHILE) else fruitless + 1
         best = min(best, Lowered(arrays, float(largest)), key=lambda each: each.excess)
-        is_hopeless = not math.isfinite(largest) or (number > 0 and best.excess > _WITHIN_REACH)
+        has_shown_its_level = number >= 2 or not tolerance.relative  # least squares does not heed small values at all
+        is_hopeless = (has_shown_its_level and best.excess > _WITHIN_REACH) or not math.isfinite(largest)
         if best.excess <= 1 or is_hopeless or fruitless >= _PATIENCE or not excess.any():
             break
         none = np.arange(0)

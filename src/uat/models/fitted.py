@@ -20,7 +20,7 @@ from uat.models.modules import load_module
 from uat.models.network import Network
 from uat.models.survey import check_probe
 from uat.records.record import Record
-from uat.records.store import read_model_record, read_weights, trial_folder
+from uat.records.store import read_model_record, read_weights, trial_folder, without_scaling
 
 
 class FittedModel(nn.Module):
@@ -44,7 +44,7 @@ class FittedModel(nn.Module):
     @classmethod
     def of(cls, record: Record, arrays: dict[str, np.ndarray]) -> "FittedModel":
         """From what a trial saves, with its parameters frozen."""
-        own = {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
+        own = without_scaling(arrays)
         shift, scale = torch.tensor(arrays["scaling.shift"]), torch.tensor(arrays["scaling.scale"])
         return cls(load_module(design_of(record), own), shift, scale, record).requires_grad_(False).eval()
 

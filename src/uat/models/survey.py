@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from uat.errors import UatError
 from uat.models.modules import build_module, load_module, state_of
 from uat.models.network import Network, Survey
+from uat.records.store import without_scaling
 from uat.seeding import seeded
 from uat.usercode import blamed_on_user
 
@@ -36,8 +37,7 @@ def saved_probe(net: Network, arrays: dict[str, np.ndarray]) -> np.ndarray:
 
 def check_probe(net: Network, arrays: dict[str, np.ndarray], trial: object) -> None:
     """Refuse saved arrays if the user's code no longer gives with them what it gave in training."""
-    own = {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
-    if not np.allclose(saved_probe(net, own), arrays["scaling.probe"], rtol=1e-3, atol=1e-3):
+    if not np.allclose(saved_probe(net, without_scaling(arrays)), arrays["scaling.probe"], rtol=1e-3, atol=1e-3):
         raise UatError(
             f"{net.code} has changed since {trial} was trained, and now gives other values. Restore it, or train again."
         )

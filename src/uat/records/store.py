@@ -123,6 +123,11 @@ def read_weights(folder: Path, record: Record) -> dict[str, np.ndarray]:
     return safetensors.numpy.load(content)
 
 
+def without_scaling(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Of what a trial saves, the model's own parameters and buffers."""
+    return {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
+
+
 def read_records(folder: Path) -> tuple[list[Record], list[str]]:
     """The finished trials in a sweep's folder, and a message for each damaged one."""
     records, damaged = [], []

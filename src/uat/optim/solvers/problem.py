@@ -8,7 +8,7 @@ import numpy as np
 from uat.data.dataset import CHUNK, chunks, thinned
 from uat.data.sample import Sample
 from uat.models.architecture import Architecture
-from uat.models.network import Network
+from uat.models.network import Given, Network
 from uat.optim.solvers.jacobian import Batch, Curvature, Differentiable, Jacobian, LayerJacobian
 from uat.optim.solvers.linear_weights import linear_mask
 from uat.settings import Settings
@@ -110,7 +110,9 @@ class Problem:
 
     @cached_property
     def is_shallow(self) -> bool:
-        """Whether it has one hidden layer, and linear weights after it."""
+        """Whether it has one hidden layer, and linear weights after it that are cheap to solve for."""
+        if isinstance(self.net, Given) and self.net.couples_rows:  # each solve would take a whole Jacobian
+            return False
         if isinstance(self.net, Architecture):
             return len(self.net.widths) == 1 and len(self.linear) > 0
         is_linear = np.isin(np.arange(self.net.trainable_params), self.linear)
