@@ -38,7 +38,7 @@ with running_lab() as lab:
     tab = Tab(*lab)
     tab.click("3 hinges")
     tab.page.wait_for_function("model('loss').data.step.length > 100")
-    tab.click("Pause", changes="command")
+    tab.pause()
     tab.page.wait_for_timeout(500)
     tab.page.screenshot(path=Path(sys.argv[1], "lab.png"))
 for path in Path(sys.argv[1]).glob("*.png"):  # a palette makes them a third of the size

@@ -15,6 +15,11 @@ ON_KERNELS = [name for name, activation in ACTIVATIONS.items() if activation.for
 LOSSES_ON_KERNELS = [name for name, loss in LOSSES.items() if loss.formula]
 
 
+def largest_spread(activation):
+    """The sine never saturates, so the rounding of a huge sum moves it, in autograd as much as in a kernel."""
+    return 100.0 if activation == "sin" else 1e6
+
+
 def autograd(net, weights, x, y, loss):
     """The network written out by hand, in float64."""
     flat = torch.tensor(weights, dtype=torch.float64, requires_grad=True)

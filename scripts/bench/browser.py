@@ -61,6 +61,13 @@ class Tab:
         with self.changing(changes):
             self.page.get_by_role("button", name=label, exact=True).click()
 
-    def mse(self) -> list[float]:
+    def pause(self) -> None:
+        """Press Pause, and wait for the frames that were on their way."""
+        self.page.get_by_role("button", name="Pause", exact=True).click()
+        self.page.wait_for_function(
+            "model('play').label == 'Play' && model('files').tags[0] == model('numbers').tags[0]"
+        )
+
+    def rmse(self) -> list[float]:
         """Training and test, of the model and then of its rival."""
         return list(map(float, re.findall("<b>(.*?)</b>", self.get("numbers", "text"))))

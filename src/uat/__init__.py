@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from uat.inspection.write import inspect
     from uat.models.fitted import load
     from uat.models.mlp import MLP
+    from uat.report.plot import plot
 
-__all__ = ["MLP", "UatError", "export", "find", "fit", "inspect", "load", "minimize", "run"]
+__all__ = ["MLP", "UatError", "export", "find", "fit", "inspect", "load", "minimize", "plot", "run"]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
@@ -22,6 +23,7 @@ __getattr__, __dir__ = lazy_names(
         "UatError": "errors",
         "load": "models.fitted",
         "run": "api",
+        "plot": "report.plot",
         "find": "api",
         "fit": "in_place.calls",
         "minimize": "in_place.calls",

@@ -14,7 +14,7 @@ def test_a_sweep_shows_its_progress_its_best_and_its_files(tmp_path):
     assert result.returncode == 0, result.stderr
     (folder,) = (tmp_path / "outputs").iterdir()
     assert "left" in result.stderr and "8 of 8 done" in result.stderr
-    assert re.search(r"relu \d+ x \d", result.stdout) and folder.name in result.stdout.splitlines()[-1]
+    assert re.search(r"relu, depth \d, width \d+", result.stdout) and folder.name in result.stdout.splitlines()[-1]
     assert (tmp_path / re.search(r"Plot: +(.*)", result.stdout)[1]).read_bytes().startswith(b"\x89PNG")
     for trial in pd.read_csv(folder / "results.csv").trial:
         names = {path.name for path in (folder / trial).rglob("*") if path.is_file()}

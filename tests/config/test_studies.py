@@ -17,6 +17,7 @@ REDUCED = {
     "polynomial_trouble": "",
     "curse_of_dimensionality": "train.steps=3 data.n_train=50 target.dim=5,10 model.knots=2 model.degree=2 seed=0,1",
     "when_not_deep": "train.steps=3 model.params=100 seed=0,1",
+    "kan_vs_mlp": f"{SMALL} optim=lbfgs train.steps=1 seed=0",
     "regularization": "train.steps=3 seed=0,1",
 }
 OWN = """

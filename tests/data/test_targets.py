@@ -1,5 +1,6 @@
 import math
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.integrate
@@ -49,6 +50,8 @@ BY_HAND = {
     "feynman_i_6_2b": lambda t, u, s: normal(t - u, s),
     "feynman_i_26_2": lambda n, t: math.asin(n * math.sin(t)),
     "feynman_iii_17_37": lambda b, a, t: b + a * b * math.cos(t),
+    "bessel": lambda x: float(mpmath.besselj(0, 20 * x)),
+    "sine_squares": lambda *x: math.exp(sum(1 - math.cos(math.pi * each) for each in x) / 200),
     "ellipkinc": elliptic(-0.5),
     "ellipeinc": elliptic(0.5),
 }

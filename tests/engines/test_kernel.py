@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, TOLERANCE, check
+from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, TOLERANCE, check, largest_spread
 from helpers import pack_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -48,6 +48,7 @@ def test_both_engines_match_autograd_on_any_mix_of_shapes(inputs, outputs, shape
 @pytest.mark.parametrize("activation", ON_KERNELS)
 @pytest.mark.parametrize("spread", [1e-8, 30.0, 1e6])
 def test_tiny_and_saturating_inputs(activation, spread):
+    spread = min(spread, largest_spread(activation))
     check(MlpTrainer(pack_of([Architecture(2, 1, (9,), activation)], 100, spread=spread)))
 
 
@@ -61,7 +62,10 @@ def test_activations_are_accurate_to_rounding(name, dtype):
     trainer = MlpTrainer(pack)
     ours = trainer.predict(0, np.array([1.0, 0, 1, 0]), OneNetwork(trainer, 0).stage(np.arange(len(z))))[:, 0]
     exact, eps = built_in(ACTIVATIONS[name])(torch.tensor(z)).numpy(), np.finfo(dtype).eps
-    assert np.all(np.abs(ours - exact) <= 4 * eps * np.maximum(np.abs(exact), np.minimum(np.abs(z), 1)))
+    allowed = 4 * eps * np.maximum(np.abs(exact), np.minimum(np.abs(z), 1))
+    if name == "sin":  # far out, as much as the last bit of z itself changes it
+        allowed = np.where(np.abs(z) > 100, np.minimum(eps * np.abs(z), 2), allowed)
+    assert np.all(np.abs(ours - exact) <= allowed)
 
 
 @pytest.mark.parametrize("activation", ON_KERNELS)

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, check
+from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, check, largest_spread
 from helpers import ROOT, SMALL, pack_of, saved_weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -65,7 +65,7 @@ def test_any_mix_of_shapes_matches_autograd(inputs, outputs, shapes, rows, loss)
 @pytest.mark.parametrize("activation", ON_KERNELS)
 def test_saturating_inputs_and_nan(activation):
     net = Architecture(2, 1, (9,), activation)
-    check(trainer := TritonTrainer(pack_of([net], 30, spread=1e6), DEVICE))
+    check(trainer := TritonTrainer(pack_of([net], 30, spread=largest_spread(activation)), DEVICE))
     trainer.set_weights(0, np.r_[np.nan, np.ones(net.params - 1)])
     assert np.isnan(float(trainer.losses(next(trainer.batches(0, 1)), np.arange(1))[0]))
 

@@ -3,10 +3,11 @@ import runpy
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command
+from helpers import command, dataset_of
 from numpy.polynomial import chebyshev
 
 import uat
+from uat.finding import search
 from uat.records.store import read_records
 
 QUIET = ["progress=false", "report=false", "workers=1", "device=cpu"]
@@ -132,11 +133,32 @@ def test_a_table_says_how_sure_it_is(tmp_path):
         ("model=polynomial target=sine data.noise=0.1", {}, "Noise is in the way: data.noise"),
         ("model=polynomial model.degree=6", {"data": noisy_table(50, 0, inputs=2)}, "Data are in the way"),
         ("model=polynomial target=runge model.params=5,10", {}, "Size is in the way"),
+        ("model=polynomial model.degree=1", {"data": noisy_table(200, 0)}, "Size is in the way"),
     ],
 )
 def test_it_says_what_is_in_the_way(tmp_path, overrides, options, cause):
     found = find(tmp_path, overrides, rmse=1e-3, **options)
     assert not found.met and cause in " ".join(found.text.split()) and uat.load(found.trial)
+
+
+def test_a_training_row_counts_in_the_largest_error_of_every_family(tmp_path):
+    x, y = noisy_table(400, 0)
+    first = find(tmp_path / "a", "model=random_features model.width=30", max=0.2, data=(x, y))
+    y[dataset_of(first.trial).train[0]] += 0.5
+    assert first.met and not find(tmp_path / "b", "model=random_features model.width=30", max=0.2, data=(x, y)).met
+
+
+def test_the_search_goes_on_when_a_model_fails_its_check(tmp_path, monkeypatch):
+    check = search.checked_excess
+    monkeypatch.setattr(
+        search, "checked_excess", lambda trial, *rest: 1.05 if trial.design.degree < 9 else check(trial, *rest)
+    )
+    assert find(tmp_path, "target=sine model=polynomial", max=0.01).table.model[0] == "polynomial, degree 9"
+
+
+def test_time_that_runs_out_in_the_first_round_is_said_plainly(tmp_path):
+    with pytest.raises(uat.UatError, match="time ran out first"):
+        find(tmp_path, "target=compositional model=mlp", max=1e-9, seconds=1e-3)
 
 
 def test_the_time_bounds_it_and_the_exit_status_says_so(tmp_path):
@@ -163,6 +185,7 @@ def test_the_time_bounds_it_and_the_exit_status_says_so(tmp_path):
         ("", {"rmse": 1, "seconds": float("nan")}, "--seconds must be"),
         ("target=runge,sine", {"rmse": 1}, "target cannot take several values"),
         ("target=sine", {"relative": 0.1}, "reaches 0"),
+        ("target=formula target.expr=(x-0.3)^2", {"relative": 0.1}, "reaches 0"),
         ("", {"rmse": 1, "calls": 500}, "needs target=python"),
         ("data.n_val=0", {"rmse": 1}, "needs both"),
         ("model=polynomial model.depth=2", {"rmse": 1}, "model.depth applies to no trial"),

@@ -28,7 +28,9 @@ def test_the_search_finds_any_best_rate_and_spends_long_runs_only_on_the_way(sho
     probes = []
     while run := next_probe(TRIAL, probes):
         distance = np.log(run.lr / (best if run.steps == 8000 else short_best))
-        probes.append(Probe(*run, None if distance > 2 else np.exp(steepness * abs(distance)), 0))
+        probes.append(
+            Probe(**run._asdict(), val_loss=None if distance > 2 else np.exp(steepness * abs(distance)), seconds=0)
+        )
     assert with_choice(TRIAL, probes).tuned == {"optim.lr": best}
     rungs_apart = abs(RATES.values.index(best) - RATES.values.index(short_best))
     assert sum(probe.steps == 8000 for probe in probes) <= 3 + rungs_apart
@@ -37,7 +39,7 @@ def test_the_search_finds_any_best_rate_and_spends_long_runs_only_on_the_way(sho
 def test_noise_on_a_flat_landscape_leads_nowhere():
     probes = []
     while run := next_probe(TRIAL, probes):
-        probes.append(Probe(*run, 1 - 1e-4 * np.log(run.lr), 0))
+        probes.append(Probe(**run._asdict(), val_loss=1 - 1e-4 * np.log(run.lr), seconds=0))
     assert with_choice(TRIAL, probes).tuned == {"optim.lr": 0.01} and len(probes) == 6
 
 

@@ -1,6 +1,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given, settings
@@ -104,6 +105,19 @@ def test_a_module_comes_back_as_it_went_in(device, optim, frozen):
         assert (now.dtype, now.device, now.requires_grad) == (old.dtype, old.device, old.requires_grad)
         assert torch.equal(now, old) != now.requires_grad
     assert torch.equal(torch.get_rng_state(), stream)
+
+
+def test_a_difference_on_one_row_is_enough():
+    module = mlp().double()
+    module.register_forward_pre_hook(lambda _, arguments: arguments[0].clamp(max=0.999))
+    assert as_mlp(module, X[:-1]) and not as_mlp(module, X)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_that_keeps_a_tensor_with_a_graph_and_a_frame_of_mixed_types():
+    module = nn.Sequential(nn.utils.weight_norm(nn.Linear(2, 8)), nn.Tanh(), nn.Linear(8, 1))
+    frame = pd.DataFrame({"x": X[:, 0], "is_right": X[:, 0] > 0})
+    assert uat.fit(module, frame, Y + (X > 0), steps=30, progress=False).rmse < 1e-3
 
 
 def test_float32_gets_about_six_digits_and_says_that_rounding_ended_it():

@@ -36,9 +36,7 @@ def test_every_optimiser_trains_them_and_the_saved_model_has_the_score(run, mode
 
 @pytest.mark.parametrize("model", RIVALS.values())
 def test_the_kernel_trains_them_as_torch_does(run, model):
-    table = run(
-        f"{model} model.width=3,4 backend=auto,torch dtype=float64 optim=sgd optim.lr=0.01 train.steps=20 {SMALL}"
-    )
+    table = run(f"{model} model.width=3,4 backend=auto,torch dtype=float64 optim.lr=0.01 train.steps=20 {SMALL}")
     assert {read_record(folder).environment["backend"] for folder in table.folder} == {"kernel", "torch"}
     for _, (first, second) in table.groupby("width").test_rmse:
         assert first == pytest.approx(second, rel=1e-9)

@@ -58,7 +58,7 @@ def test_test_errors_never_change_a_choice():
     def choices(records):
         panel, text = panel_of(records), said(records) + said(records, 0.03)
         named = re.findall(
-            r"error is that of (.*?),|RMSE ([\d.]+) is reached on validation by (.*?),|Use the trial (\S+)|At (\d+) parameters",
+            r"error is that of (.*?), with|RMSE ([\d.]+) is reached on validation by (.*?), with|Use the trial (\S+)|At (\d+) parameters",
             text,
         )
         return (
@@ -154,7 +154,7 @@ def test_flags():
         "edge of its grid (the highest tried, 1)",
         "no weight decay",
         "4 of the 4",
-        'noise floor for "relu 20 x 1".',
+        'noise floor for "relu, depth 1, width 20".',
         "Too few seeds: 2",
     ):
         assert part in text

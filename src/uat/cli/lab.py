@@ -7,8 +7,6 @@ import importlib.util
 
 from uat.errors import UatError
 
-_MOST_UPLOAD_BYTES = 30 * 2**20
-
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("uat lab", description="Serve the interactive page, to this machine alone.")
@@ -23,7 +21,7 @@ def main(arguments: list[str]) -> int:
 
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            serve(port, _MOST_UPLOAD_BYTES)
+            serve(port)
     except OSError as error:
         if error.errno != errno.EADDRINUSE:
             raise

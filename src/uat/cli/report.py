@@ -2,15 +2,17 @@
 
 import argparse
 import math
+import re
 import sys
 from pathlib import Path
 
 from uat.errors import UatError
 from uat.records.record import common_tune
-from uat.records.store import gather
+from uat.records.store import RECORD, gather
 from uat.records.study import study_in
 from uat.records.table import write_results
 from uat.report.files import check_report_folder
+from uat.report.style import inches
 from uat.settings import check_tune
 
 
@@ -26,6 +28,11 @@ def _default_folder(options: argparse.Namespace) -> Path:
         words.append(f"tolerance-{options.tolerance}")
     if options.tune is not None:
         words.append(f"tune-{options.tune.replace(',', '+') or 'nothing'}")
+    for name in ("x", "lines", "width"):
+        if value := getattr(options, name):
+            words.append(f"{name}-{re.sub(r'[^A-Za-z0-9._]', '+', value)}")
+    if options.latex:
+        words.append("latex")
     return first / "reports" / "_".join(words) if words else first
 
 
@@ -37,6 +44,10 @@ def main(arguments: list[str]) -> int:
     parser.add_argument(
         "--tune", metavar="KEY,KEY", help="the keys chosen on validation error (default: as in the sweep)"
     )
+    parser.add_argument("--x", metavar="KEY", help="also plot the error against this key, such as data.n_train")
+    parser.add_argument("--lines", metavar="KEY,KEY", help="a line for each of their values (default: all swept keys)")
+    parser.add_argument("--latex", action="store_true", help="also write each table as LaTeX")
+    parser.add_argument("--width", metavar="LENGTH", help="make the figures for print, so wide: 3.25in, 85mm or 246pt")
     parser.add_argument(
         "-o",
         "--out",
@@ -52,6 +63,12 @@ def main(arguments: list[str]) -> int:
     tune = common_tune(records) if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
     if options.metric == "relative" and not any("test_relative_error" in record.results for record in records):
         raise UatError("These trials have no relative error: a true value is 0, or there are no test rows.")
+    width, plot = inches(options.width) if options.width else None, None
+    if options.x or options.lines:
+        from uat.report.plot import against_key
+
+        lines = list(filter(None, (options.lines or "").split(",")))
+        plot = against_key(records, tune, options.x or "params", lines, options.metric)
     out = options.out or _default_folder(options)
     check_report_folder(out)
     if out == first and not several:
@@ -60,14 +77,17 @@ def main(arguments: list[str]) -> int:
         for problem in problems:
             print(problem, file=sys.stderr)
 
-    from uat.report.write import write_report
+    from uat.report.write import Wishes, write_report
 
+    trials_in = Path() if several else first.parent if (first / RECORD).exists() else first
     if options.metric == "max" and options.tolerance:
         from uat.report.worst_points import with_worst_points
 
-        records = with_worst_points(records, tune, options.tolerance, Path() if several else first)
-    written = write_report(
-        records, out, tune, None if several else study_in(first), options.metric, options.tolerance, problems
-    )
-    print(f"{written.text()}\n\nReport: {written.page}")
+        records = with_worst_points(records, tune, options.tolerance, trials_in)
+    wishes = Wishes(options.metric, options.tolerance, plot, options.latex, width)
+    written = write_report(records, out, tune, None if several else study_in(first), wishes, problems, trials_in)
+    print(written.text(), end="\n\n")
+    if written.figures and (plot or width):
+        print(f"Plot:   {written.figures[0].with_suffix('.pdf')}")
+    print(f"Report: {written.page}")
     return 0

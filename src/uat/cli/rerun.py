@@ -7,10 +7,10 @@ from pathlib import Path
 from uat.cli.arguments import trial_parser
 from uat.errors import UatError
 from uat.records.outputs import OutputFolder
-from uat.records.record import CODE, FINGERPRINT, START_WEIGHTS
+from uat.records.record import CODE, FINGERPRINT, START_WEIGHTS, hash_of
 from uat.records.store import read_record
 from uat.records.table import RESULTS, write_results
-from uat.settings import as_configured, code_paths, defaults, flatten, nest
+from uat.settings import DEFAULTS, as_configured, code_paths, nest
 from uat.sweep.placement import Earlier
 from uat.sweep.run import run_sweep
 from uat.sweep.trials.freeze import freeze, none_can_run
@@ -20,7 +20,7 @@ from uat.trial import Job
 def _folder_without(trial: str, out: Path) -> Path:
     """`out`, or a folder within it if it holds the trial already. That result is neither reused nor replaced."""
     folders = itertools.chain([out], (out / "reruns" / str(number) for number in itertools.count(1)))
-    return next(folder for folder in folders if not (folder / trial).exists())
+    return next(folder for folder in folders if not any(folder.glob(f"*-{hash_of(trial)}")))
 
 
 def main(arguments: list[str]) -> int:
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     code = [*code_paths(settings), *filter(None, [settings.get("target.fn")])]
     if code and not options.trust:
         raise UatError(f"{options.trial} would run the code {code[0]!r}. If you trust it, pass --trust.")
-    config = flatten(defaults()) | settings
+    config = {**DEFAULTS, **settings}
     sweep = freeze([Job(nest(config), overridden_keys=frozenset(config))], is_full_sweep=False)
     if sweep.skipped:
         raise none_can_run(sweep.skipped)

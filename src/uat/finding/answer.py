@@ -12,10 +12,10 @@ import pandas as pd
 from uat.data.tolerance import Tolerance
 from uat.errors import UatError
 from uat.exporting.program import operations
-from uat.finding.judging import FRESH_POINTS, Errors
+from uat.finding.judging import FRESH_POINTS, Errors, fresh_errors
 from uat.finding.obstacles import obstacle
 from uat.finding.policy import Attempt
-from uat.finding.search import Search
+from uat.finding.search import ModelSearch
 from uat.fitting.minimax import free_function
 from uat.records.record import Record
 from uat.records.store import read_weights
@@ -41,7 +41,7 @@ class Found:
     """The answer as the terminal shows it."""
 
 
-def named(search: Search) -> list[Attempt]:
+def named(search: ModelSearch) -> list[Attempt]:
     if winners := search.winners():
         return winners
     fitted = [each for each in search.attempts if each.record and each.record.status == "ok"]
@@ -51,8 +51,13 @@ def named(search: Search) -> list[Attempt]:
     return [min(fitted, key=lambda each: each.excess)]
 
 
-def _row(search: Search, attempt: Attempt) -> dict[str, Any]:
-    record, errors = attempt.record, search.check(attempt).reported
+def _fresh(search: ModelSearch, attempt: Attempt) -> Errors:
+    assert attempt.trial and attempt.record
+    return fresh_errors(attempt.trial, attempt.record, search.folder, search.maker.tolerance)
+
+
+def _row(search: ModelSearch, attempt: Attempt, errors: Errors) -> dict[str, Any]:
+    record = attempt.record
     assert record
     folder = search.folder / record.trial
     sizes = (f"{key} {record.results[key]}" for key in _SIZES if key in record.results)
@@ -61,7 +66,8 @@ def _row(search: Search, attempt: Attempt) -> dict[str, Any]:
         "params": attempt.params,
         "rmse": errors.rmse,
         "max_error": errors.max,
-        **({"relative_error": errors.relative} if search.plan.tolerance.relative else {}),
+        **({"relative_error": errors.relative} if search.maker.tolerance.relative else {}),
+        **({"accuracy": record.results["test_accuracy"]} if "test_accuracy" in record.results else {}),
         "operations": operations(record, read_weights(folder, record)),
         "trial": record.trial,
     }
@@ -105,26 +111,36 @@ def _interval(record: Record, rmse: float) -> tuple[float, float]:
     return rmse / factor, rmse * factor
 
 
-def answer(search: Search, attempts: list[Attempt]) -> Found:
-    rows, tolerance, best = [_row(search, attempt) for attempt in attempts], search.plan.tolerance, attempts[0]
-    errors, trial = search.check(best).reported, search.folder / rows[0]["trial"]
+def answer(search: ModelSearch, attempts: list[Attempt]) -> Found:
+    tolerance, best = search.maker.tolerance, attempts[0]
+    all_errors = [_fresh(search, attempt) for attempt in attempts]
+    rows = [_row(search, *each) for each in zip(attempts, all_errors, strict=True)]
+    missed = [
+        each.candidate.series.family
+        for each, errors in zip(attempts, all_errors, strict=True)
+        if errors.excess(tolerance) > 1
+    ]
+    errors, trial = all_errors[0], search.folder / rows[0]["trial"]
     met = best.passed and errors.excess(tolerance) <= 1
     keys = [key for key in rows[0] if key != "trial"]
     cells = [[_HEADINGS.get(key, key) for key in keys], *([number(row[key]) for key in keys] for row in rows)]
     trials = f"{len(search.attempts):,} {'trial' if len(search.attempts) == 1 else 'trials'}"
     words = [_how_sure(best, errors, tolerance)]
     if best.passed:
-        heading = f"The smallest of each family with {_asked(tolerance)}, from {trials}:"
+        where = "" if best.trial and free_function(best.trial) else " on the rows that there are"
+        heading = f"The smallest of each family with {_asked(tolerance)}{where}, from {trials}:"
         families = {series.family for series in search.all_series} - {each.candidate.series.family for each in attempts}
-        if not met:
-            words.insert(0, "The first passed on the validation rows, but misses the tolerance on the test rows.")
+        if missed:
+            words.insert(
+                0, f"The {' and the '.join(missed)} passed in the search, but not on the points of this table."
+            )
         if families:
             words.append(f"None passed, at the sizes tried, among {', '.join(sorted(families))}.")
         if search.is_out_of_time:
             words.append("The time ran out, so there may be a smaller one. With more --seconds the search goes on.")
     else:
         heading = f"No model has {_asked(tolerance)}, after {trials}. The nearest:"
-        words.insert(0, obstacle(search, best))
+        words.insert(0, obstacle(search, best, errors))
     how = "--trust" if rows[0]["operations"] is None else "--out model.c"
     text = "\n\n".join(
         [heading, aligned(cells), _wrapped(words), f"Export:  uat export {shlex.quote(str(trial))} {how}"]

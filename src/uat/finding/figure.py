@@ -6,13 +6,13 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from uat.finding.policy import Attempt
-from uat.finding.search import Search
+from uat.finding.search import ModelSearch
 from uat.report.style import COLOURS, MARKERS, legend_beside, literal, log_axis
 
 _CLASSICAL = {"color": "0.45", "linestyle": ":", "fillstyle": "none"}
 
 
-def search_figure(search: Search, named: Attempt) -> Figure:
+def search_figure(search: ModelSearch, named: Attempt) -> Figure:
     figure = Figure(layout="constrained")
     axes: Any = figure.subplots()
     tried = [each for each in search.attempts if 0 < each.excess < math.inf]

@@ -11,14 +11,14 @@ from uat.data.tolerance import Tolerance
 from uat.errors import UatError
 from uat.finding.answer import Found, answer, named
 from uat.finding.figure import search_figure
-from uat.finding.plan import Plan
-from uat.finding.search import Search
+from uat.finding.jobs import JobMaker
+from uat.finding.search import ModelSearch
 from uat.finding.space import all_series, changed, check_typed, every_kind
 from uat.records.outputs import OutputFolder
 from uat.records.table import RESULTS, to_csv, write_results
 from uat.report.files import check_report_folder
 from uat.report.style import render
-from uat.report.write import write_report
+from uat.report.write import Wishes, write_report
 from uat.sweep.run import running
 from uat.sweep.trials.freeze import freeze
 from uat.trial import Job
@@ -44,12 +44,14 @@ def find_smallest(
     check_typed(jobs)
     OutputFolder(folder).check([RESULTS, FIGURE, ANSWER])
     check_report_folder(folder)
-    plan = Plan.of(jobs[0], tolerance, calls)
-    kinds = [changed(job, plan.shared) for job in every_kind(jobs)]
-    sweep = freeze(kinds, source=plan.source)  # which refuses a key that applies to none of them
-    search = Search(plan, all_series(kinds, plan.source), folder, sweep.options.progress)
+    maker = JobMaker.of(jobs[0], tolerance, calls)
+    kinds = [changed(job, maker.shared) for job in every_kind(jobs)]
+    sweep = freeze(kinds, source=maker.source)  # which refuses a key that applies to none of them
+    search = ModelSearch(maker, all_series(kinds, maker.source), folder, sweep.options.progress)
     if not search.all_series:
-        raise UatError(f"With {len(plan.source.inputs):,} inputs even the least model is too large. Give model.params.")
+        raise UatError(
+            f"With {len(maker.source.inputs):,} inputs even the least model is too large. Give model.params."
+        )
     with running(sweep, folder, command) as runner, np.errstate(all="ignore"):
         search.run(runner, started, seconds)
         records = write_results(folder)
@@ -60,6 +62,6 @@ def find_smallest(
     OutputFolder(folder).write({ANSWER: table, FIGURE: render(search_figure(search, attempts[0]))})
     if sweep.options.report:
         write_report(
-            records, folder, sweep.options.tune, metric="rmse" if tolerance.rmse or not tolerance.max else "max"
+            records, folder, sweep.options.tune, wishes=Wishes("rmse" if tolerance.rmse or not tolerance.max else "max")
         )
     return found

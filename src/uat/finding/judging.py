@@ -9,8 +9,9 @@ import numpy as np
 from uat.data.extremes import THOROUGH
 from uat.data.functions import FunctionTarget, even_grid
 from uat.data.logs import from_logs
+from uat.data.sample import Sample
 from uat.data.tolerance import Tolerance
-from uat.finding.plan import MARGIN
+from uat.finding.jobs import MARGIN
 from uat.fitting.fit import draw_samples
 from uat.fitting.minimax import free_function, hunt
 from uat.fitting.predicting import Predictor, predictor
@@ -76,30 +77,35 @@ def _random_points(inputs: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).random((min(FRESH_POINTS, _MOST_VALUES // inputs), inputs))
 
 
-class Checked(NamedTuple):
-    excess: float
-    reported: Errors
-    """On points that chose nothing."""
+def _saved_model(trial: Trial, record: Record, folder: Path) -> tuple[Predictor, Sample]:
+    (sample,), arrays = draw_samples([trial], keep=1), without_scaling(read_weights(folder / record.trial, record))
+    return predictor(trial, design_of(record), arrays, sample), sample
 
 
-def check(trial: Trial, record: Record, folder: Path, tolerance: Tolerance, recorded: float) -> Checked:
-    """Where the target is not free to evaluate, its record is all that there is."""
+def checked_excess(trial: Trial, record: Record, folder: Path, tolerance: Tolerance) -> float:
+    """On a function that can be hunted over, by that; on any other target, on all of its rows but the test rows."""
+    predict, sample = _saved_model(trial, record, folder)
     if not (target := free_function(trial)):
-        return Checked(recorded, errors_on(record, "test"))
-    (sample,), inputs = draw_samples([trial], keep=1), len(target.box)
-    predict = predictor(trial, design_of(record), without_scaling(read_weights(folder / record.trial, record)), sample)
-
-    def largest(of: Tolerance, seed: int) -> float:
-        return float(hunt(target, predict, of, THOROUGH, seed)[1].max())
-
-    excess = largest(tolerance, _CHECKING) if tolerance.is_pointwise else 0.0
+        data, rows = sample.dataset, np.concatenate([sample.dataset.train, sample.dataset.val])
+        on_rows = tolerance.excess_by_row(predict(data.x[rows]), from_logs(data.y[rows], trial.source.outputs))
+        return max(recorded_excess(trial, record, tolerance), float(on_rows.max()))
+    inputs = len(target.box)
+    excess = float(hunt(target, predict, tolerance, THOROUGH, _CHECKING)[1].max()) if tolerance.is_pointwise else 0.0
     if tolerance.rmse:
         # A grid has more of its points on the faces, where errors are largest.
         dense = [_random_points(inputs, _CHECKING), *([even_grid(2 * FRESH_POINTS, inputs)] if inputs <= 6 else [])]
         excess = max(excess, *(_dense_rmse(target, predict, points) / tolerance.rmse for points in dense))
-    reported = Errors(
-        _dense_rmse(target, predict, _random_points(inputs, _REPORTING)),
-        largest(Tolerance(max=1.0), _REPORTING),
-        largest(Tolerance(relative=1.0), _REPORTING) if tolerance.relative else None,
-    )
-    return Checked(max(excess / _SAFETY, reported.excess(tolerance)), reported)
+    return excess / _SAFETY
+
+
+def fresh_errors(trial: Trial, record: Record, folder: Path, tolerance: Tolerance) -> Errors:
+    """On points that choose nothing."""
+    if not (target := free_function(trial)):
+        return errors_on(record, "test")
+    predict, _ = _saved_model(trial, record, folder)
+
+    def largest(of: Tolerance) -> float:
+        return float(hunt(target, predict, of, THOROUGH, _REPORTING)[1].max())
+
+    rmse = _dense_rmse(target, predict, _random_points(len(target.box), _REPORTING))
+    return Errors(rmse, largest(Tolerance(max=1.0)), largest(Tolerance(relative=1.0)) if tolerance.relative else None)

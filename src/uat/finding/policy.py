@@ -2,8 +2,6 @@
 
 An attempt's *excess* is its error over the tolerance. Along a series that falls about as a power of the parameters,
 which predicts the size at which it reaches 1. Each round tries the series for which that size is smallest.
-
-Where a constant has two values, they go by whether the series is a trained network.
 """
 
 import collections
@@ -20,23 +18,32 @@ from uat.trial import Trial
 _STEPS = (100, 300, 1000)
 """Of `precise`: for a series' first trial, for later ones, and where one of those was still improving."""
 _USUAL_EXPONENT = 4.0
-_EXPONENTS = {True: (2.0, 8.0), False: (0.5, 40.0)}
-"""The least and most that are believed of a network, whose errors scatter, and of a classical method."""
 _LEAST_GROWTH, _MOST_GROWTH = 1.2, 2.5
 _SHRINKING, _SHRINKING_IF_EASY = 0.8, 0.5
 """From a size that passed to the next. A trial stops at its goal, so only its steps show how much it has to spare."""
 _EASY_STEPS = 25
 _FAR_BELOW = 0.7
-_LUCK = {True: 4.0, False: 1.5}
-"""A size is tried if its predicted excess is below this."""
 _MOST_SEEDS = 3
 _COST_OF_A_FAILURE = 1.07
 """On a series' predicted size, for each seed that has failed at the size that it would try."""
-_BEHIND = {True: 2.0, False: 8.0}
-"""A family is followed up to so many times the size of the smallest model that has passed."""
-_PATIENCE = 3
-"""Rounds in which the networks bring neither a smaller model nor, before any has passed, a clearly lower error."""
 _CLEARLY_LOWER = 0.9
+
+
+class _Habits(NamedTuple):
+    """Networks' errors scatter and their trials are costly. A classical method's are regular and cheap."""
+
+    exponents: tuple[float, float]
+    """The least and the most that are believed."""
+    luck: float
+    """A size is tried if its predicted excess is below this."""
+    behind: float
+    """A family is followed up to so many times the size of the smallest model that has passed."""
+
+
+_NETWORK = _Habits(exponents=(2.0, 8.0), luck=4.0, behind=2.0)
+_CLASSICAL = _Habits(exponents=(0.5, 40.0), luck=1.5, behind=8.0)
+_PATIENCE, _PATIENCE_WHEN_BEHIND = 3, 2
+"""Rounds that bring a family neither a smaller model nor, before any has passed, a clearly lower error."""
 
 
 class Candidate(NamedTuple):
@@ -103,7 +110,7 @@ class _Line(NamedTuple):
     exponent: float
 
     @classmethod
-    def through(cls, failures: Sequence[Attempt], is_trained: bool) -> "_Line":
+    def through(cls, failures: Sequence[Attempt], habits: _Habits) -> "_Line":
         lowest: dict[int, float] = {}
         for each in sorted(failures, key=lambda each: each.candidate.size.params):
             params = each.candidate.size.params
@@ -112,7 +119,7 @@ class _Line(NamedTuple):
         exponent = _USUAL_EXPONENT
         if clearly_smaller := [pair for pair in smaller if pair[0] < 0.8 * params]:
             other_params, other_excess = clearly_smaller[-1]
-            least, most = _EXPONENTS[is_trained]
+            least, most = habits.exponents
             exponent = min(max(math.log(other_excess / excess) / math.log(params / other_params), least), most)
         return cls(params, excess, exponent)
 
@@ -147,12 +154,12 @@ Proposal = tuple[float, Candidate]
 """A series' predicted size, and its next trial."""
 
 
-def _towards_the_crossing(series: Series, line: _Line, sizes: Sequence[Size], bound: float) -> Size | None:
+def _towards_the_crossing(habits: _Habits, line: _Line, sizes: Sequence[Size], bound: float) -> Size | None:
     """None if even the largest that is allowed has no chance."""
     wanted = min(line.crossing, _MOST_GROWTH * line.params)
     size = _nearest(sizes, wanted if math.isfinite(bound) else max(wanted, _LEAST_GROWTH * line.params))
     has_room_to_grow = size.params > line.params and (math.isinf(bound) or size is not sizes[-1])
-    return size if has_room_to_grow or line.excess_at(size.params) < _LUCK[series.is_trained] else None
+    return size if has_room_to_grow or line.excess_at(size.params) < habits.luck else None
 
 
 def _classical_proposal(series: Series, history: _History, bound: float) -> Proposal | None:
@@ -163,7 +170,7 @@ def _classical_proposal(series: Series, history: _History, bound: float) -> Prop
         return None
     size: Size | None = sizes[len(sizes) // 2]
     if history.failures and not history.passed:
-        size = _towards_the_crossing(series, _Line.through(history.failures, is_trained=False), sizes, bound)
+        size = _towards_the_crossing(_CLASSICAL, _Line.through(history.failures, _CLASSICAL), sizes, bound)
     return (size.params, Candidate(series, size, 0, 0)) if size else None
 
 
@@ -178,12 +185,12 @@ def _network_proposal(series: Series, history: _History, bound: float) -> Propos
         is_far_below_the_best = bound < history.ceiling and smaller.params < min(predicted, _FAR_BELOW * bound)
         return None if is_far_below_the_best else (predicted, Candidate(series, smaller, 0, _STEPS[1]))
 
-    line = _Line.through(history.failures, is_trained=True)
+    line = _Line.through(history.failures, _NETWORK)
     if passed:  # it falls at least steeply enough to have passed there
         line = line._replace(
             exponent=max(line.exponent, math.log(line.excess) / math.log(history.ceiling / line.params))
         )
-    size = _towards_the_crossing(series, line, sizes, bound)
+    size = _towards_the_crossing(_NETWORK, line, sizes, bound)
     if not size and history.ceiling == bound and history.tries[sizes[-1].params] < 2:
         size = sizes[-1]  # the leader may only have had an unlucky seed
     if not size:
@@ -194,31 +201,40 @@ def _network_proposal(series: Series, history: _History, bound: float) -> Propos
     return line.crossing * _COST_OF_A_FAILURE**repeat, Candidate(series, size, repeat, _STEPS[2 if needs_longer else 1])
 
 
-def _has_stalled(attempts: Sequence[Attempt], rounds: int, patience: int) -> bool:
-    """Whether its last rounds have brought nothing."""
-    earlier = [each for each in attempts if each.round < rounds - patience]
-    if not earlier:
+def _has_stalled(own: Sequence[Attempt], patience: int) -> bool:
+    """Whether a family's last rounds have brought nothing."""
+    rounds = sorted({each.round for each in own})
+    if len(rounds) <= patience:
         return False
-    if smallest(attempts):
-        return _fewest_params(attempts) >= _fewest_params(earlier)
-    return min(each.excess for each in attempts) > _CLEARLY_LOWER * min(each.excess for each in earlier)
+    earlier = [each for each in own if each.round < rounds[-patience]]
+    if smallest(own):
+        return _fewest_params(own) >= _fewest_params(earlier)
+    return min(each.excess for each in own) > _CLEARLY_LOWER * min(each.excess for each in earlier)
+
+
+def _for_family(its_series: Sequence[Series], attempts: Sequence[Attempt]) -> list[Proposal]:
+    own = [each for each in attempts if each.candidate.series in its_series]
+    fewest, its_fewest = _fewest_params(attempts), _fewest_params(own)
+    has_stalled = _has_stalled(own, _PATIENCE if its_fewest <= fewest else _PATIENCE_WHEN_BEHIND)
+    if its_series[0].is_trained:
+        propose, bound = _network_proposal, _NETWORK.behind * fewest
+    else:
+        # While the networks are growing, they set the pace. A bisection is always finished.
+        largest_network = max((each.params for each in attempts if each.candidate.series.is_trained), default=math.inf)
+        are_growing = not _has_stalled([each for each in attempts if each.candidate.series.is_trained], _PATIENCE)
+        propose, bound = (
+            _classical_proposal,
+            _CLASSICAL.behind * min(fewest, largest_network if are_growing else math.inf),
+        )
+        has_stalled = has_stalled and not smallest(own)
+    proposed = (propose(series, _History.of(series, own), min(bound, its_fewest)) for series in its_series)
+    return [] if has_stalled else sorted(filter(None, proposed), key=lambda proposal: proposal[0])
 
 
 def next_round(all_series: Sequence[Series], attempts: Sequence[Attempt], workers: int) -> list[Candidate]:
     """Empty once the search has ended."""
     candidates: list[Candidate] = []
-    fewest = _fewest_params(attempts)
-    largest_network = max((each.params for each in attempts if each.candidate.series.is_trained), default=math.inf)
     for family in dict.fromkeys(series.family for series in all_series):
-        its_series = [series for series in all_series if series.family == family]
-        own = [each for each in attempts if each.candidate.series.family == family]
-        is_trained, rounds = its_series[0].is_trained, 1 + max((each.round for each in own), default=0)
-        patience = _PATIENCE if _fewest_params(own) <= fewest else 1
-        if (is_trained or not smallest(own)) and _has_stalled(own, rounds, patience + (not is_trained)):
-            continue
-        bound = min(_fewest_params(own), _BEHIND[is_trained] * (fewest if is_trained else min(fewest, largest_network)))
-        propose = _network_proposal if is_trained else _classical_proposal
-        proposed = (propose(series, _History.of(series, attempts), bound) for series in its_series)
-        proposals = sorted(filter(None, proposed), key=lambda proposal: proposal[0])
+        proposals = _for_family([series for series in all_series if series.family == family], attempts)
         candidates += [candidate for _, candidate in proposals[: max(2 * workers, 4)]]
     return candidates

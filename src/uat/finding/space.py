@@ -82,7 +82,7 @@ def check_typed(jobs: Sequence[Job]) -> None:
 def every_kind(jobs: Sequence[Job]) -> list[Job]:
     """The user's jobs, each with every family, activation and depth that they leave open."""
     typed = {key for key in jobs[0].overridden_keys if key.startswith("model.")} - {"model.name", "model.params"}
-    families = [name for name in FAMILIES_SEARCHED if typed & {*FAMILIES[name].keys, FAMILIES[name].size_key}]
+    families = [name for name in FAMILIES_SEARCHED if typed <= {*FAMILIES[name].keys, FAMILIES[name].size_key}]
     choices = itertools.product(families or FAMILIES_SEARCHED, ACTIVATIONS_SEARCHED, DEPTHS_SEARCHED)
     keys = "model.name", "model.activation", "model.depth"
     return [changed(job, dict(zip(keys, choice, strict=True))) for choice in choices for job in jobs]

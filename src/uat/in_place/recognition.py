@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from uat.data.dataset import CHUNK
 from uat.errors import UatError
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
@@ -12,6 +13,7 @@ from uat.models.mlp import MLP
 
 _WEIGHT_SIZES = (0.05, 1.0, 300.0)
 """The largest shows a clamp that ordinary values would not reach."""
+_FIRST_ROWS = 64
 _SAME = 1e-11
 
 
@@ -33,7 +35,8 @@ def as_mlp(module: nn.Module, x: Tensor) -> Architecture | None:
         except UatError:
             continue
         mlp = MLP.of(net, "auto", seed=0)
-        if all(_agree(module, mlp, x, size) for size in _WEIGHT_SIZES):
+        is_likely = all(_agree(module, mlp, x[:_FIRST_ROWS], size) for size in _WEIGHT_SIZES)
+        if is_likely and all(_agree(module, mlp, some, 1.0) for some in x.split(CHUNK)):
             return net
     return None
 

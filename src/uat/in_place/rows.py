@@ -31,7 +31,7 @@ class _OnFlatRows(nn.Module):
 
     def __init__(self, module: nn.Module, x: Tensor) -> None:
         super().__init__()
-        self.module, self._modes = copy.deepcopy(module), [part.training for part in module.modules()]
+        self.module, self._modes = _copy_of(module), [part.training for part in module.modules()]
         self._row_shape = x.shape[1:]
         self._index_dtype = x.dtype if not x.is_floating_point() and _takes_indices(module) else None
         self.shift: Any = 0.0
@@ -49,21 +49,33 @@ class _OnFlatRows(nn.Module):
         return (self.unflattened(x).reshape(len(x), -1) - self.shift) / self.scale
 
 
+def _copy_of(module: nn.Module) -> nn.Module:
+    """Torch refuses to copy a tensor that has a graph, such as the weight under `weight_norm`."""
+    attributes = (value for part in module.modules() for value in (*vars(part).values(), *part.buffers(recurse=False)))
+    detached = {id(each): each.detach().clone() for each in attributes if isinstance(each, Tensor) and not each.is_leaf}
+    return copy.deepcopy(module, detached)
+
+
 def _takes_indices(module: nn.Module) -> bool:
     return any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
 
 
 def _tensor(name: str, values: Any) -> Tensor:
+    if isinstance(values, tuple) and any(isinstance(each, Tensor) for each in values):
+        raise UatError(f"{name} must be one tensor. For a module of several inputs, use uat.minimize.")
     try:
-        tensor = values.detach().cpu() if isinstance(values, Tensor) else torch.from_numpy(np.array(values))
+        array = None if isinstance(values, Tensor) else np.array(values)
+        if array is not None and array.dtype == object:  # as from a DataFrame with columns of several types
+            array = array.astype(np.float64)
+        tensor = values.detach().cpu() if array is None else torch.from_numpy(array)
     except (TypeError, ValueError):
         raise UatError(f"{name} must be a tensor or an array of numbers.") from None
     if not tensor.ndim or not tensor.numel() or tensor.is_complex():
         raise UatError(
             f"{name} must have rows of real numbers, but it is {tensor.dtype} of shape {tuple(tensor.shape)}."
         )
-    for place in (~tensor.isfinite()).nonzero()[:1]:
-        raise UatError(f"{name} is {tensor[tuple(place)].item()} in row {place[0].item()}. It must be finite.")
+    if len(places := (~tensor.isfinite()).nonzero()):
+        raise UatError(f"{name} is {tensor[tuple(places[0])].item()} in row {places[0, 0].item()}. It must be finite.")
     return tensor
 
 
@@ -151,7 +163,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     device = "cpu" if is_for_a_solver or like.device.type != "cuda" else str(like.device)
     stochastic = is_stochastic(copy.deepcopy(own), probe.to(like))
 
-    if in_float64 and not stochastic and (mlp := as_mlp(in_float64, probe)):
+    if in_float64 and not stochastic and (mlp := as_mlp(in_float64, torch.from_numpy(flat_x))):
         layers = paired([tensor.numpy() for tensor in in_float64.parameters()])
 
         def in_own_units(arrays: Mapping[str, np.ndarray]) -> State:

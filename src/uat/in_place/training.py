@@ -76,6 +76,7 @@ def _numerics() -> Iterator[None]:
 def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool) -> FitResult:
     """After an error the module is as it was. After Ctrl-C it has the best weights so far."""
     with _numerics():
+        next(fit([with_choice(trial, ())], task.device, samples=[task.sample]))  # compiling is not to use up the time
         history = _History(task, module)
         deadline = history.started + (math.inf if seconds is None else seconds)
         bar = tqdm(

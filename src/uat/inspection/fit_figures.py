@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from uat.data.dataset import thinned
+from uat.data.dataset import Column, thinned
 from uat.inspection.subject import Subject
-from uat.report.style import COLOURS, literal
+from uat.report.style import COLOURS, literal, say_below
 
 _DOTS = 1000
 MOST_SLICES = 12
+_MOST_LEVEL_NAMES = 12
 
 
 def shade_beyond(axes: Any, subject: Subject, axis: int) -> None:
@@ -51,8 +52,8 @@ def curve(subject: Subject, output: int) -> Figure:
         rows = thinned(data.train, _DOTS)
         dots = {"color": COLOURS[5], "markersize": 7 if len(rows) < 100 else 3, "linestyle": "", "marker": "."}
         misses.append(subject.predict(data.x[rows])[:, output] - data.y[rows, output])
-        top.plot(data.x[rows, 0], data.y[rows, output], label="training data", zorder=2.005, **dots)
-        bottom.plot(data.x[rows, 0], misses[0], **dots)
+        top.plot(data.x[rows, 0], data.y[rows, output], label="training data", zorder=1.5, **dots)
+        bottom.plot(data.x[rows, 0], misses[0], zorder=1.5, **dots)
     fit, truth = _draw_line(top, subject, 0, output)
     if truth is not None:
         bottom.plot(subject.line(0)[:, 0], fit - truth, color="black", linewidth=1)
@@ -120,14 +121,40 @@ def against_truth(subject: Subject, output: int) -> Figure:
     return figure
 
 
+def _draw_levels(axes: Any, subject: Subject, column: Column, places: range, output: int) -> None:
+    fit = subject.predict(subject.at_each_level(column, places))[:, output]
+    axes.plot(range(len(fit)), fit, "o", color="black", markersize=4, label="fit")
+    step = math.ceil(len(fit) / _MOST_LEVEL_NAMES)
+    names = [literal(level[:12]) for level in column.levels[::step]]
+    is_crowded = sum(map(len, names)) > 20
+    axes.set_xticks(range(0, len(fit), step), names, fontsize=8, rotation=90 if is_crowded else 0)
+    axes.set(xlim=(-0.5, len(fit) - 0.5), xlabel=literal(column.name))
+
+
 def slices(subject: Subject, output: int) -> Figure:
-    shown = subject.numeric[:MOST_SLICES]
-    count = len(shown)
-    columns = min(count, 4)
-    figure = Figure(figsize=(2.7 * columns + 0.5, 2.3 * math.ceil(count / columns) + 0.4), layout="constrained")
-    for place, axis in enumerate(shown):
-        axes = figure.add_subplot(math.ceil(count / columns), columns, place + 1)
-        _draw_line(axes, subject, axis, output)
+    """Of the columns along which the fit varies most."""
+
+    def variation(column: Column, places: range) -> float:
+        points = subject.at_each_level(column, places) if column.levels else subject.line(places[0], beyond=0, count=50)
+        return float(np.ptp(subject.predict(points)[:, output]))
+
+    ranked = sorted(subject.columns, key=lambda pair: -variation(*pair))
+    shown = sorted(ranked[:MOST_SLICES], key=lambda pair: pair[1].start)
+    columns = min(len(shown), 4)
+    rows = math.ceil(len(shown) / columns)
+    figure = Figure(figsize=(2.7 * columns + 0.5, 2.3 * rows + 0.6), layout="constrained")
+    for place, (column, places) in enumerate(shown):
+        axes = figure.add_subplot(rows, columns, place + 1)
+        if column.levels:
+            _draw_levels(axes, subject, column, places, output)
+        else:
+            _draw_line(axes, subject, places[0], output)
+            axes.locator_params("x", nbins=4)
         axes.set_ylabel(literal(subject.outputs[output]) if place % columns == 0 else "")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
+    fullest = max((axes.get_legend_handles_labels() for axes in figure.axes), key=lambda pair: len(pair[0]))
+    figure.legend(*fullest, loc="outside upper center", ncols=2, frameon=False)
+    if len(ranked) > len(shown):
+        say_below(
+            figure, f"The {len(shown)} inputs that move the fit most; {len(ranked) - len(shown):,} more are not shown."
+        )
     return figure

@@ -35,7 +35,8 @@ def edges(subject: Subject) -> list[Edge]:
         values = torch.einsum("psf,tsf->stp", features, layer.weight.unflatten(1, features.shape[1:])).numpy()
         shown_x = x.numpy() if number else x.numpy() * scaling.scale[: scaling.inputs] + scaling.shift[: scaling.inputs]
         for source, target in np.ndindex(values.shape[:2]):
-            found.append(Edge(number, source, target, shown_x[:, source], values[source, target]))
+            points = slice(None) if number or source in subject.numeric else [0, -1]  # text is only ever 0 or 1
+            found.append(Edge(number, source, target, shown_x[points, source], values[source, target][points]))
     return found
 
 
@@ -56,7 +57,7 @@ def edge_functions(subject: Subject, shown: list[Edge]) -> Figure:
         source = f"h{edge.layer}.{edge.source + 1}" if edge.layer else subject.inputs[edge.source]
         target = subject.outputs[edge.target] if edge.layer == last else f"h{edge.layer + 1}.{edge.target + 1}"
         axes = figure.add_subplot(rows, columns, place)
-        axes.plot(edge.x, edge.y, color=COLOURS[edge.layer % len(COLOURS)])
+        axes.plot(edge.x, edge.y, "-" if len(edge.x) > 2 else "o", color=COLOURS[edge.layer % len(COLOURS)])
         axes.set_title(literal(f"{source[:12]} \N{RIGHTWARDS ARROW} {target[:12]}"), fontsize=9)
         axes.tick_params(labelsize=7)
         axes.locator_params(nbins=3)

@@ -1,13 +1,15 @@
 """The model under inspection, with its data and target if they are still to be had."""
 
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Dataset, Request, Source, chunks, value_names
+from uat.data.dataset import Column, Dataset, Request, Source, chunks, value_names
 from uat.data.functions import FunctionTarget
 from uat.data.simulator import Simulator
 from uat.errors import UatError
@@ -16,10 +18,21 @@ from uat.models.design import Design
 from uat.models.families import design_of
 from uat.models.fitted import FittedModel, load
 from uat.records.record import FINGERPRINT, Record
+from uat.settings import TargetSettings
 from uat.usercode import is_import_path
 
 BEYOND = 0.3
 """Figures reach past the training range by this share of it."""
+
+
+def _places(target: TargetSettings, record: Record, folder: Path) -> Iterator[TargetSettings]:
+    """A relative path may start where the command was typed, here, or in a folder that was moved with the trial."""
+    if not target.path:
+        yield target
+        return
+    for start in dict.fromkeys([Path(record.typed_in).absolute(), Path.cwd(), *folder.resolve().parents]):
+        path, test_path = (each and str(start / Path(each).expanduser()) for each in (target.path, target.test_path))
+        yield replace(target, path=path, test_path=test_path)
 
 
 @dataclass(frozen=True)
@@ -36,15 +49,14 @@ class Subject:
         settings = model.record.frozen_settings()
         if (settings.target.name == "python" or is_import_path(settings.data.sampling)) and not trust:
             return cls(model, None, None, "The data come from the code that the trial names. Pass --trust to see them.")
-        try:
-            source = open_target(Request.of(settings))
-            if source.fingerprint != model.record.settings.get(FINGERPRINT, ""):
-                return cls(
-                    model, None, None, "The target gives other data now than it did for the fit, so none are shown."
-                )
-            return cls(model, source, source.draw(settings.data), "")
-        except (UatError, OSError):
-            return cls(model, None, None, "The target's file cannot be read from here, so no data are shown.")
+        missing = "The target's file cannot be read from here, so no data are shown."
+        for target in _places(settings.target, model.record, folder):
+            with contextlib.suppress(UatError, OSError):
+                source = open_target(Request.of(replace(settings, target=target)))
+                if source.fingerprint == model.record.settings.get(FINGERPRINT, ""):
+                    return cls(model, source, source.draw(settings.data), "")
+                missing = "The target gives other data now than it did for the fit, so none are shown."
+        return cls(model, None, None, missing)
 
     @cached_property
     def model(self) -> FittedModel:
@@ -73,9 +85,30 @@ class Subject:
 
     @cached_property
     def numeric(self) -> list[int]:
-        """The inputs that are numbers, or all of them if none is."""
-        flags = [not column.levels for column in self.record.inputs for _ in column.value_names]
-        return [axis for axis, flag in enumerate(flags) if flag or not any(flags)]
+        """The inputs that are numbers."""
+        return [axes[0] for column, axes in self.columns if not column.levels]
+
+    @cached_property
+    def columns(self) -> list[tuple[Column, range]]:
+        """Each input column, and the model's inputs that stand for it."""
+        ends = np.cumsum([len(column.value_names) for column in self.record.inputs]).tolist()
+        pairs = zip(self.record.inputs, ends, strict=True)
+        return [(column, range(end - len(column.value_names), end)) for column, end in pairs]
+
+    @cached_property
+    def usual_row(self) -> np.ndarray:
+        """Numbers at their training means, and text at its commonest value: a model knows nothing of a mixture."""
+        row = self.model.scaling.shift[: len(self.inputs)].copy()
+        for column, axes in self.columns:
+            if column.levels:
+                row[axes] = np.arange(len(axes)) == row[axes].argmax() if len(axes) > 1 else row[axes].round()
+        return row
+
+    def at_each_level(self, column: Column, axes: range) -> np.ndarray:
+        """(levels, inputs): a text column at each of its values, with the other inputs as in the usual row."""
+        points = np.tile(self.usual_row, (len(column.levels), 1))
+        points[:, axes] = np.eye(len(column.levels))[:, -len(axes) :]
+        return points
 
     @property
     def outputs(self) -> list[str]:
@@ -88,9 +121,9 @@ class Subject:
         return np.array([low, np.where(high > low, high, low + np.maximum(np.abs(low), 1))])
 
     def line(self, axis: int, beyond: float = BEYOND, count: int = 1200) -> np.ndarray:
-        """(count, inputs): points along one input, with the others at their training means."""
+        """(count, inputs): points along one input, with the others as in the usual row."""
         low, high = self.extent[:, axis]
-        points = np.tile(self.model.scaling.shift[: len(self.inputs)], (count, 1))
+        points = np.tile(self.usual_row, (count, 1))
         points[:, axis] = np.linspace(low - beyond * (high - low), high + beyond * (high - low), count)
         return points
 

@@ -16,6 +16,7 @@ from uat.exporting.formula import network_layers, rounded_formula
 from uat.exporting.write import has_formula
 from uat.fitting.results import DEAD_RANGE
 from uat.inspection import fit_figures, kan_figures, network_figures
+from uat.inspection.diagram import diagram
 from uat.inspection.subject import Subject
 from uat.models.kan.design import Kan
 from uat.records.outputs import OutputFolder
@@ -25,7 +26,7 @@ from uat.report.groups import value
 from uat.report.page import Page, number
 from uat.report.style import render
 
-_HEADLINE = ("params", "train_rmse", "val_rmse", "test_rmse", "test_max_error", "test_accuracy", "limit_rmse", "ended")
+_HEADLINE = ("params", "test_accuracy", "train_rmse", "val_rmse", "test_rmse", "test_max_error", "limit_rmse", "ended")
 _MOST_OUTPUTS = 4
 _SMALL = 80
 """A model with at most so many parameters is shown as a formula."""
@@ -42,9 +43,12 @@ class _Writer:
         self.page.figure(png, caption)
 
     def fit(self) -> None:
-        subject, inputs = self.subject, len(self.subject.inputs)
+        subject = self.subject
+        inputs = len(subject.inputs) if len(subject.numeric) == len(subject.inputs) else None  # with text, only slices
         self.page.heading("The fit")
         self.page.items([subject.missing] if subject.missing else [], "warning")
+        if len(subject.outputs) > _MOST_OUTPUTS:
+            self.page.text(f"These are the first {_MOST_OUTPUTS} of its {len(subject.outputs):,} outputs.")
         for output in range(min(len(subject.outputs), _MOST_OUTPUTS)):
             suffix = f"_{output}" if output else ""
             if inputs == 1:
@@ -62,9 +66,7 @@ class _Writer:
                 self.show(
                     f"predicted{suffix}", fit_figures.against_truth(subject, output), "Predicted against true values."
                 )
-            caption = (
-                "Slices along each input, with the others at their training means. Grey is beyond the training range."
-            )
+            caption = "Along each input, with the others at their means or commonest values. Grey is beyond the data."
             self.show(f"slices{suffix}", fit_figures.slices(subject, output), caption)
 
     def units(self) -> None:
@@ -74,28 +76,31 @@ class _Writer:
             kinks = -bias[weight[:, 0] != 0] / weight[weight[:, 0] != 0, 0]
         figure = network_figures.contributions(subject, kinks)
         self.page.heading("The units")
-        along = " Along the first input, with the others at their means." if len(subject.inputs) > 1 else ""
+        along = " The other inputs are at their means or commonest values." if len(subject.inputs) > 1 else ""
         self.show("units", figure, f"The output is the sum of what the last hidden layer's units give.{along}")
 
     def pieces(self) -> None:
         subject, net = self.subject, self.subject.net
         assert net
         self.page.heading("The linear pieces")
-        ends = subject.line(0, beyond=0, count=2)
+        axis, *others = subject.numeric
+        ends = subject.line(axis, beyond=0, count=2)
         try:
             line = analysis.segments(subject.model, *ends)
-            where = "On the training range" if net.inputs == 1 else "Along the first input"
+            where = "On the training range" if net.inputs == 1 else f"Along {subject.inputs[axis]}"
             self.page.text(_counts(where, line.regions, line.pieces, analysis.max_pieces(net.widths)))
-            figure = network_figures.layer_by_layer(subject, relu_layers(subject.model), line, ends[:, 0])
+            figure = network_figures.layer_by_layer(subject, relu_layers(subject.model), line, ends[:, axis])
             self.show(
                 "layers",
                 figure,
                 "Each layer's units (blue) switch at new kinks (orange) between the earlier ones (grey).",
             )
-            if net.inputs > 1:
-                origin = np.where(np.arange(net.inputs) < 2, 0.0, ends[0])
-                plane = analysis.partition(subject.model, subject.extent[:, :2].T, origin, np.eye(2, net.inputs))
-                where = "On the training range" if net.inputs == 2 else "On the plane of the first two inputs"
+            if others:
+                pair = [axis, others[0]]
+                origin = np.where(np.isin(np.arange(net.inputs), pair), 0.0, ends[0])
+                plane = analysis.partition(subject.model, subject.extent[:, pair].T, origin, np.eye(net.inputs)[pair])
+                names = " and ".join(subject.inputs[each] for each in pair)
+                where = "On the training range" if net.inputs == 2 else f"On the plane of {names}"
                 self.page.text(_counts(where, plane.regions, plane.pieces, analysis.max_pieces(net.widths, 2)))
                 self.show(
                     "regions", network_figures.region_map(subject, plane), "The network is linear on each polygon."
@@ -115,7 +120,12 @@ class _Writer:
             count = f"{sum(is_dead.sum() for is_dead in dead)} of {sum(map(len, dead))} units are dead"
             self.page.text(f"{count}: they put out one value on all training rows. {'; '.join(listed).capitalize()}")
         caption = "Weights in the data's units: blue is positive, orange negative, thicker larger. Dead units are dark."
-        self.show("diagram", network_figures.diagram(subject, network_layers(subject.model), dead), caption)
+        assert subject.net
+        if subject.net.unit.gated:
+            caption += " A cross multiplies the activated gate (solid) by its linear partner (dashed)."
+        if subject.net.residual:
+            caption += " An arrow adds a unit's output to the next layer's."
+        self.show("diagram", diagram(subject, network_layers(subject.model), dead), caption)
 
     def edges(self) -> None:
         edges = kan_figures.edges(self.subject)
@@ -170,10 +180,11 @@ def inspect(trial: str | PathLike[str], out: str | PathLike[str] | None = None, 
     shown = {key: record.results[key] for key in _HEADLINE if key in record.results}
     writer.page.table([key.replace("_", " ") for key in shown], [list(shown.values())])
     writer.fit()
-    with contextlib.suppress(UatError):  # not a network that ends in a linear layer
-        writer.units()
-    if subject.piecewise_linear:
-        writer.pieces()
+    if subject.numeric:
+        with contextlib.suppress(UatError):  # not a network that ends in a linear layer
+            writer.units()
+        if subject.piecewise_linear:
+            writer.pieces()
     if subject.net:
         writer.structure()
     if isinstance(subject.design, Kan):

@@ -1,5 +1,6 @@
 """The page's widgets. Each is named after the field of `Setup` that it sets."""
 
+from collections.abc import Collection
 from typing import Any
 
 from bokeh.layouts import column, row
@@ -60,6 +61,7 @@ class Controls:
         )
         self.play = Toggle(label="Play", name="play", button_type="primary", **_WIDE)
         self.step, self.reseed = (Button(label=label, name=label, **_WIDE) for label in ("Step", "New seed"))
+        self.undo = Button(label="Undo", name="Undo", disabled=True)
         self.presets = {name: Button(label=name, name=name) for name in PRESETS}
         for name, widget in self.fields.items():
             widget.name, widget.css_classes = name, [f"uat-{name}"]
@@ -94,10 +96,10 @@ class Controls:
         ]
         return column(Tabs(tabs=panels, name="tabs", **_WIDE), self.beyond, width=320, margin=(0, 10))
 
-    def show(self, setup: Setup) -> None:
-        """Set each widget to the setup's value, and hide those that do not apply."""
+    def show(self, setup: Setup, keep: Collection[str] = ()) -> None:
+        """Set each widget but those to `keep` to the setup's value, and hide those that do not apply."""
         for name, widget in self.fields.items():
-            value = getattr(setup, name)
+            value = widget.value if name in keep else getattr(setup, name)
             widget.update(**{self.property_of(name): list(value) if isinstance(value, tuple) else value})
         for slider, value in zip(self.hand, setup.hand, strict=True):
             slider.value = value

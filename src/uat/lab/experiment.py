@@ -11,7 +11,7 @@ from uat.data.functions import FunctionTarget
 from uat.errors import UatError
 from uat.fitting.fit import draw_samples, fit, results_so_far
 from uat.fitting.results import Result
-from uat.lab.setup import STRIDES, Keys, Setup
+from uat.lab.setup import INTERPOLANT, MOST_ROWS, STRIDES, Keys, Setup, interpolant
 from uat.models.fitted import FittedModel
 from uat.report.groups import value
 from uat.settings import TargetSettings
@@ -20,7 +20,8 @@ from uat.trial import Job, Trial
 
 _FILES = ("target.path", "target.test_path", "model.weights")
 _FRAMES = 100_000
-_MOST_ROWS = 20_000
+_LARGEST_VALUE = 1e30
+"""The browser draws in float32."""
 _MOST_LM_PARAMS = 1500
 
 
@@ -39,7 +40,7 @@ class LiveFit:
         self._keys = keys
         self.steps, self.finished = 0, False
         self.curve: list[tuple[int, float, float]] = []
-        """(step, training MSE, test MSE) for each frame."""
+        """(step, training RMSE, test RMSE) for each frame."""
         stride = STRIDES.get(keys.get("optim.name", ""))
         frames = {"train.steps": stride * _FRAMES, "train.log_every": stride} if stride else {}
         self.trial = _trial(keys | frames, folder)
@@ -48,9 +49,11 @@ class LiveFit:
         if (
             design.inputs > 2
             or design.outputs > 1
-            or sum(self.trial.source.sizes(self.trial.settings.data)) > _MOST_ROWS
+            or sum(self.trial.source.sizes(self.trial.settings.data)) > MOST_ROWS
         ):
-            raise UatError(f"The lab shows one output of one or two inputs, on up to {_MOST_ROWS:,} rows.")
+            raise UatError(f"The lab shows one output of one or two inputs, on up to {MOST_ROWS:,} rows.")
+        if (largest := np.abs(self.sample.dataset.y).max()) > _LARGEST_VALUE:
+            raise UatError(f"The values reach {largest:.2g}, and the lab draws only up to {_LARGEST_VALUE:g}.")
         if keys.get("optim.name") == "lm" and design.params > _MOST_LM_PARAMS:
             raise UatError(f"Above {_MOST_LM_PARAMS:,} parameters lm is too slow to watch. Choose another optimiser.")
         self._progress = fit([self.trial])
@@ -71,9 +74,9 @@ class LiveFit:
             raise UatError("Training diverged. Try another seed or optimiser.")
         self.model = FittedModel.of(record, arrays)
         self.steps = int(value(record, "steps"))
-        self.train_mse, self.test_mse = value(record, "train_rmse") ** 2, value(record, "test_rmse") ** 2
+        self.train_rmse, self.test_rmse = value(record, "train_rmse"), value(record, "test_rmse")
         if self.trial.uses_optimizer:
-            self.curve.append((self.steps, self.train_mse, self.test_mse))
+            self.curve.append((self.steps, self.train_rmse, self.test_rmse))
 
     def _next_frame(self) -> Result:
         while True:
@@ -90,11 +93,21 @@ class Experiment:
 
     def __init__(self, setup: Setup, folder: Path) -> None:
         self.setup = setup = setup.checked()
-        for name, content in setup.files().items():
+        self.files = setup.files()
+        """Those that its commands read, apart from an uploaded table."""
+        for name, content in self.files.items():
             (folder / name).write_bytes(content)
         self.main, self.rival = LiveFit(setup.data_keys() | setup.model_keys(), folder), None
+        design, data = self.main.trial.design, self.main.sample.dataset
+        self.knots = 0
+        """How many points the rival passes through, if it is an interpolant."""
+        if setup.interpolates(design.inputs):
+            self.files[INTERPOLANT], self.knots = interpolant(
+                data.x[data.train, 0], data.y[data.train, 0], design.params
+            )
+            (folder / INTERPOLANT).write_bytes(self.files[INTERPOLANT])
         if setup.rival != "none":
-            rival = setup.rival_keys(self.main.trial.design.params, len(self.main.sample.dataset.train))
+            rival = setup.rival_keys(design.params, design.inputs, len(data.train))
             self.rival = LiveFit(setup.data_keys() | rival, folder)
         source = self.main.sample.source
         if setup.edited and setup.target != "table":

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from bokeh.layouts import row
 from bokeh.models import (
     BoxAnnotation,
     ColorBar,
     ColumnDataSource,
+    CustomJSTickFormatter,
     Legend,
     LinearColorMapper,
     PlainText,
@@ -15,6 +17,7 @@ from bokeh.models import (
     Range1d,
 )
 from bokeh.plotting import figure
+from bokeh.transform import transform
 
 from uat import analysis
 from uat.data.dataset import thinned, value_names
@@ -24,6 +27,7 @@ from uat.models.architecture import Architecture
 from uat.report.style import COLOURS
 
 _LINE_POINTS, _SIDE, _DOTS, _MOST_REGIONS = 301, 60, 1000, 6000
+_PLAIN_TICK = "return tick < 1e-3 ? tick.toExponential(1).replace('.0', '') : `${+tick.toPrecision(3)}`"
 
 
 def _source(name: str, columns: str = "x y") -> ColumnDataSource:
@@ -48,13 +52,16 @@ def _net(fit: LiveFit) -> Architecture | None:
 
 class Plots:
     def __init__(self, on_edit: Callable[[list[tuple[float, float]]], None]) -> None:
-        self._data = {
-            name: _source(name)
-            for name in ("train", "test", "truth", "fit", "rival", "hinges", "kinks", "edges", "dots")
-        }
-        self._data |= {"image": _source("image", "image x y dw dh"), "loss": _source("loss", "step train test")}
+        lines = ("train", "test", "truth", "fit", "rival_fit", "hinges", "bias", "kinks", "edges")
+        self._data = {name: _source(name) for name in lines} | {"dots": _source("dots", "x y value")}
+        self._data |= {name: _source(name, "image x y dw dh") for name in ("image", "true_image")}
+        self._data |= {name: _source(name, "step train test") for name in ("loss", "rival_loss")}
         self._drawing = False
-        self.line, self.surface, self.loss = self._line_plot(), self._surface_plot(), self._loss_plot()
+        self.drawn_rows = np.arange(0)
+        """The training rows that are on the plot."""
+        self.line, self.loss = self._line_plot(), self._loss_plot()
+        self._fitted_surface, self._true_surface = self._surface_plots()
+        self.surfaces = row(self._fitted_surface, self._true_surface, name="surface", sizing_mode="stretch_both")
 
         def edited(attr: str, old: Any, new: Any) -> None:
             if not self._drawing:
@@ -69,7 +76,8 @@ class Plots:
             "test": plot.scatter(source=data["test"], size=3, color="#999", alpha=0.5),
             "truth": plot.line(source=data["truth"], line_width=5, color=COLOURS[1], alpha=0.6),
             "units": plot.line(source=data["hinges"], line_width=1.3, color=COLOURS[0], alpha=0.35),
-            "compared": plot.line(source=data["rival"], line_width=2.5, color=COLOURS[2], line_dash="dashed"),
+            "bias": plot.line(source=data["bias"], line_width=1.3, color=COLOURS[0], alpha=0.6, line_dash="dotted"),
+            "compared": plot.line(source=data["rival_fit"], line_width=2.5, color=COLOURS[2], line_dash="dashed"),
             "fit": plot.line(source=data["fit"], line_width=2.5, color="black"),
             "kinks": plot.scatter(source=data["kinks"], size=8, marker="diamond", color=COLOURS[3]),
             "training": plot.scatter(source=data["train"], size=9, fill_color=COLOURS[5], line_color="#235"),
@@ -79,29 +87,52 @@ class Plots:
         plot.toolbar.active_drag = plot.toolbar.active_tap = draw
         items = [(name, [renderer]) for name, renderer in drawn.items()]
         plot.add_layout(
-            Legend(items=items, orientation="horizontal", click_policy="hide", border_line_alpha=0, spacing=12), "above"
+            Legend(
+                items=items,
+                orientation="horizontal",
+                click_policy="hide",
+                border_line_alpha=0,
+                spacing=6,
+                padding=2,
+                glyph_width=16,
+                label_standoff=3,
+            ),
+            "above",
         )
         for shade in self._shades:
             plot.add_layout(shade)
         return plot
 
-    def _surface_plot(self) -> Any:
-        plot = _figure("surface", x_range=Range1d(), y_range=Range1d(), tools="pan,wheel_zoom,save", visible=False)
-        colours = LinearColorMapper(palette="Viridis256")
-        plot.image("image", "x", "y", "dw", "dh", source=self._data["image"], color_mapper=colours)
-        plot.line(source=self._data["edges"], color="white", line_width=0.8)
-        plot.scatter(source=self._data["dots"], size=6, fill_color="white", line_color="black")
-        plot.add_layout(ColorBar(color_mapper=colours), "right")
-        return plot
+    def _surface_plots(self) -> tuple[Any, Any]:
+        """The fit and the truth, on the same axes and colours."""
+        ranges, colours = {"x_range": Range1d(), "y_range": Range1d()}, LinearColorMapper(palette="Viridis256")
+        fitted = _figure(
+            "fitted_surface", title="The fit", tools="pan,wheel_zoom,save", toolbar_location="left", **ranges
+        )
+        true = _figure("true_surface", title="The target, and the training points", toolbar_location=None, **ranges)
+        for plot, name in ((fitted, "image"), (true, "true_image")):
+            plot.image("image", "x", "y", "dw", "dh", source=self._data[name], color_mapper=colours)
+        fitted.line(source=self._data["edges"], color="white", line_width=0.8)
+        true.scatter(source=self._data["dots"], size=7, fill_color=transform("value", colours), line_color="black")
+        true.add_layout(ColorBar(color_mapper=colours, width=12), "right")
+        self._colours = colours
+        return fitted, true
 
     def _loss_plot(self) -> Any:
         plot = _figure(
-            "losses", y_axis_type="log", x_axis_label="step", y_axis_label="MSE", toolbar_location=None, tools=""
+            "losses", y_axis_type="log", x_axis_label="step", y_axis_label="RMSE", toolbar_location=None, tools=""
         )
-        for column, colour in (("train", COLOURS[0]), ("test", COLOURS[3])):
-            plot.line("step", column, source=self._data["loss"], color=colour, line_width=2, legend_label=column)
+        on_test, on_train = [], []
+        for name, colour in (("loss", "black"), ("rival_loss", COLOURS[2])):
+            look = {"source": self._data[name], "color": colour}
+            on_test.append(plot.line("step", "test", line_width=2, **look))
+            on_train.append(plot.line("step", "train", line_width=1.5, line_dash="dotted", **look))
+        items = [("test", on_test[:1]), ("train", on_train[:1]), ("compared", on_test[1:])]
         plot.yaxis.ticker.update(desired_num_ticks=3, num_minor_ticks=0)
-        plot.legend.update(orientation="horizontal", padding=2, margin=2, border_line_alpha=0)
+        plot.yaxis.formatter = CustomJSTickFormatter(code=_PLAIN_TICK)
+        plot.xaxis.ticker.desired_num_ticks = 3
+        small = {"padding": 0, "margin": 0, "glyph_width": 14, "label_text_font_size": "12px", "border_line_alpha": 0}
+        plot.add_layout(Legend(items=items, orientation="horizontal", **small), "above")
         return plot
 
     def _set(self, name: str, **columns: Any) -> None:
@@ -112,17 +143,20 @@ class Plots:
         sample, (low, high) = experiment.main.sample, experiment.extent
         data, margin = sample.dataset, (0.6 if beyond else 0.04) * np.where(high > low, high - low, 1.0)
         self._ends, inputs = np.array([low - margin, high + margin]), value_names(sample.source.inputs)
-        self.line.visible, self.surface.visible, self._drawing = len(inputs) == 1, len(inputs) == 2, True
-        plot, names = (
-            (self.line, [*inputs, sample.source.outputs[0].name]) if len(inputs) == 1 else (self.surface, inputs)
-        )
-        for axis, name in zip((plot.xaxis, plot.yaxis), names, strict=True):
-            if getattr(axis.axis_label, "text", None) != name:
-                axis.axis_label = PlainText(name)
+        self.line.visible, self.surfaces.visible, self._drawing = len(inputs) == 1, len(inputs) == 2, True
+        plots = [self.line] if len(inputs) == 1 else [self._fitted_surface, self._true_surface]
+        names = [*inputs, sample.source.outputs[0].name]
+        for plot in plots:
+            for axis, name in zip((plot.xaxis, plot.yaxis), names, strict=False):
+                if getattr(axis.axis_label, "text", None) != name:
+                    axis.axis_label = PlainText(name)
         train, test = thinned(data.train, _DOTS), thinned(data.test, _DOTS)
-        view = list(self._ends.T)
+        self.drawn_rows, view = train, list(self._ends.T)
         if len(inputs) == 2:
-            self._set("dots", x=data.x[train, 0], y=data.x[train, 1])
+            self._set("dots", x=data.x[train, 0], y=data.x[train, 1], value=data.y[train, 0])
+            self._draw_image("true_image", experiment.truth.truth if experiment.truth else None)
+            values = data.y[np.concatenate([data.train, data.test])]
+            self._colours.update(low=values.min(), high=values.max() if np.ptp(values) else values.min() + 1)
         else:
             self._x = np.linspace(self._ends[0], self._ends[1], _LINE_POINTS)
             self._set("train", x=data.x[train, 0].tolist(), y=data.y[train, 0].tolist())
@@ -137,11 +171,15 @@ class Plots:
             each.update(start=start, end=end)
         self._drawing = False
 
-    def fits(self, experiment: Experiment) -> str:
-        """Draw the models as they are now. Returns a few words on the main one's pieces."""
-        curve = np.array(experiment.main.curve).reshape(-1, 3)[thinned(np.arange(len(experiment.main.curve)), 300)]
-        self._set("loss", step=curve[:, 0], train=np.maximum(curve[:, 1], 1e-30), test=np.maximum(curve[:, 2], 1e-30))
-        return self._draw_line(experiment) if self.line.visible else self._draw_surface(experiment.main)
+    def fits(self, experiment: Experiment) -> list[str]:
+        """Draw the models as they are now. Returns a few words on what is drawn."""
+        for name, fit in (("loss", experiment.main), ("rival_loss", experiment.rival)):
+            steps, train, test = np.maximum(thinned(np.array(fit.curve if fit else []).reshape(-1, 3), 300), 1e-30).T
+            self._set(name, step=steps, train=train, test=test)
+        self.loss.visible = any(fit.curve for fit in experiment.fits)
+        pieces = self._draw_line(experiment) if self.line.visible else self._draw_surface(experiment.main)
+        rows = len(experiment.main.sample.dataset.train)
+        return [pieces, f"{len(self.drawn_rows):,} of the {rows:,} training points are drawn" if rows > _DOTS else ""]
 
     def _draw_line(self, experiment: Experiment) -> str:
         main, x, net, kinks, words = experiment.main, self._x, _net(experiment.main), np.empty(0), ""
@@ -153,22 +191,27 @@ class Plots:
         self._set("kinks", x=kinks[:_DOTS], y=line(kinks[:_DOTS])[:, 0] if len(kinks) else kinks)
         self._set("fit", x=x[:, 0], y=main.model(x).numpy()[:, 0])
         self._set(
-            "rival",
+            "rival_fit",
             x=x[:, 0],
             y=experiment.rival.model(x).numpy()[:, 0] if experiment.rival else np.full(len(x), np.nan),
         )
         coarse = x if not net or net.widths[-1] <= 20 else self._x[::3]
-        parts = analysis.unit_contributions(main.model, coarse)[0][:, :, 0].T if net else np.empty((0, 0))
-        self._set("hinges", x=_apart([coarse[:, 0]] * len(parts)), y=_apart(parts))
+        parts, bias = analysis.unit_contributions(main.model, coarse) if net else (np.empty((0, 0, 1)), [np.nan])
+        self._set("hinges", x=_apart([coarse[:, 0]] * parts.shape[1]), y=_apart(parts[:, :, 0].T))
+        self._set("bias", x=self._ends[:, 0], y=np.full(2, bias[0]))
         return words
 
-    def _draw_surface(self, main: LiveFit) -> str:
-        (low, high), net = self._ends, _net(main)
+    def _draw_image(self, name: str, function: Callable[[np.ndarray], Any] | None) -> None:
+        low, high = self._ends
         centres = low + (np.arange(_SIDE)[:, None] + 0.5) / _SIDE * (high - low)
-        values = main.model(np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)).numpy().reshape(_SIDE, _SIDE)
-        self._set(
-            "image", image=[values.astype(np.float32)], x=low[:1], y=low[1:], dw=(high - low)[:1], dh=(high - low)[1:]
-        )
+        points = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
+        images = [np.asarray(function(points), np.float32).reshape(_SIDE, _SIDE)] if function else []
+        place = zip(("x", "y", "dw", "dh"), (*low, *(high - low)), strict=True)
+        self._set(name, image=images, **{key: [value] * len(images) for key, value in place})
+
+    def _draw_surface(self, main: LiveFit) -> str:
+        net = _net(main)
+        self._draw_image("image", lambda points: main.model(points).numpy())
         polygons, words = [], ""
         if net and net.name == "relu":
             try:

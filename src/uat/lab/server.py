@@ -16,7 +16,7 @@ from tornado.ioloop import IOLoop
 
 from uat.engines.numba.notice import announcing_compilation
 from uat.lab.experiment import Experiment
-from uat.lab.page import LabPage
+from uat.lab.page import MOST_UPLOAD_BYTES, LabPage
 from uat.lab.setup import Setup
 
 
@@ -30,7 +30,7 @@ def _warm_up() -> None:
             Experiment(Setup(method="mlp", optim=optim), Path(folder)).main.advance()
 
 
-def serve(port: int, most_bytes: int) -> None:
+def serve(port: int) -> None:
     sockets, port = bind_sockets("127.0.0.1", port)
     _warm_up()
     # The models are tiny, so more threads only wait for each other. One also rounds as a sweep's workers do.
@@ -39,7 +39,7 @@ def serve(port: int, most_bytes: int) -> None:
     page = Application(FunctionHandler(LabPage))
     origins = [f"127.0.0.1:{port}", f"localhost:{port}"]
     application = BokehTornado(
-        {"/": page}, extra_websocket_origins=origins, websocket_max_message_size_bytes=most_bytes
+        {"/": page}, extra_websocket_origins=origins, websocket_max_message_size_bytes=2 * MOST_UPLOAD_BYTES
     )
     http = HTTPServer(application)
     http.add_sockets(sockets)

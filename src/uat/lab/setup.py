@@ -1,14 +1,18 @@
 """What the page's controls say, and the `uat train` settings that this stands for."""
 
+import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from uat.data.catalogue import TARGETS
+from uat.data.dataset import thinned
 from uat.errors import UatError, choose
 from uat.models.activations import ACTIVATIONS
+from uat.models.architecture import Architecture
 from uat.records.table import to_csv
 from uat.report.commands import train_command
 
@@ -35,6 +39,8 @@ STRIDES = {"adam": 20, "lbfgs": 3, "lm": 1}
 NO_DECAY = -9.0
 HAND_UNITS = 3
 TEST_POINTS = 400
+MOST_ROWS = 20_000
+INTERPOLANT = "interpolant.json"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".parquet", ".npz")
 
 Points = tuple[tuple[float, float], ...]
@@ -50,7 +56,7 @@ class Setup:
     points: Annotated[int, Meta(ge=2, le=500)] = 30
     noise: Annotated[float, Meta(ge=0, le=1)] = 0.1
     even: bool = False
-    edited: Annotated[Points, Meta(max_length=1000)] = ()
+    edited: Annotated[Points, Meta(max_length=MOST_ROWS)] = ()
     """Training points that were moved or added by hand, and then the test points that go with them."""
     edited_test: Points = ()
     table_suffix: str = ""
@@ -120,16 +126,22 @@ class Setup:
             return keys | {"model.width": self.units} | self._decay("model")
         return keys | {"model.width": self.units, "model.depth": self.depth} | self._training()
 
-    def rival_keys(self, params: int, rows: int) -> Keys:
-        """With the model's number of parameters; a polynomial or an interpolant has no more than one for each point."""
+    def rival_keys(self, params: int, inputs: int, rows: int) -> Keys:
+        """With about the model's number of parameters. A polynomial has no more than one for each point."""
         keys: Keys = {"model.name": self.rival, "seed": self.seed}
         if self.rival == "mlp":
-            return (
-                keys
-                | {"model.params": params, "model.depth": (self.depth if self.method == "mlp" else 1) + 2}
-                | self._training()
-            )
+            depth = (self.depth if self.method == "mlp" else 1) + 2
+            widths = range(1, math.isqrt(params) + 2)
+            nets = (Architecture(inputs, 1, (width,) * depth, self.activation) for width in widths)
+            nearest = min(nets, key=lambda net: abs(net.params - params))
+            return keys | {"model.width": nearest.widths[0], "model.depth": depth} | self._training()
+        if self.interpolates(inputs):
+            return keys | {"model.name": "construction", "model.weights": INTERPOLANT}
         return keys | ({} if self.rival == "linear" else {"model.params": max(min(params, rows), 2)})
+
+    def interpolates(self, inputs: int) -> bool:
+        """Whether its rival passes through points. With two inputs it is fitted on an even grid."""
+        return self.rival == "piecewise_linear" and inputs == 1
 
     def files(self) -> dict[str, bytes]:
         """Those that the settings read, apart from an uploaded table."""
@@ -140,6 +152,17 @@ class Setup:
             w, b, out = (self.hand[start:-1:3] for start in range(3))
             files["weights.json"] = msgspec.json.encode([[w, b], [out, self.hand[-1:]]])
         return files
+
+
+def interpolant(x: np.ndarray, y: np.ndarray, most: int) -> tuple[bytes, int]:
+    """The weights of straight segments through some of the points, evenly chosen, and how many those are."""
+    places, groups = np.unique(x, return_inverse=True)
+    heights = np.bincount(groups, y) / np.bincount(groups)
+    chosen = thinned(np.arange(len(places)), max(most, 2))
+    places, heights = places[chosen], heights[chosen]
+    bends = np.diff(np.diff(heights) / np.diff(places), prepend=0.0, append=0.0)
+    layers = [[np.ones(len(places)), -places], [bends, heights[:1]]]
+    return msgspec.json.encode([[part.tolist() for part in layer] for layer in layers]), len(places)
 
 
 def command(keys: Keys) -> str:
@@ -162,6 +185,6 @@ PRESETS = {
         rival="piecewise_linear",
     ),
     "Wide against deep": Setup(
-        target="runge", points=200, noise=0, method="mlp", units=24, activation="tanh", rival="mlp", decay=NO_DECAY
+        target="runge", points=200, noise=0, method="mlp", units=25, activation="tanh", rival="mlp", decay=NO_DECAY
     ),
 }

@@ -147,17 +147,16 @@ def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
 
 
 def _kan(model: ModelSettings, inputs: int, outputs: int) -> Kan:
-    """A list of widths gives its structure, and a budget then sets the grid."""
-    if isinstance(widths := model.width, tuple):
-        return _sized(
-            model.params,
-            lambda grid: Kan(inputs, outputs, widths, grid, model.spline_degree),
-            model.grid,
-            most=MAX_GRID,
-        )
-    return _sized_network(
-        model, model.depth or 1, lambda widths: Kan(inputs, outputs, widths, model.grid, model.spline_degree)
-    )
+    """A budget sets the grid for a list of widths. Otherwise it sets the width, and coarsens only if it must."""
+
+    def make(widths: tuple[int, ...], grid: int) -> Kan:
+        return Kan(inputs, outputs, widths, grid, model.spline_degree)
+
+    if isinstance(model.width, tuple):
+        return _sized(model.params, functools.partial(make, model.width), model.grid, most=MAX_GRID)
+    depth = model.depth or 1
+    grid = _sized(model.params, functools.partial(make, (1,) * depth), model.grid, most=model.grid).grid
+    return _sized_network(model, depth, lambda widths: make(widths, grid))
 
 
 def _siren(model: ModelSettings, inputs: int, outputs: int) -> Siren:

@@ -43,19 +43,32 @@ class EventLog:
         if not self.size:
             self._pending.append(_framed(Event(wall_time=time.time(), file_version="brain.Event:2")))
 
-    def hparams(self, hparams: Mapping[str, str | float | bool]) -> None:
-        start = plugin_data_pb2.SessionStartInfo(group_name=self.path.parent.name, start_time_secs=time.time())
+    def hparams(self, name: str, hparams: Mapping[str, str | float | bool]) -> None:
+        """TensorBoard averages runs that have the same `name` into one row."""
+        start = plugin_data_pb2.SessionStartInfo(group_name=name, start_time_secs=time.time())
         fields = {bool: "bool_value", str: "string_value"}
         for key, value in hparams.items():
             value = str(value) if key in _MIXED else value
             setattr(start.hparams[key], fields.get(type(value), "number_value"), value)
-        # As `hparams.metadata` builds it. Importing that takes longer than logging a thousand trials.
-        content = plugin_data_pb2.HParamsPluginData(session_start_info=start).SerializeToString()
-        self._add(
-            0,
-            tag="_hparams_/session_start_info",
-            metadata={"plugin_data": {"plugin_name": "hparams", "content": content}},
-        )
+        self._add_for_hparams("session_start_info", start)
+
+    def hparams_columns(self, examples: Mapping[str, object], metrics: Sequence[str]) -> None:
+        """Set the columns of the HParams tab, and their order. `examples` has a value of each key."""
+        kinds = {bool: "DATA_TYPE_BOOL", str: "DATA_TYPE_STRING"}
+        types = {
+            key: kinds.get(str if key in _MIXED else type(value), "DATA_TYPE_FLOAT64")
+            for key, value in examples.items()
+        }
+        experiment = {
+            "hparam_infos": [{"name": key, "type": kind} for key, kind in types.items()],
+            "metric_infos": [{"name": {"tag": tag}} for tag in metrics],
+        }
+        self._add_for_hparams("experiment", experiment)
+
+    def _add_for_hparams(self, field: str, value: Any) -> None:
+        """As `hparams.metadata` builds it. Importing that takes longer than logging a thousand trials."""
+        content = plugin_data_pb2.HParamsPluginData(**{field: value}).SerializeToString()
+        self._add(0, tag=f"_hparams_/{field}", metadata={"plugin_data": {"plugin_name": "hparams", "content": content}})
 
     def scalars(self, tags: Sequence[str], points: Iterable[tuple[Any, float, Sequence[Any]]]) -> None:
         """Log a value for every tag at each (step, wall time, values)."""

@@ -33,6 +33,11 @@ def target_label(settings: Mapping[str, Any]) -> str:
     return str(settings.get("target.fn") or settings["target.name"])
 
 
+def hash_of(trial: str) -> str:
+    """The end of a trial's name, which is its identity. The label before it may differ between releases."""
+    return trial.rpartition("-")[2]
+
+
 def common_tune(records: Sequence["Record"]) -> list[str]:
     """The keys that every one of their commands tuned. Any other is then kept apart."""
     return [key for key in records[0].tune if all(key in record.tune for record in records)]
@@ -86,6 +91,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     swept: list[str] = []
     tune: list[str] = []
     command: str = ""
+    typed_in: str = ""
+    """The folder in which the command was typed, and so where its relative paths start."""
     time: float = 0.0
     """When it ended, in seconds since 1970."""
     inputs: tuple[Column, ...] = ()

@@ -15,7 +15,7 @@ import safetensors.numpy
 import yaml
 
 from uat.errors import UatError
-from uat.records.record import FORMAT, Record
+from uat.records.record import FORMAT, Record, hash_of
 
 RECORD = "record.json"
 WEIGHTS = "weights.safetensors"
@@ -156,10 +156,11 @@ def gather(folders: Sequence[Path]) -> tuple[list[Record], list[str]]:
             damaged.append(f"{waiting:,} trials in {folder} have begun but not finished.")
         problems += damaged
         for record in records:
-            if record.trial in found and found[record.trial].status == "failed":
-                del found[record.trial]
+            identity = hash_of(record.trial)
+            if identity in found and found[identity].status == "failed":
+                del found[identity]
             found.setdefault(
-                record.trial,
+                identity,
                 msgspec.structs.replace(record, trial=str(folder / record.trial)) if len(folders) > 1 else record,
             )
     return list(found.values()), problems

@@ -54,6 +54,15 @@ def _trial_to_use(point: Point) -> Record:
     return min(point.chosen.values(), key=point.reached_by)
 
 
+def trial_to_use(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None) -> Record | None:
+    """The best seed, on validation, of the best architecture; or of the smallest that reaches the tolerance."""
+    if not (panel.validated and panel.front):
+        return None
+    if tolerance:
+        return _trial_to_use(best) if (best := smallest(panel.ranked, tolerance)) else None
+    return None if _has_no_fair_race(panel, verdicts) else _trial_to_use(panel.front[-1])
+
+
 def _unfair_to_rivals(series: Series, verdicts: Sequence[Verdict]) -> list[Statement]:
     both_ways = (each for verdict in verdicts for each in (verdict.comparison, verdict.comparison.flipped))
     for comparison in (each for each in both_ways if each.first.name == series.name and each.compares_models):
@@ -113,7 +122,7 @@ def _said(verdict: Verdict, with_command: bool) -> Statement:
     elif verdict.outcome == "equivalent":
         claim = f"{worse} and {better} are equivalent.{ratio}"
     else:
-        claim = f"{worse} against {better} is undecided.{ratio}"
+        claim = f"it is undecided whether {better} is better than {worse}.{ratio}"
     text = " ".join(filter(None, [" ".join(where) + "," if where else "", claim, verdict.why]))
     return Statement(text[0].upper() + text[1:], verdict.command if with_command else "")
 
@@ -139,26 +148,30 @@ def _headline(panel: Panel, verdicts: Sequence[Verdict]) -> list[Verdict]:
     spread_out = [
         of_depth[round(place)] for place in np.linspace(0, len(of_depth) - 1, min(len(of_depth), _MOST_SIZES))
     ]
-    chosen = [*nearest_the_best(None), *spread_out, *nearest_the_best(runner_up), *nearest_the_best(line)]
+    chosen = [*nearest_the_best(runner_up), *nearest_the_best(None), *spread_out, *nearest_the_best(line)]
     return list({id(verdict): verdict for verdict in chosen}.values())
+
+
+def _has_no_fair_race(panel: Panel, verdicts: Sequence[Verdict]) -> bool:
+    leader = panel.series_of(panel.front[-1])
+    own = [each for each in verdicts if leader in (each.comparison.first.series, each.comparison.second.series)]
+    races = [each for each in own if each.comparison.compares_models]
+    return bool(races) and all(unfair(each.comparison) for each in races)
 
 
 def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
     best = panel.front[-1]
-    leader = panel.series_of(best)
-    own = [each for each in verdicts if leader in (each.comparison.first.series, each.comparison.second.series)]
-    races = [each for each in own if each.comparison.compares_models]
-    if races and all(unfair(each.comparison) for each in races):
+    if _has_no_fair_race(panel, verdicts):
         return Statement("No architecture is named as the best, since no fair comparison can be made.")
     tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
     if "test_majority_accuracy" in panel.example.results:
         accuracy, guessing = best.median("test_accuracy"), best.median("test_majority_accuracy")
         tested += f", and accuracy {accuracy:.3f} where {MAJORITY} has {guessing:.3f}"
-    return Statement(f"The lowest validation error is that of {best.name}, with {best.params:,} parameters{tested}.")
+    return Statement(f'The lowest validation error is that of "{best.name}", with {best.params:,} parameters{tested}.')
 
 
 def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = None) -> list[Statement]:
-    """`verdicts` are the panel's own."""
+    """The first two say what won and how sure that is. `verdicts` are the panel's own."""
     if not any(record.status == "ok" for record in panel.records):
         return [Statement("No trial finished.")]
     if not panel.validated:

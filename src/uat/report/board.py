@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from uat.records.events import EventLog
 from uat.records.record import Record
 from uat.records.table import cell
@@ -14,38 +16,48 @@ from uat.report.groups import Panel, Point, panels
 
 MOST_RUNS = 400
 """TensorBoard selects no run by default above 500, and runs out of open files near 2,000."""
-_PARTS = ("low", "median", "high")
+_SCORES = ("test_rmse", "test_accuracy", "test_max_error", "val_rmse", "train_rmse")
+"""In the order of the HParams tab's columns."""
+_LEAST_LOSS = 1e-40
+
+HParams = dict[str, Any]
 
 
-def _log_point(folder: Path, panel: Panel, point: Point) -> None:
-    records, series = list(point.chosen.values()), panel.series_of(point)
-    shared = {
-        key: cell(value)
-        for key, value in records[0].values.items()
-        if all(each.values.get(key) == value for each in records)
-    }
-    named: dict[str, Any] = {
-        "problem": panel.title,
-        "series": series.name,
-        "params": point.params,
-        "seeds": len(records),
-    }
-    folder.mkdir(parents=True)
-    log, now = EventLog(folder), time.time()
-    log.hparams(shared | named)
+def _curve_tags(split: str) -> list[str]:
+    """Of the low end, median and high end. TensorBoard opens on the group that sorts first, and on a linear scale."""
+    return [f"range/log10_{split}_loss/low", f"curves/log10_{split}_loss", f"range/log10_{split}_loss/high"]
+
+
+def _hparams(panel: Panel, point: Point) -> HParams:
+    first, *others = (record.values for record in point.chosen.values())
+    shared = {key: cell(value) for key, value in first.items() if all(each.get(key) == value for each in others)}
+    named = {"params": point.params, "series": panel.series_of(point).name, "problem": panel.title}
+    return named | {"seeds": len(point.chosen)} | shared
+
+
+def _log_point(logdir: Path, name: str, panel: Panel, point: Point) -> None:
+    (logdir / name).mkdir(parents=True)
+    log, now, last_step = EventLog(logdir / name), time.time(), 0
+    log.hparams(name, _hparams(panel, point))
     for split in ("train", "val"):
-        if found := seed_curves(records, split):
-            log.scalars(
-                [f"loss/{split}/{part}" for part in _PARTS],
-                zip(found[0].tolist(), [now] * len(found[0]), found[1].T.tolist(), strict=True),
-            )
-    columns = [
-        column
-        for column in ("train_rmse", "val_rmse", "test_rmse", "test_max_error")
-        if column in panel.example.results
-    ]
-    log.scalars([f"final/{column}" for column in columns], [(0, now, list(map(point.median, columns)))])
+        if found := seed_curves(list(point.chosen.values()), split):
+            steps, logs = found[0].tolist(), np.log10(np.maximum(found[1], _LEAST_LOSS))
+            log.scalars(_curve_tags(split), zip(steps, [now] * len(steps), logs.T.tolist(), strict=True))
+            last_step = steps[-1]
+    columns = [column for column in _SCORES if column in panel.example.results]
+    log.scalars([f"final/{column}" for column in columns], [(last_step, now, list(map(point.median, columns)))])
     log.flush()
+
+
+def _columns(all_hparams: Sequence[HParams]) -> HParams:
+    """The size, and then only what tells rows apart and their names do not, so that the errors come soon."""
+    examples = {key: value for hparams in all_hparams for key, value in hparams.items()}
+    in_the_name = ("model.", "target.", "problem", "series")
+    differing = (key for key in examples if len({each[key] for each in all_hparams if key in each}) > 1)
+    return {
+        key: examples[key]
+        for key in ("params", "series", *(key for key in differing if not key.startswith(in_the_name)))
+    }
 
 
 def write_board(
@@ -63,10 +75,13 @@ def write_board(
         if name in taken:
             name += f" ({len(taken)})"
         taken.add(name)
-        _log_point(logdir / name, panel, point)
+        _log_point(logdir, name, panel, point)
     (logdir / "report").mkdir()
     log = EventLog(logdir / "report")
-    log.bands({f"{split} loss": [f"loss/{split}/{part}" for part in _PARTS] for split in ("train", "val")})
+    log.bands({f"log10 of the {split} loss": _curve_tags(split) for split in ("train", "val")})
+    if ranked:
+        scores = [f"final/{column}" for column in _SCORES if any(column in each.results for each in records)]
+        log.hparams_columns(_columns([_hparams(panel, point) for _, panel, point in ranked[:MOST_RUNS]]), scores)
     for path in figures:
         log.image(f"report/{path.stem}", 0, path.read_bytes())
     log.flush()

@@ -10,10 +10,11 @@ from matplotlib.figure import Figure
 
 from uat.records.record import Record
 from uat.report.groups import Panel, Point, Series
-from uat.report.style import COLOURS, DASHES, MARKERS, legend_beside, literal, log_axis, nth_look
+from uat.report.style import COLOURS, DASHES, MARKERS, legend_beside, literal, log_axis, nth_look, say_below
 
 _MOST_MAPS = 8
 _MOST_CURVES = 10
+_FAR_WORSE = 10.0
 
 
 def looks(series: Sequence[Series]) -> list[dict[str, Any]]:
@@ -59,10 +60,24 @@ def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: 
     axes.set(xlabel=label, ylabel=f"{split} {panel.metric_name}", title=literal(panel.title[:70]))
     for which in "xy":
         log_axis(axes, which)
+    _keep_the_good_in_view(axes, panel, column)
     if anchored:
         _anchors(axes, panel, column, floor)
     legend_beside(figure, axes)
     return figure
+
+
+def _keep_the_good_in_view(axes: Any, panel: Panel, column: str) -> None:
+    """A fit that is far worse than a constant would flatten all the others."""
+    errors = [error for point in panel.points if (error := point.median(column)) < math.inf]
+    of_a_constant = 1.0 if panel.measure == "relative" else panel.spread or panel.example.spread
+    ceiling = _FAR_WORSE * max(of_a_constant, min(errors))
+    if axes.get_ylim()[1] > 2 * ceiling:
+        axes.set_ylim(axes.dataLim.y0 / 1.5, ceiling)
+        if above := sum(error > ceiling for error in errors):
+            say_below(
+                axes.figure, f"Above the top: {above:,} of the {len(errors):,} architectures, up to {max(errors):.2g}."
+            )
 
 
 def _anchors(axes: Any, panel: Panel, column: str, floor: float) -> None:
@@ -96,6 +111,10 @@ def against_params(panel: Panel) -> Figure | None:
 
 
 def against_arithmetic(panel: Panel) -> Figure | None:
+    """None where the arithmetic is in proportion to the parameters, since it would be the same figure again."""
+    ratios = [ratio for point in panel.points if 0 < (ratio := point.median("flop") / point.params) < math.inf]
+    if not ratios or max(ratios) < 1.1 * min(ratios):
+        return None
     return _errors(
         panel, lambda point: point.median("flop"), "floating-point operations to train (estimated)", anchored=False
     )
@@ -105,7 +124,7 @@ def heat_maps(panel: Panel) -> Figure | None:
     """For each kind of network that was swept over both size and depth. Columns are widths, or budgets."""
     maps: dict[str, dict[tuple[int, int], float]] = {}
     budgets = all("model.params" in each.settings for each in panel.records if "optim.name" in each.settings)
-    for series in panel.series:
+    for series in sorted(panel.series, key=lambda series: series.best.val):
         for point in series.points if series.depth else ():
             for record in point.tried:
                 size = record.settings.get("model.params") if budgets else record.results["width"]
@@ -140,6 +159,8 @@ def heat_maps(panel: Panel) -> Figure | None:
             ticks(range(0, len(labels), step), list(map(str, labels[::step])))
         axes.set(xlabel="parameter budget" if budgets else "width", ylabel="depth", title=literal(kind[:44]))
     figure.colorbar(shown, ax=figure.axes, label=f"median test {panel.metric_name}")
+    if len(maps) > count:
+        say_below(figure, f"The {count} best kinds of network on validation; {len(maps) - count} more are not shown.")
     return figure
 
 
@@ -178,5 +199,7 @@ def learning_curves(panel: Panel) -> Figure | None:
         axes.set(xlabel="step", title=title)
         log_axis(axes, "y")
     both[0].set_ylabel("loss on standardised outputs")
+    if len(best) > len(kept):
+        say_below(figure, f"The {len(kept)} best series on validation; {len(best) - len(kept)} more are not shown.")
     legend_beside(figure, both[0], (7.0, 3.8))
     return figure

@@ -6,8 +6,10 @@ from pathlib import Path
 from uat.records.outputs import OutputFolder
 
 REPORT = "report.html"
-_FIGURE = r"figures/(study|error_vs_params|error_vs_arithmetic|heat_map|learning_curves)(_\d\w*)?\.(png|pdf)"
-_TABLE = r"tables/(verdicts|levels|exponents|depth|architectures)(_\d\w*)?\.csv"
+_FIGURE = (
+    r"figures/(study|error_vs_params|error_vs_key|error_vs_arithmetic|heat_map|learning_curves)(_\d\w*)?\.(png|pdf)"
+)
+_TABLE = r"tables/(verdicts|levels|exponents|depth|architectures)(_\d\w*)?\.(csv|tex)"
 """`depth` is of release 0.1's reports, and goes when they are rebuilt."""
 
 

@@ -20,7 +20,7 @@ from uat.records.table import cell
 from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
 
 METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
-_COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
+METRIC_COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
 _REPEATS = ("seed", "data.seed")
 _POINTS = ("data.n_train", "data.sampling")
 WORST_ERROR = "worst_error"
@@ -140,7 +140,7 @@ class Panel:
     @property
     def metric(self) -> str:
         """The end of its columns' names, after `val_` or `test_`."""
-        return _COLUMNS[self.measure] + self.suffix
+        return METRIC_COLUMNS[self.measure] + self.suffix
 
     @property
     def suffix(self) -> str:
@@ -317,7 +317,7 @@ def _is_sized_by_grid(record: Record) -> bool:
 def _describe(record: Record) -> tuple[str, int | None, str]:
     """What kind of model it is, its depth if that sets it apart from its kind, and its size."""
     settings, results = record.settings, record.results
-    model = settings["model.name"]
+    model, shape = settings["model.name"], f"depth {results.get('depth')}, width {results.get('width')}"
     if _is_sized_by_grid(record):
         nodes = [record.design["inputs"], *record.design["widths"], record.design["outputs"]]
         return f"kan {cell(nodes)}", None, f"grid {results['grid']}"
@@ -325,15 +325,11 @@ def _describe(record: Record) -> tuple[str, int | None, str]:
         what = settings.get("model.factory") or settings.get("model.activation") or model
         what = f"fourier {what}" if model == "fourier" else what
         depth = None if "model.aspect" in settings else settings["model.depth"]
-        return what, depth, f"{results.get('width')} x {results.get('depth')}"
+        return what, depth, shape
     if model == "construction":
-        return (
-            f"{settings.get('model.construction', 'typed')} construction",
-            None,
-            f"{results.get('width')} x {results.get('depth')}",
-        )
+        return f"{settings.get('model.construction', 'typed')} construction", None, shape
     sizes = (f"{key} {results[key]}" for key in ("degree", "knots", "width", "trees", "leaves") if key in results)
-    return model, None, "" if model == "linear" else " ".join(sizes)
+    return model, None, "" if model == "linear" else ", ".join(sizes)
 
 
 def optimizer_label(settings: Mapping[str, Any]) -> str | None:
@@ -345,7 +341,7 @@ def _is_validated(records: Sequence[Record], metric: str) -> bool:
 
 
 def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str) -> Panel:
-    metric = _COLUMNS[measure]
+    metric = METRIC_COLUMNS[measure]
     validated = _is_validated(records, metric)
     hidden = {
         *SIZE_KEYS,
@@ -379,7 +375,7 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str)
         more = [optim, *more] if optim and len(set(optims) - {None}) > 1 else more
         for depth, sizes in depths.items():
             points = [
-                Point(", ".join([f"{what} {size}".strip(), *more]), metric, group) for size, group in sizes.items()
+                Point(", ".join(filter(None, [what, size, *more])), metric, group) for size, group in sizes.items()
             ]
             series.append(Series(", ".join([what, *more]), depth, sorted(points, key=lambda point: point.params)))
     return Panel(

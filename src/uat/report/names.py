@@ -31,13 +31,17 @@ def check_names(study: Study, outputs: Collection[str]) -> None:
         known = measures if must_be_measured else keys
         if name not in known:
             cause = "is no measured number" if name in keys else "is no column of results.csv and no key"
-            raise UatError(f"In the study's {say!r}, {field}: {name} {cause}. {nearest(name, known)}".strip())
+            raise UatError(f"In {_place(say, study)}, {field}: {name} {cause}. {nearest(name, known)}".strip())
     for say, where in _selections(study):
         for key, wanted in where.items():
             options = _CHOICES.get(SETTING_COLUMNS.get(key, key))
             for value in map(str, wanted if isinstance(wanted, list) else [wanted]):
                 if options and value not in (*options, "None") and not is_import_path(value):
                     raise UatError(f"In the study's {say!r}, there is no {key} {value!r}. {nearest(value, options)}")
+
+
+def _place(say: str, study: Study) -> str:
+    return f"the study's {say!r}" if study.claim else say
 
 
 def _selections(study: Study) -> Iterator[tuple[str, Where]]:

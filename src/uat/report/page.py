@@ -8,21 +8,21 @@ from uat.report.answers import Statement
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 66rem;
-       margin: 2rem auto; padding: 0 1rem; }
+       margin: 1rem auto; padding: 0 1rem; }
 h1 { font-size: 1.6rem; overflow-wrap: anywhere; }
-h2 { font-size: 1.3rem; margin-top: 2.5rem; border-bottom: 1px solid #ccc; overflow-wrap: anywhere; }
-h3 { font-size: 1.05rem; margin-top: 1.8rem; }
+h2 { font-size: 1.3rem; margin-top: 1.5rem; border-bottom: 1px solid #ccc; overflow-wrap: anywhere; }
+h3 { font-size: 1.05rem; margin: 1.2rem 0 0.3rem; }
 img { max-width: 100%; }
 figure { margin: 1rem 0; }
 figcaption { color: #555; font-size: 0.9rem; }
 pre { background: #f4f4f4; padding: 0.8rem; white-space: pre-wrap; overflow-wrap: anywhere; font-size: 0.85rem; }
-.scroll { overflow: auto; max-height: 32rem; margin: 1rem 0; }
+.scroll { overflow: auto; max-height: 32rem; margin: 0.3rem 0 1rem; }
 table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.2rem 0.8rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
 th { position: sticky; top: 0; background: white; }
-ul.answer, ul.warning { padding: 0.6rem 1rem 0.6rem 2rem; border-left: 4px solid; }
-ul.answer { background: #eef6fb; border-color: #0072B2; }
-ul.warning { background: #fdf6e7; border-color: #E69F00; }
+.answer { padding: 0.1rem 1rem; border-left: 4px solid #0072B2; background: #eef6fb; }
+.answer p { margin: 0.5rem 0; }
+ul.warning { padding: 0.6rem 1rem 0.6rem 2rem; border-left: 4px solid #E69F00; background: #fdf6e7; }
 """
 
 
@@ -55,7 +55,10 @@ class Page:
     def statements(self, statements: Sequence[Statement]) -> None:
         commands = (f"<pre>{escape(each.command)}</pre>" if each.command else "" for each in statements)
         items = (f"<li>{escape(each.words)}{command}</li>" for each, command in zip(statements, commands, strict=True))
-        self._parts.append(f'<ul class="answer">{"".join(items)}</ul>')
+        self._parts.append(f"<ul>{''.join(items)}</ul>")
+
+    def answer(self, sentences: Sequence[str]) -> None:
+        self._parts.append(f'<div class="answer">{"".join(f"<p>{escape(each)}</p>" for each in sentences)}</div>')
 
     def figure(self, png: bytes, caption: str) -> None:
         image = f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{escape(caption)}">'

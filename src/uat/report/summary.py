@@ -7,6 +7,8 @@ from uat.records.record import Record
 from uat.report.groups import Panel, panels
 
 _SHOWN = 12
+"""Up to so many architectures, all are shown."""
+_MOST_ROWS = 24
 
 
 def aligned(table: Sequence[Sequence[str]]) -> str:
@@ -18,11 +20,11 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
 def _best(panel: Panel) -> str:
     shown, heading = panel.points, "no validation rows, so nothing is ranked."
     if panel.validated and len(panel.points) > _SHOWN:
-        shown, heading = panel.front, "those that beat every smaller architecture on validation error."
+        shown = sorted((series.best for series in panel.series), key=lambda point: point.val)
+        heading = "each series' best, by validation error."
     elif panel.validated:
         heading = "* beats every smaller architecture on validation error."
-    if len(shown) > _SHOWN:
-        shown = [shown[round(index * (len(shown) - 1) / (_SHOWN - 1))] for index in range(_SHOWN)]
+    shown, left_out = shown[:_MOST_ROWS], len(shown) - _MOST_ROWS
     columns = {f"{split}_rmse{panel.suffix}": f"{split} RMSE" for split in ("train", "val", "test")}
     columns["test_accuracy"] = "test accuracy"
     columns = {key: heading for key, heading in columns.items() if key in panel.example.results}
@@ -34,7 +36,7 @@ def _best(panel: Panel) -> str:
             [name, f"{point.params:,}", *(f"{point.median(key):.4g}" for key in columns), str(len(point.chosen))]
         )
     title = f"{panel.title}: {heading}" if len(panel.points) > 1 else f"{panel.title}:"
-    return f"{title}\n{aligned(table)}"
+    return f"{title}\n{aligned(table)}" + (f"\n  ... and {left_out:,} more, in results.csv" if left_out > 0 else "")
 
 
 def tally(records: Sequence[Record]) -> list[str]:

@@ -25,12 +25,16 @@ def _finite(*values: float) -> list[float | None]:
 def levels(panel: Panel) -> Table:
     found = answers.levels(panel) if panel.validated and panel.front else []
     rows = []
-    for series in panel.series if found else ():
+    has_accuracy = "test_accuracy" in panel.example.results
+    for series in sorted(panel.series, key=lambda series: series.best.val) if found else ():
         if points := [point for point in series.points if point in panel.ranked]:
             reaching = (answers.smallest(points, level) for level in found)
-            rows.append((series.name, *(each.params if each else f"over {points[-1].params:,}" for each in reaching)))
-    title = f"The fewest parameters with which most seeds reach a validation {panel.metric_name}"
-    return Table("levels", title, ["series", *(f"{level:g}" for level in found)], rows)
+            cells = [each.params if each else f"over {points[-1].params:,}" for each in reaching]
+            accuracy = _finite(series.best.median("test_accuracy")) if has_accuracy else []
+            rows.append((series.name, *cells, *accuracy))
+    title = f"The fewest parameters with which most seeds reach each validation {panel.metric_name}"
+    header = ["series", *(f"{level:g}" for level in found), *(["test accuracy of its best"] if has_accuracy else [])]
+    return Table("levels", title, header, rows)
 
 
 def exponents(panel: Panel) -> Table:

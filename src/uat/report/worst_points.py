@@ -12,7 +12,6 @@ from uat.data.extremes import worst_points
 from uat.data.functions import FunctionTarget
 from uat.data.logs import from_logs
 from uat.records.record import Record
-from uat.records.store import RECORD
 from uat.report.answers import smallest
 from uat.report.groups import WORST_ERROR, is_table, panels
 from uat.settings import code_paths
@@ -29,7 +28,7 @@ def with_worst_points(records: Sequence[Record], tune: Sequence[str], tolerance:
         for record in due:
             searched.add(record.trial)
             if _can_be_searched(record):
-                worst = _worst_error(record, folder if (folder / RECORD).exists() else folder / record.trial)
+                worst = _worst_error(record, folder / record.trial)
                 results = record.results | {WORST_ERROR: worst}
                 by_trial[record.trial] = msgspec.structs.replace(record, results=results)
 

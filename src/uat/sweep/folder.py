@@ -2,13 +2,14 @@
 
 import contextlib
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from uat.fitting.results import Result, bare_record
+from uat.process import launch_folder
 from uat.records.checkpoint import CHECKPOINT, read_checkpoint
 from uat.records.environment import environment
 from uat.records.events import EventLog
@@ -43,6 +44,7 @@ class SweepFolder:
     checkpoint_seconds: float
     variables: dict[str, str]
     """Environment variables for workers that do not inherit this process's."""
+    typed_in: str = field(default_factory=lambda: str(launch_folder()))
 
     def finished(self, trial: str, strict: bool = False) -> Finished | None:
         """None if the trial has yet to run, or failed. Also if it is damaged, unless `strict` raises that."""
@@ -79,7 +81,7 @@ class SweepFolder:
         log = EventLog(folder, event_bytes)
         if not (log.size or trial.needs_search):
             log_probes(log, trial.probes or ())
-            log.hparams(_hparams(trial))
+            log.hparams(trial.name, _hparams(trial))
         return log
 
     def finish(self, log: EventLog, result: Result) -> Finished:
@@ -108,6 +110,7 @@ class SweepFolder:
             swept=self.swept,
             tune=self.tune,
             command=self.command,
+            typed_in=self.typed_in,
             time=round(time.time(), 3),
             environment=environment() | {"device": "cpu", "backend": ""} | record.environment,
         )

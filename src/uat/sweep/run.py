@@ -54,6 +54,7 @@ def run_sweep(
         with _opened(sweep, folder, command, variables) as (executor, sweep_folder):
             done = _finished(sweep, sweep_folder)
             plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier or {})
+            _refuse_if_none_fits(sweep, too_large)
             names = {each.name for each in too_large}
             fitting = [trial for trial in sweep.trials if trial.name not in names]
             print(describe(fitting, sweep.skipped + too_large, plans, executor.machine))
@@ -158,9 +159,12 @@ def _plan(
         for dtype in problems.keys() & {trial.settings.dtype for trial in todo}:
             print(f"{problems[dtype]} To try it again, delete {speeds_file()}.", file=sys.stderr)
     plans, too_large = plan_packs(todo, places, executor.machine)
+    return plans, too_large
+
+
+def _refuse_if_none_fits(sweep: Sweep, too_large: list[Skipped]) -> None:
     if too_large and len(too_large) == len(sweep.trials):
         raise none_can_run(too_large)
-    return plans, too_large
 
 
 def _draw_doubtful_samples(trials: Iterable[Trial]) -> None:
@@ -191,8 +195,13 @@ class Runner:
     def workers(self) -> int:
         return self._executor.machine.workers
 
-    def run(self, sweep: Sweep, earlier: Mapping[str, Earlier], deadline: float = math.inf) -> dict[str, Finished]:
-        """At the `deadline`, by `time.monotonic`, running trials save their state, and nothing more can be run."""
+    def run(
+        self, sweep: Sweep, earlier: Mapping[str, Earlier], deadline: float = math.inf, is_whole: bool = True
+    ) -> dict[str, Finished]:
+        """At the `deadline`, by `time.monotonic`, running trials save their state, and nothing more can be run.
+
+        Unless the sweep `is_whole`, it is no error that all of its trials are too large.
+        """
         executor, sweep_folder = self._executor, self._sweep_folder
         options, done = sweep.options, _finished(sweep, sweep_folder)
         total = len(sweep.trials) + len(sweep.skipped)
@@ -202,6 +211,8 @@ class Runner:
         if any(train.log_weights or train.log_fit for train in reused):
             print("A finished trial is not trained again to log more. For that, use a new folder.", file=sys.stderr)
         plans, too_large = _plan(sweep, done, executor, sweep_folder, earlier)
+        if is_whole:
+            _refuse_if_none_fits(sweep, too_large)
         samples = {(trial.source, trial.settings.data): trial for each in plans for trial in each.trials}
         _draw_doubtful_samples(trial for key, trial in samples.items() if key not in self._drawn)
         self._drawn |= samples.keys()

@@ -22,6 +22,7 @@ from uat.engines.numba.simd import (
 __all__ = ["absolute", "exp", "floor", "log1p", "normal_cdf", "ones_like", "sin_and_cos", "sqrt", "tanh", "where_less"]
 
 TAIL_SCALE = 4.0
+_SINC_REACH = 1.61
 
 
 @functools.cache
@@ -66,7 +67,7 @@ def _sinc_coefficients(bits: int) -> list[float]:
     import mpmath
 
     with mpmath.workdps(40):
-        fit = mpmath.chebyfit(lambda square: mpmath.sinc(mpmath.sqrt(square)), [0, 2.6], 6 if bits == 32 else 10)
+        fit = mpmath.chebyfit(lambda square: mpmath.sinc(mpmath.sqrt(square)), [0, _SINC_REACH**2], 6 if bits == 32 else 10)
     return [float(c) for c in fit]
 
 
@@ -131,7 +132,7 @@ def normal_cdf(x: Vec) -> Vec:
 def _sin_less(x: Vec, half_turns: Vec) -> Vec:
     """sin(x - half_turns pi), where that is about pi / 2 at most. It stays bounded where rounding has lost it."""
     r = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
-    r = where_less(1.61, absolute(r), 0.0, r)
+    r = where_less(_SINC_REACH, absolute(r), with_sign(_SINC_REACH, r), r)
     return r * _sin_over_r(r * r)
 
 

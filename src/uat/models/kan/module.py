@@ -20,6 +20,7 @@ class KanLayer(nn.Module):
 
     def features(self, x: Tensor, intervals: Tensor) -> Tensor:
         """(..., fan-in) -> (..., fan-in, features)"""
+        x = x.to(self.box.dtype)  # under autocast it may be bfloat16, which cannot count the intervals
         numbers, values = local_basis(torch, x, self.box, intervals.to(x.dtype), self.degree)
         splines = values.new_zeros(*x.shape, self.splines).scatter(-1, numbers.long(), values)
         return torch.cat([(x * x.sigmoid())[..., None], splines], dim=-1)

@@ -16,7 +16,7 @@ from uat.data.dataset import Request, Source
 from uat.errors import InfeasibleError, UatError
 from uat.models.families import FAMILIES, size_model
 from uat.models.network import Network
-from uat.records.record import CODE, FINGERPRINT, OWN_SEED
+from uat.records.record import CODE, FINGERPRINT, OWN_SEED, hash_of
 from uat.records.store import RECORD
 from uat.settings import (
     AUTO,
@@ -63,7 +63,7 @@ class _Freezer:
     """Opens each target, sizes each model and hashes each file of code once for the whole sweep."""
 
     def __init__(self, folder: Path | None, source: Source | None) -> None:
-        self._folder = folder
+        self._stored = {hash_of(path.name): path for path in folder.glob("*-*")} if folder else {}
         self._open_target = functools.cache(lambda request: source or open_target(request))
         self._size_model = functools.cache(size_model)
         self._code_hash = functools.cache(usercode.joint_fingerprint)
@@ -93,9 +93,13 @@ class _Freezer:
             self._check(settings, source, design)
             trial = self._named(Trial("", job, settings, applicable, source, design, automatic=left_open))
         except InfeasibleError as error:
-            name = trial_name(applicable, None)
+            name = self._as_stored(trial_name(applicable, None))
             return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
         return self._merged(trial).name
+
+    def _as_stored(self, name: str) -> str:
+        """A folder that has the trial's hash is its own, whatever its label."""
+        return self._stored[hash_of(name)].name if hash_of(name) in self._stored else name
 
     def _named(self, unnamed: Trial) -> Trial:
         settings, applicable, design = unnamed.settings, dict(unnamed.applicable), unnamed.design
@@ -121,11 +125,13 @@ class _Freezer:
             )
             settings = dataclasses.replace(earlier.settings, train=train)
             trial = dataclasses.replace(earlier, settings=settings)
-        elif self._folder and trial.applicable.keys() & {*LOGGING_KEYS, "model.params"}:
-            # Release 0.1 hashed the keys that change nothing too. A result stored under that name is kept.
-            former = trial_name(trial.applicable, trial.design)
-            if former != trial.name and (self._folder / former / RECORD).exists():
-                trial = dataclasses.replace(trial, name=former)
+        else:
+            trial = dataclasses.replace(trial, name=self._as_stored(trial.name))
+            if self._stored and trial.applicable.keys() & {*LOGGING_KEYS, "model.params"}:
+                # Release 0.1 hashed the keys that change nothing too. A result stored under that hash is kept.
+                former = self._stored.get(hash_of(trial_name(trial.applicable, trial.design)))
+                if former and (former / RECORD).exists():
+                    trial = dataclasses.replace(trial, name=former.name)
         self.trials[key] = trial
         return trial
 

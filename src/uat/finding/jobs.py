@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from uat.data.catalogue import open_target
-from uat.data.dataset import Request, Source
+from uat.data.dataset import Request, Source, value_names
+from uat.data.extremes import worst_points
 from uat.data.functions import FunctionTarget
 from uat.data.logs import from_logs
 from uat.data.simulator import FIRST_BATCH
@@ -32,23 +33,26 @@ _MORE_POINTS = 4
 _HELD_OUT_POINTS = 2048
 _MOST_ROWS_FOR_PRECISE = 20_000
 _WIDE_RANGE = 10.0
+_A_LITTLE_WAY, _NEXT_TO_NOTHING = 0.01, 1e-5
 _CALLS_TO_CHECK_A_CACHE = 40
 _TUNED = ("optim.lr", "optim.weight_decay", "model.weight_decay", "train.steps", "train.log_every")
 
 
 @dataclass
-class Plan:
+class JobMaker:
     tolerance: Tolerance
     source: Source
     settings: Settings
     """Those of the problem."""
     shared: dict[str, Any]
     """What every trial gets, by dotted key."""
+    least_allowed: float
+    """The smallest error that the tolerance allows anywhere."""
     least_points: int = 0
     """If the search chooses the points."""
 
     @classmethod
-    def of(cls, job: Job, tolerance: Tolerance, calls: int | None) -> "Plan":
+    def of(cls, job: Job, tolerance: Tolerance, calls: int | None) -> "JobMaker":
         settings = parse(job.config).settings
         is_simulator = settings.target.name == "python"
         if calls is not None and not is_simulator:
@@ -65,8 +69,11 @@ class Plan:
         if not source.sizes(settings.data)[1] or not source.sizes(settings.data)[2]:
             raise UatError("uat find chooses on validation rows and reports on test rows, so it needs both.")
 
-        y = from_logs(source.draw(settings.data).y, source.outputs)
-        if tolerance.relative and _is_best_in_logs(y, source, tolerance) and not is_given(job, "data.log"):
+        dataset = source.draw(settings.data)
+        y = from_logs(dataset.y[np.concatenate([dataset.train, dataset.val])], source.outputs)
+        if tolerance.relative:
+            _refuse_zeros(y, source)
+        if _is_best_in_logs(y, tolerance) and not is_given(job, "data.log"):
             shared["data.log"] = [column.name for column in source.outputs]
             settings = with_values(settings, {"data.log": tuple(shared["data.log"])})
             source = open_target(Request.of(settings))
@@ -74,9 +81,10 @@ class Plan:
             shared["optim.name"] = "precise"
         if find_loss(settings.train.loss).quadratic:
             shared |= _goals(tolerance, y, source)
-        is_free = isinstance(source, FunctionTarget) and not is_simulator and not is_given(job, "data.n_train")
+        chooses_points = isinstance(source, FunctionTarget) and not is_simulator and not is_given(job, "data.n_train")
         points = _POINTS_AN_INPUT * min(len(source.inputs), 8) * (_MORE_POINTS if settings.data.noise else 1)
-        return cls(tolerance, source, settings, shared, points if is_free else 0)
+        least_allowed = min(tolerance.rmse or np.inf, tolerance.allowed(y).min())
+        return cls(tolerance, source, settings, shared, least_allowed, points if chooses_points else 0)
 
     def take_more_points(self) -> None:
         self.least_points = min(_MORE_POINTS * self.least_points, _MOST_POINTS)
@@ -87,7 +95,7 @@ class Plan:
         if points := self.least_points:
             while points < min(_POINTS_A_PARAMETER * size.params, _MOST_POINTS):
                 points *= _MORE_POINTS
-            values["data.n_train"] = points
+            values["data.n_train"] = min(points, _MOST_POINTS)
         if series.applicable.get("optim.name") == "precise" and not is_given(series.job, "train.steps"):
             values["train.steps"] = candidate.steps
         return changed(Job(series.job.config, series.job.overrides), values)
@@ -106,14 +114,30 @@ def _within_budget(job: Job, data: DataSettings, calls: int) -> dict[str, int]:
     return {f"data.{name}": count for name, count in split.items()}
 
 
-def _is_best_in_logs(y: np.ndarray, source: Source, tolerance: Tolerance) -> bool:
-    """Refuses a relative tolerance that no model can meet."""
+def _touches_zero(target: FunctionTarget, output: int) -> bool:
+    """Whether its least size is next to nothing beside that a little way off, as a square's is."""
+
+    def size_at(unit_points: np.ndarray) -> np.ndarray:
+        return np.abs(from_logs(target.truth(target.place(unit_points)), target.outputs)[:, output])
+
+    points, negative_sizes = worst_points(lambda points: -np.nan_to_num(size_at(points), nan=np.inf), len(target.box))
+    around = points[negative_sizes.argmax()] + _A_LITTLE_WAY * np.kron([[1], [-1]], np.eye(len(target.box)))
+    return bool(-negative_sizes.max() <= _NEXT_TO_NOTHING * np.nanmax(size_at(np.clip(around, 0, 1))))
+
+
+def _refuse_zeros(y: np.ndarray, source: Source) -> None:
     crosses_zero = (y.min(axis=0) < 0) & (y.max(axis=0) > 0) if source.box else False
-    for output in np.flatnonzero((y == 0).any(axis=0) | crosses_zero)[:1]:
-        name = source.outputs[min(output, len(source.outputs) - 1)].name
+    reaches_zero = (y == 0).any(axis=0) | crosses_zero
+    if isinstance(source, FunctionTarget) and source.is_free:
+        reaches_zero |= [_touches_zero(source, output) for output in range(y.shape[1])]
+    if reaches_zero.any():
+        name = value_names(source.outputs)[reaches_zero.argmax()]
         raise UatError(
             f"The output {name} reaches 0, where a relative error has no bound. Use --max, or another domain."
         )
+
+
+def _is_best_in_logs(y: np.ndarray, tolerance: Tolerance) -> bool:
     is_wide = np.all(y > 0) and np.any(y.max(axis=0) > _WIDE_RANGE * y.min(axis=0))
     return bool(is_wide and not (tolerance.rmse or tolerance.max))
 
