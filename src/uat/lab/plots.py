@@ -27,6 +27,8 @@ from uat.models.architecture import Architecture
 from uat.report.style import COLOURS
 
 _LINE_POINTS, _SIDE, _DOTS, _MOST_REGIONS = 301, 60, 1000, 6000
+_FEW_DOTS = 60
+"""More are drawn small, or they would hide the fit."""
 _PLAIN_TICK = "return tick < 1e-3 ? tick.toExponential(1).replace('.0', '') : `${+tick.toPrecision(3)}`"
 
 
@@ -82,6 +84,7 @@ class Plots:
             "kinks": plot.scatter(source=data["kinks"], size=8, marker="diamond", color=COLOURS[3]),
             "training": plot.scatter(source=data["train"], size=9, fill_color=COLOURS[5], line_color="#235"),
         }
+        self._training_dots = drawn["training"].glyph
         draw = PointDrawTool(renderers=[drawn["training"]], description="Drag a point, or click to add one")
         plot.add_tools(draw)
         plot.toolbar.active_drag = plot.toolbar.active_tap = draw
@@ -160,6 +163,7 @@ class Plots:
         else:
             self._x = np.linspace(self._ends[0], self._ends[1], _LINE_POINTS)
             self._set("train", x=data.x[train, 0].tolist(), y=data.y[train, 0].tolist())
+            self._training_dots.size = 9 if len(train) <= _FEW_DOTS else 4
             self._set("test", x=data.x[test, 0], y=data.y[test, 0])
             truth = experiment.truth.truth(self._x)[:, 0] if experiment.truth else np.full(_LINE_POINTS, np.nan)
             self._set("truth", x=self._x[:, 0], y=truth)

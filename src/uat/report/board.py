@@ -52,7 +52,7 @@ def _log_point(logdir: Path, name: str, panel: Panel, point: Point) -> None:
 def _columns(all_hparams: Sequence[HParams]) -> HParams:
     """The size, and then only what tells rows apart and their names do not, so that the errors come soon."""
     examples = {key: value for hparams in all_hparams for key, value in hparams.items()}
-    in_the_name = ("model.", "target.", "problem", "series")
+    in_the_name = ("model.", "target.", "data.", "problem", "series")
     differing = (key for key in examples if len({each[key] for each in all_hparams if key in each}) > 1)
     return {
         key: examples[key]

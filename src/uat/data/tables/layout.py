@@ -11,6 +11,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -56,7 +57,11 @@ class _Shape:
     def width(self) -> int:
         return len(self.numeric)
 
-    @property
+    @cached_property
+    def least_reach(self) -> int:
+        return min(map(_reach, self.sample))
+
+    @cached_property
     def has_numbers(self) -> bool:
         return any(is_number(cell) for row in self.sample for cell, kind in zip(row, self.numeric, strict=True) if kind)
 
@@ -87,7 +92,7 @@ class _Shape:
 
     def is_full(self, cells: Sequence[str]) -> bool:
         """Whether it reaches as far as the table's rows do. Spreadsheets pad every line with empty cells."""
-        return len(cells) == self.width and _reach(cells) >= min(map(_reach, self.sample))
+        return len(cells) == self.width and _reach(cells) >= self.least_reach
 
 
 def _is_value(cell: str) -> bool:
@@ -303,12 +308,13 @@ class _Finder:
         if other.width != shape.width:
             return True
         earlier = self._rows_among(self.content[: np.searchsorted(self.content, line)][::-1], shape)
-        rows = list(itertools.islice(earlier, _SAMPLE))
+        rows = list(itertools.islice(earlier, 2))
         spacing = rows[0] - rows[1] if len(rows) > 1 else 1  # some files have an empty line after every row
         between = [each for each in range(rows[0] + 1, line) if not lines.comment[each]]
         gap = [each for each in between if not shape.is_full(lines.cells(each))]
         if lines.comment[line] or len(gap) < min(spacing, 2):
             return False
+        rows += itertools.islice(earlier, _SAMPLE - len(rows))
         has_title = not lines.blank[gap].all()
         shares_a_name = not header.isdisjoint(map(normal, names))
         goes_on = other.numeric == shape.numeric and _continues([lines.cells(row) for row in rows], other.sample[0])
