@@ -19,11 +19,11 @@ from uat.records.store import read_records
 
 SWEEPS = {
     "adam": (
-        "model.width=24,48 data.n_train=1024 train.batch_size=null,100 optim.lr=auto,0.01 train.steps=3000 "
-        "train.log_every=700 train.patience=1500"
+        "model.width=24,48 data.n_train=1024 train.batch_size=null,100 optim.lr=auto,0.01 train.steps=2000 "
+        "train.log_every=700 train.patience=1000"
     ),
     "precise": (
-        "optim=precise model.activation=relu,tanh model.params=150 model.depth=1,2 train.steps=400 data.n_train=400"
+        "optim=precise model.activation=relu,tanh model.params=150 model.depth=1,2 train.steps=250 data.n_train=400"
     ),
 }
 

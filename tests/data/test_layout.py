@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from uat.data.dataset import value_names
 from uat.data.tables import formats
+from uat.data.tables.lines import Lines
 from uat.errors import UatError
 
 ROWS = [[1.5 * row, 2.25 - row] for row in range(8)]
@@ -205,3 +206,12 @@ def test_a_spoilt_cell_never_loses_rows_silently(row, junk, column):
     cells[row][column] = junk
     with tempfile.TemporaryDirectory() as folder, pytest.raises(UatError, match=f"line {row + 2}"):
         opened(Path(folder, "t.csv"), "a,b,y\n" + body(rows=cells))
+
+
+def test_trying_the_wrong_delimiters_does_not_read_the_rows_again_for_each_line(tmp_path, monkeypatch):
+    x = np.random.default_rng(0).random(5000)
+    pd.DataFrame({"x": x, "y": np.sin(6 * x)}).to_csv(tmp_path / "table.csv", index=False)
+    lines_read, cells = [], Lines.cells
+    monkeypatch.setattr(Lines, "cells", lambda lines, line: lines_read.append(line) or cells(lines, line))
+    formats.read_cells(tmp_path / "table.csv", [])
+    assert 0 < len(lines_read) < 20 * len(x)

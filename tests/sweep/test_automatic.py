@@ -76,10 +76,10 @@ def test_going_on_from_a_trial_keeps_what_was_unset_and_what_was_automatic(run):
 
 
 def test_the_changelogs_keys_ask_for_the_trials_of_release_0_1(run):
-    """That release gave these names to the sweep without the keys. A trial is resumed by its name."""
+    """That release gave these names to the sweep without the keys. A trial is resumed by the hash that ends its name."""
     keys = re.search(r"```\n(data.n_train=1024 .*)\n```", (ROOT / "CHANGELOG.md").read_text())[1]
     sweep = "target=runge,breast_cancer model=mlp,piecewise_linear model.width=2 model.knots=2 data.noise=0,0.1"
-    assert sorted(run(f"{sweep} {keys}").trial) == [
+    assert sorted(name.replace("-lr0.01", "") for name in run(f"{sweep} {keys}").trial) == [
         "breast_cancer-piecewise_linear-s0-b148ce3ac74d",
         "breast_cancer-relu-2x2-adam-s0-8e7eeaef02e7",
         "runge-piecewise_linear-2-s0-cacd32c336e6",

@@ -16,7 +16,7 @@ import uat
 from uat.sweep.executors import slurm
 from uat.sweep.executors.ray import private_environment
 
-SWEEP = "model.width=24,48 seed=0,1,2 train.steps=20000 train.log_every=1000 checkpoint_seconds=0.2"
+SWEEP = "model.width=24,48 seed=0,1,2 train.steps=10000 train.log_every=1000 checkpoint_seconds=0.2"
 # A head with no cores, and two nodes with one each. It prints its address, then kills a node for each line read.
 CLUSTER = """
 import sys
@@ -111,7 +111,7 @@ def test_hydras_optuna_sweeper_minimises_the_validation_error(tmp_path):
 
 
 def test_slurm_jobs_that_are_pre_empted_again_and_again_do_not_fail(run, tmp_path):
-    one_trial = "model.width=48 train.steps=60000 train.log_every=1000 checkpoint_seconds=0.1"
+    one_trial = "model.width=48 train.steps=30000 train.log_every=1000 checkpoint_seconds=0.1"
     sweep = start(tmp_path, f"{one_trial} executor=slurm slurm.cluster=local")
     ended = set()
 

@@ -55,7 +55,8 @@ def numbers(experiment: Experiment, remarks: Sequence[str]) -> str:
 
 
 def commands(experiment: Experiment) -> str:
-    each = "".join(f'<p style="margin: 0.4em 0"><code>{escape(command(fit.keys))}</code></p>' for fit in experiment.fits)
+    lines = (escape(command(fit.keys)) for fit in experiment.fits)
+    each = "".join(f'<p style="margin: 0.4em 0"><code>{line}</code></p>' for line in lines)
     return f"The same from the command line:{each}"
 
 

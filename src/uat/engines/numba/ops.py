@@ -66,8 +66,9 @@ def _sinc_coefficients(bits: int) -> list[float]:
     """sin(r) / r as a polynomial in r^2, for |r| a little over pi / 2."""
     import mpmath
 
+    terms = 6 if bits == 32 else 10
     with mpmath.workdps(40):
-        fit = mpmath.chebyfit(lambda square: mpmath.sinc(mpmath.sqrt(square)), [0, _SINC_REACH**2], 6 if bits == 32 else 10)
+        fit = mpmath.chebyfit(lambda square: mpmath.sinc(mpmath.sqrt(square)), [0, _SINC_REACH**2], terms)
     return [float(c) for c in fit]
 
 
