@@ -18,7 +18,7 @@ from uat.report.groups import panels
 from uat.report.judge import judge
 from uat.settings import KEY_TYPES, OPTION_KEYS, DataSettings, TargetSettings
 
-TINY = "data.n_train=12 data.n_val=4 data.n_test=4 train.steps=2 model.width=3"
+TINY = "data.n_train=12 data.n_val=4 data.n_test=4 train.steps=2 model.width=3 model.knots=2"
 
 
 def runs_or_refuses(*overrides):

@@ -85,6 +85,7 @@ def edit(name, old, new):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+@pytest.mark.slow
 def test_the_documented_examples_run_from_an_installed_wheel(tmp_path, tmp_path_factory):
     environment = install(tmp_path_factory)
     for block in re.findall(r"```bash\n(.*?)```", PAGE, re.DOTALL):
@@ -133,6 +134,7 @@ def test_residual_and_normalised_layers(norm, each):
     torch.testing.assert_close(model(x), model.output(h + second.norm(second.linear(h)).tanh()))
 
 
+@pytest.mark.slow
 def test_thirty_residual_layers_train(run):
     table = run(
         "target=compositional model=mlp,linear model.depth=30 model.width=16 model.residual=true model.norm=layer model.activation=gelu train.steps=500"

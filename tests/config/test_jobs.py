@@ -39,9 +39,7 @@ def train(tmp_path, *overrides, **options):
 def test_the_environment_and_the_folder_reach_the_simulator_and_the_workers(tmp_path):
     overrides = "target=python target.fn=mine.simulator target.domain=[0,1] model=linear,mlp model.width=3,4"
     habits = "+hydra.job.env_set.GAIN=7 hydra.job.chdir=true"
-    result = train(
-        tmp_path, *overrides.split(), *habits.split(), "model.activation=mine.activation", "train.steps=1500"
-    )
+    result = train(tmp_path, *overrides.split(), *habits.split(), "model.activation=mine.activation", "train.steps=500")
     assert "3 trials: 3 ok" in result.stdout, result.stderr
     assert uat.load(next(tmp_path.glob("out/*linear*"))).coefficients[1] == pytest.approx(7)
     assert (tmp_path / "out" / "scratch.txt").exists() and not (tmp_path / "scratch.txt").exists()

@@ -112,7 +112,7 @@ def test_a_level_is_reached_only_by_most_seeds():
     assert "not reached. No model of up to 40 parameters" in said(records, 1e-9)
     table = tables.levels(panel_of(records))
     assert table.header == ["series", "0.3", "0.1", "0.03", "0.01"]
-    assert table.rows == [("relu, depth 1", 20, 20, 40, 40), ("relu, depth 2", *["over 10"] * 4)]
+    assert table.rows == [("relu, depth 1", 20, 20, 40, 40), ("relu, depth 2", *["none up to 10"] * 4)]
 
 
 def test_only_what_had_a_choice_is_said_to_be_chosen():

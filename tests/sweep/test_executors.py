@@ -38,6 +38,7 @@ def start(tmp_path, overrides, environment=None):
     )
 
 
+@pytest.mark.slow
 def test_a_ray_cluster_gives_the_local_results_though_a_node_is_killed(run, tmp_path):
     (elsewhere := tmp_path / "nodes").mkdir()
     environment = os.environ | private_environment(elsewhere) | {"RAY_AUTH_MODE": "token"}
@@ -110,6 +111,7 @@ def test_hydras_optuna_sweeper_minimises_the_validation_error(tmp_path):
     assert best == pytest.approx(pd.read_csv(tmp_path / "out" / "results.csv").val_rmse.min())
 
 
+@pytest.mark.slow
 def test_slurm_jobs_that_are_pre_empted_again_and_again_do_not_fail(run, tmp_path):
     one_trial = "model.width=48 train.steps=30000 train.log_every=1000 checkpoint_seconds=0.1"
     sweep = start(tmp_path, f"{one_trial} executor=slurm slurm.cluster=local")

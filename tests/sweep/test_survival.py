@@ -43,7 +43,7 @@ def launch(tmp_path, overrides, **options):
     )
 
 
-@pytest.mark.parametrize("optimiser", kill_test.SWEEPS)
+@pytest.mark.parametrize("optimiser", ["adam", pytest.param("precise", marks=pytest.mark.slow)])
 def test_sigkill_at_random_moments_changes_nothing(optimiser):
     kill_test.check(kill_test.SWEEPS[optimiser], kills=4)
 

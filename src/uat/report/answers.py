@@ -96,9 +96,9 @@ def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], level: float) -> li
     ]
 
 
-def figures_of(verdict: Verdict, unit: str = " times") -> str:
+def figures_of(verdict: Verdict) -> str:
     estimate = verdict.comparison.estimate
-    return estimate.text(verdict.interval, lambda log: times(as_ratio(log)), unit) if estimate else ""
+    return estimate.text(verdict.interval, lambda log: times(as_ratio(log)), " times") if estimate else ""
 
 
 def _named(side: Side, comparison: Comparison) -> str:
@@ -116,7 +116,7 @@ def _said(verdict: Verdict, with_command: bool) -> Statement:
     worse, better = (_named(side, comparison) for side in (comparison.first, comparison.second))
     where = [f"at {comparison.params:,} parameters"] if comparison.at_equal_size else []
     where += [f"under {verdict.optimisers}"] if verdict.optimisers and comparison.compares_models else []
-    ratio = f" The ratio of their test {metric} is {figures_of(verdict, unit='')}." if estimate else ""
+    ratio = f" {worse[0].upper()}{worse[1:]} has {figures_of(verdict)} the other's test {metric}." if estimate else ""
     if verdict.outcome == "second":
         claim = f"{better} is better than {worse}, which has {figures_of(verdict)} its test {metric}."
     elif verdict.outcome == "equivalent":
@@ -163,7 +163,7 @@ def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
     best = panel.front[-1]
     if _has_no_fair_race(panel, verdicts):
         return Statement("No architecture is named as the best, since no fair comparison can be made.")
-    tested = f": test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
+    tested = f": median test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
     if "test_majority_accuracy" in panel.example.results:
         accuracy, guessing = best.median("test_accuracy"), best.median("test_majority_accuracy")
         tested += f", and accuracy {accuracy:.3f} where {MAJORITY} has {guessing:.3f}"

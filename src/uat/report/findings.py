@@ -14,7 +14,7 @@ from uat.report.answers import Statement, figures_of
 from uat.report.comparisons import Comparison, Side, ratio_of_test_errors
 from uat.report.figures import band
 from uat.report.groups import Panel
-from uat.report.objections import EQUIVALENT
+from uat.report.objections import EQUIVALENT, LOG_EQUIVALENT
 from uat.report.page import number
 from uat.report.selection import apart, best, by_size, key_of, matching, split, values
 from uat.report.stats import Estimate, SharedVariance, logs, slope
@@ -145,7 +145,7 @@ def statement(measured: Measured, verdict: Verdict | None) -> Statement:
     if (
         finding.expect == "same"
         and verdict.outcome != "equivalent"
-        and min(map(abs, verdict.interval)) < math.log(EQUIVALENT)
+        and min(map(abs, verdict.interval)) < LOG_EQUIVALENT
     ):
         return Statement(
             f"{text} They differ, but perhaps by less than a ratio of {EQUIVALENT}, so the claim stays open."

@@ -18,6 +18,7 @@ from uat.settings import AUTO, SIZE_KEYS, DataSettings
 
 EQUIVALENT = 1.1
 """Errors within this ratio count as the same."""
+LOG_EQUIVALENT = math.log(EQUIVALENT)
 _SAME_SIZE = 1.25
 _GAINS_TO_COME = 1.5
 """How much of what it gained since its short probes a network is taken to gain again from longer training."""
@@ -132,15 +133,16 @@ def _catching_up(comparison: Comparison) -> Objection | None:
     assert comparison.estimate
     lead, winner, loser = -comparison.estimate.mean, _gain(comparison.first), _gain(comparison.second)
     lead_to_come = lead + _GAINS_TO_COME * (winner - loser)
-    margin = 0.0 if lead > math.log(EQUIVALENT) else -math.log(EQUIVALENT)
+    margin = 0.0 if lead > LOG_EQUIVALENT else -LOG_EQUIVALENT
     column = f"train_rmse{comparison.panel.suffix}"
     fits_worse = comparison.second.median(column) > comparison.first.median(column)  # or else noise is in its way
     if comparison.is_of_one_model or not (fits_worse and lead_to_come < margin):
         return None
     settings = comparison.second.example.settings
     return Objection(
-        f'The optimiser decided it: "{comparison.second.name}" is catching up. {SHORTER} times the steps of its short '
-        f"probes made its error {times(math.exp(loser))} times lower, and the other's {times(math.exp(winner))} times.",
+        f'Longer training may change the order: "{comparison.second.name}" is catching up. With {SHORTER} times the '
+        f"steps of a short run its error fell {times(math.exp(loser))} times, and the other's "
+        f"{times(math.exp(winner))} times.",
         {"train.steps": [SHORTER * settings.get("train.steps", 0)]} if "train.steps" in settings else None,
     )
 

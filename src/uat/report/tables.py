@@ -29,7 +29,7 @@ def levels(panel: Panel) -> Table:
     for series in sorted(panel.series, key=lambda series: series.best.val) if found else ():
         if points := [point for point in series.points if point in panel.ranked]:
             reaching = (answers.smallest(points, level) for level in found)
-            cells = [each.params if each else f"over {points[-1].params:,}" for each in reaching]
+            cells = [each.params if each else f"none up to {points[-1].params:,}" for each in reaching]
             accuracy = _finite(series.best.median("test_accuracy")) if has_accuracy else []
             rows.append((series.name, *cells, *accuracy))
     title = f"The fewest parameters with which most seeds reach each validation {panel.metric_name}"

@@ -11,15 +11,14 @@ from uat.report.comparisons import Comparison
 from uat.report.fairness import Objection, unfair
 from uat.report.flags import ENOUGH_SEEDS
 from uat.report.groups import is_table, optimizer_label
-from uat.report.objections import EQUIVALENT, against_the_winner
+from uat.report.objections import EQUIVALENT, LOG_EQUIVALENT, against_the_winner
 from uat.report.remarks import remarks
 from uat.report.stats import ALPHA, Estimate, as_ratio
-from uat.settings import Options
+from uat.settings import AUTO, Options
 
 Outcome = Literal["first", "second", "equivalent", "undecided"]
 
 COLUMNS = ("problem", "output", "first", "second", "params", "ratio", "low", "high", "verdict", "why")
-_MARGIN = math.log(EQUIVALENT)
 _MORE_SEEDS = (ENOUGH_SEEDS, 10, 20, 40, 80, 160)
 _OTHER_WAY: dict[Outcome, Outcome] = {"first": "second", "second": "first"}
 
@@ -71,7 +70,7 @@ class Verdict:
 
 
 def _outcome(low: float, high: float) -> Outcome:
-    if low >= -_MARGIN and high <= _MARGIN:
+    if low >= -LOG_EQUIVALENT and high <= LOG_EQUIVALENT:
         return "equivalent"
     return "first" if high < 0 else "second" if low > 0 else "undecided"
 
@@ -116,15 +115,15 @@ def _too_uncertain(comparison: Comparison) -> Objection:
     estimate = comparison.estimate
     if not estimate:
         searches = all("optim.lr" in side.example.settings for side in (comparison.first, comparison.second))
-        return Objection("On every seed one of them diverged or failed.", {"optim.lr": ["auto"]} if searches else None)
+        return Objection("On every seed one of them diverged or failed.", {"optim.lr": [AUTO]} if searches else None)
     if estimate.variance == math.inf:
         why = "One seed gives no interval." if estimate.seeds == 1 else "The seeds repeat one result on one sample."
         return Objection(why, {"seed": list(range(ENOUGH_SEEDS))}, dropped=["data.seed"])
-    why = f"With {estimate.seeds} seeds it could be no difference, or one of over {EQUIVALENT - 1:.0%}."
+    why = f"The interval holds both equal errors and errors over {EQUIVALENT - 1:.0%} apart."
     if seeds := _seeds_needed(estimate):
         return Objection(why, {"seed": list(range(seeds))})
     if is_table(comparison.first.example):
-        return Objection(f"{why} More seeds would not settle it, since they share the table's rows; more rows would.")
+        return Objection(f"{why} More seeds would not settle it, since they share one data set; more data would.")
     return Objection(why, {"seed": list(range(max(_MORE_SEEDS[-1], 2 * estimate.seeds)))})
 
 

@@ -154,7 +154,8 @@ def _answer(
     terminal.say(statements, prefix)
     page.answer([each.text for each in statements[:_HEADLINE]])
     if use:
-        words, trial = "The trial to use, which is its best seed on validation:", trials_in / use.trial
+        words = "The trial to use, the seed of that architecture with the lowest validation error:"
+        trial = trials_in / use.trial
         page.text(words)
         page.code("\n".join(_commands(use, trial.absolute())))
         terminal.lines += [words, *(f"    {command}" for command in _commands(use, trial))]
