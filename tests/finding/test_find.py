@@ -197,3 +197,12 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, overrides, op
     with pytest.raises(uat.UatError, match=message):
         find(tmp_path / "out", overrides, **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_trials_that_stop_at_their_goal_and_miss_elsewhere_get_a_lower_goal(tmp_path):
+    """Near 0 a root is steep, so the error between the training points is above the error on them."""
+    root = "target=formula target.expr=sqrt(x)*cos(6*x) target.domain=[0,1]"
+    found = find(tmp_path, f"{root} model.depth=1 model.activation=tanh", rmse=1e-4)
+    x = (LINE + 1) / 2
+    assert found.met and found.table.params[0] < 60
+    assert np.sqrt(np.mean(errors(found, x, np.sqrt(x) * np.cos(6 * x)) ** 2)) < 1e-4

@@ -30,6 +30,7 @@ _POINTS_AN_INPUT = 512
 _POINTS_A_PARAMETER = 3
 _MOST_POINTS = 65_536
 _MORE_POINTS = 4
+_LOWER_GOAL = 2
 _HELD_OUT_POINTS = 2048
 _MOST_ROWS_FOR_PRECISE = 20_000
 _WIDE_RANGE = 10.0
@@ -50,6 +51,8 @@ class JobMaker:
     """The smallest error that the tolerance allows anywhere."""
     least_points: int = 0
     """If the search chooses the points."""
+    lowered_goal: float | None = None
+    """In place of the shared `train.goal`."""
 
     @classmethod
     def of(cls, job: Job, tolerance: Tolerance, calls: int | None) -> "JobMaker":
@@ -89,6 +92,10 @@ class JobMaker:
     def take_more_points(self) -> None:
         self.least_points = min(_MORE_POINTS * self.least_points, _MOST_POINTS)
 
+    def aim_lower(self) -> None:
+        if goal := self.lowered_goal or self.shared.get("train.goal"):
+            self.lowered_goal = goal / _LOWER_GOAL
+
     def job(self, candidate: Candidate) -> Job:
         series, size = candidate.series, candidate.size
         values: dict[str, Any] = {"progress": False, "seed": self.settings.seed + candidate.repeat, **size.values}
@@ -96,6 +103,8 @@ class JobMaker:
             while points < min(_POINTS_A_PARAMETER * size.params, _MOST_POINTS):
                 points *= _MORE_POINTS
             values["data.n_train"] = min(points, _MOST_POINTS)
+        if self.lowered_goal:
+            values["train.goal"] = self.lowered_goal
         if series.applicable.get("optim.name") == "precise" and not is_given(series.job, "train.steps"):
             values["train.steps"] = candidate.steps
         return changed(Job(series.job.config, series.job.overrides), values)

@@ -20,6 +20,11 @@ _SAMPLE_MISSED = 1.5
 """So does one that passed on its own points, and has this excess in the check."""
 
 
+def _stopped_too_soon(attempt: Attempt) -> bool:
+    """Whether it stopped at the goal on its training points, and misses the tolerance on others."""
+    return attempt.record is not None and attempt.record.results.get("ended") == "reached_goal" and attempt.excess > 1
+
+
 class ModelSearch:
     def __init__(self, maker: JobMaker, all_series: Sequence[Series], folder: Path, progress: bool) -> None:
         self.maker, self.all_series, self.folder, self._progress = maker, all_series, folder, progress
@@ -34,6 +39,8 @@ class ModelSearch:
         while candidates:
             self._try(candidates, runner, started + seconds)
             self._check_the_winners()
+            if self.maker.tolerance.rmse and any(map(_stopped_too_soon, self.attempts[-len(candidates) :])):
+                self.maker.aim_lower()
             self._show(time.monotonic() - started)
             if self.is_out_of_time:
                 return
