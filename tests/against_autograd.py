@@ -8,7 +8,11 @@ from helpers import torch_loss
 from uat.losses import LOSSES
 from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
+from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
+from uat.models.modules import load_module
+from uat.models.survey import surveyed
+from uat.tracing.trace import Tracer
 
 TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
 ON_KERNELS = [name for name, activation in ACTIVATIONS.items() if activation.formula]
@@ -51,3 +55,41 @@ def check(trainer, loss="mse"):
         np.testing.assert_allclose(ours, gradient, rtol=0, atol=tolerance * np.abs(gradient).max())
         ours = trainer.predict(index, weights, batch)
         np.testing.assert_allclose(ours, predicted, rtol=0, atol=tolerance * np.abs(predicted).max())
+
+
+def traced_net(name, widths, inputs=3, outputs=2, **options):
+    """With an activation of `own_activations`, or any import path."""
+    path = name if "." in name else f"own_activations.{name}"
+    net, why_not = Tracer()(surveyed(Architecture(inputs, outputs, widths, path, **options)))
+    assert not why_not, why_not
+    return net
+
+
+def check_with_module(trainer):
+    """Against the torch module that defines the network, with a row of its Jacobian too."""
+    pack, tolerance = trainer.pack, 10 * TOLERANCE[trainer.pack.dtype.name]
+
+    def assert_close(ours, expected):
+        np.testing.assert_allclose(ours, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+    for index in range(len(pack)):
+        weights = trainer.get_weights(index)
+        trainer.set_weights(index, weights + 0.1 * np.random.default_rng(index).random(len(weights)))
+    (batch,) = trainer.batches(0, 1)
+    losses = trainer.losses(batch, np.arange(len(pack)), backward=True)
+    for index, net in enumerate(pack.nets):
+        weights = trainer.get_weights(index)
+        module = load_module(net, net.unpack(weights.astype(np.float64)) | pack.initial_buffers(index))
+        parameters = [module.get_parameter(name) for name in net.shapes]
+
+        def gradient_of(value, parameters=parameters):
+            parts = torch.autograd.grad(value, parameters, retain_graph=True, materialize_grads=True)
+            return np.concatenate([part.numpy().ravel() for part in parts])
+
+        predicted = module(torch.tensor(pack.x.astype(pack.dtype)).double())
+        loss = torch.nn.functional.mse_loss(predicted, torch.tensor(pack.y))
+        assert float(losses[index]) == pytest.approx(loss.item(), rel=tolerance)
+        assert_close(trainer.to_host(trainer.gradients[pack.span(index)]), gradient_of(loss))
+        assert_close(trainer.predict(index, weights, batch), predicted.detach().numpy())
+        jacobian = trainer.to_host(trainer.jacobian(index, weights, batch, net.outputs - 1))
+        assert_close(jacobian[:, -1], gradient_of(predicted[-1, -1]))

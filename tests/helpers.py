@@ -14,6 +14,8 @@ from uat.data.dataset import Dataset, Request
 from uat.data.sample import Sample, Scaling
 from uat.engines.pack import Pack
 from uat.losses import find_loss
+from uat.models.architecture import Architecture
+from uat.models.starting import initial_arrays
 from uat.records.store import WEIGHTS, read_record
 from uat.settings import Settings, TargetSettings, TrainSettings
 from uat.sweep.machine import Gpus
@@ -70,7 +72,13 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     sample = Sample(None, dataset, Scaling(np.zeros(columns), np.ones(columns), net.inputs), find_loss(loss))
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
     trials = [Trial("", Job({}), settings, {}, None, net) for net in nets]
-    return Pack(trials, [sample] * len(nets), [net.unpack(np.zeros(net.trainable_params)) for net in nets])
+    initial = [
+        initial_arrays(net, sample, settings)
+        if isinstance(net, Architecture)
+        else net.unpack(np.zeros(net.trainable_params))
+        for net in nets
+    ]
+    return Pack(trials, [sample] * len(nets), initial)
 
 
 def torch_loss(name):

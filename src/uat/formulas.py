@@ -1,5 +1,6 @@
 """Elementwise formulas that activations and losses share, and the way that any formula gets into a kernel."""
 
+import dis
 import types
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ Formula = Callable[..., Any]
 
 def sigmoid(z: Array) -> tuple[Array, Array]:
     """1 / (1 + exp(-z)) and its slope, without overflow."""
-    tail = ops.exp(ops.absolute(z) * -1.0)
+    tail = ops.exp_of_negative(ops.absolute(z) * -1.0)
     upper = 1.0 / (1.0 + tail)
     lower = tail * upper
     return ops.where_less(z, 0.0, lower, upper), lower * upper
@@ -21,7 +22,7 @@ def sigmoid(z: Array) -> tuple[Array, Array]:
 
 def log_add_exp(a: Array, b: Array) -> Array:
     """log(exp(a) + exp(b)), without overflow."""
-    return ops.where_less(a, b, b, a) + ops.log1p(ops.exp(ops.absolute(a - b) * -1.0))
+    return ops.where_less(a, b, b, a) + ops.log1p_of_fraction(ops.exp_of_negative(ops.absolute(a - b) * -1.0))
 
 
 def specialise(
@@ -36,7 +37,7 @@ def specialise(
     `constant` wraps a named number, and `names` are further globals that the engine's compiler looks for.
     """
     namespace = formula.__globals__ | names
-    for name in formula.__code__.co_names:
+    for name in {each.argval for each in dis.get_instructions(formula) if each.opname == "LOAD_GLOBAL"}:
         value = namespace.get(name)
         if value is ops:
             namespace[name] = engine_ops

@@ -24,6 +24,12 @@ def where_less(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
     return _library(is_less).where(is_less, then, otherwise)
 
 
+def where_at_most(a: Array, b: Array, then: Array, otherwise: Array) -> Array:
+    """`then` where a <= b, else `otherwise`."""
+    is_at_most = a <= b
+    return _library(is_at_most).where(is_at_most, then, otherwise)
+
+
 def ones_like(x: Array) -> Array:
     return _library(x).ones_like(x)
 
@@ -41,12 +47,24 @@ def sqrt(x: Array) -> Array:
 
 
 def exp(x: Array) -> Array:
-    """Kernels need x <= 0."""
     return _library(x).exp(x)
 
 
-def log1p(x: Array) -> Array:
-    """Kernels need 0 <= x <= 1."""
+def exp_of_negative(x: Array) -> Array:
+    """For x <= 0, which kernels do faster."""
+    return exp(x)
+
+
+def expm1(x: Array) -> Array:
+    return _library(x).expm1(x)
+
+
+def log(x: Array) -> Array:
+    return _library(x).log(x)
+
+
+def log1p_of_fraction(x: Array) -> Array:
+    """For 0 <= x <= 1."""
     return _library(x).log1p(x)
 
 
@@ -61,3 +79,7 @@ def sin_and_cos(x: Array) -> tuple[Array, Array]:
 def normal_cdf(x: Array) -> Array:
     erfc = np.vectorize(math.erfc) if _library(x) is np else _library(x).erfc
     return erfc(x / -math.sqrt(2)) / 2
+
+
+def erf(x: Array) -> Array:
+    return (np.vectorize(math.erf) if _library(x) is np else _library(x).erf)(x)

@@ -5,18 +5,20 @@ import sys
 import numpy as np
 import pytest
 import torch
-from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, TOLERANCE, check, largest_spread
-from helpers import pack_of
+from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, TOLERANCE, check, check_with_module, largest_spread
+from helpers import pack_of, saved_weights
 from hypothesis import given
 from hypothesis import strategies as st
 
 from uat.engines.numba.mlp_trainer import MlpTrainer
 from uat.engines.one_network import OneNetwork
+from uat.engines.threads import side_by_side
 from uat.engines.torch.trainer import TorchTrainer
 from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
+from uat.records.store import read_record
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)
@@ -43,6 +45,46 @@ def test_both_engines_match_autograd_on_any_mix_of_shapes(inputs, outputs, shape
     nets = [Architecture(inputs, outputs, tuple(widths), name) for widths, name in shapes for _ in range(2)]
     check(MlpTrainer(pack_of(nets, rows, loss=loss)), loss)
     check(TorchTrainer(pack_of(nets, rows, loss=loss), "cpu"), loss)
+
+
+@given(
+    shapes=st.lists(
+        st.tuples(
+            st.lists(st.sampled_from([2, 5, 8]), min_size=1, max_size=5).map(tuple),
+            st.sampled_from(["gelu", "swiglu", "sin"]),
+            st.booleans(),
+            st.sampled_from(["none", "layer", "rms"]),
+        ),
+        min_size=1,
+        max_size=3,
+    ),
+    rows=st.integers(1, 530),
+)
+def test_skips_and_norms_match_autograd(shapes, rows):
+    nets = [Architecture(3, 2, widths, name, residual=skips, norm=norm) for widths, name, skips, norm in shapes]
+    check_with_module(MlpTrainer(pack_of(nets, rows)))
+
+
+@pytest.mark.parametrize("rows", [1, 130, 1300])
+@pytest.mark.parametrize(
+    "model",
+    [
+        "model.width=[9,9,3] model.activation=own_activations.Snake model.gated=true model.residual=true model.norm=rms",
+        "model.width=6 train.batch_size=300 optim=sgd",
+        "model=fourier model.width=7",
+        "model=kan model.width=5",
+    ],
+)
+def test_the_number_of_cores_changes_no_bit(run, monkeypatch, model, rows):
+    monkeypatch.setattr("uat.engines.numba.kernel._WORTH_A_THREAD", 1)
+    monkeypatch.setattr("uat.engines.numba.kernel._IN_A_WAVE", 1)
+    threads = set()
+    monkeypatch.setattr("uat.engines.numba.kernel.side_by_side", lambda w, n: threads.add(n) or side_by_side(w, n))
+    sweep = f"target=exp_sin {model} data.n_train={rows + 1} data.n_val=300 data.n_test=9 train.steps=4 optim.lr=0.01"
+    alone, shared = (run(f"{sweep} workers={cores}").folder[0] for cores in (1, 3))
+    assert threads == {3} and read_record(alone).curve == read_record(shared).curve
+    for name, weights in saved_weights(alone).items():
+        assert np.array_equal(weights, saved_weights(shared)[name])
 
 
 @pytest.mark.parametrize("activation", ON_KERNELS)

@@ -6,13 +6,14 @@ import sys
 
 import numpy as np
 import pytest
-from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, check, largest_spread
+from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, check, check_with_module, largest_spread, traced_net
 from helpers import ROOT, SMALL, pack_of, saved_weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uat
 from uat.engines.triton import self_test
+from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
 from uat.optim.rules import RULES
 from uat.records.store import read_record
@@ -70,6 +71,19 @@ def test_saturating_inputs_and_nan(activation):
     assert np.isnan(float(trainer.losses(next(trainer.batches(0, 1)), np.arange(1))[0]))
 
 
+@pytest.mark.parametrize("activation", ["Snake", "Rational", "Grouped", "Frozen", "every_operation"])
+def test_traced_activations_match_autograd(activation):
+    nets = [traced_net(activation, (6, 4), gated=gated) for gated in (False, True)]
+    check_with_module(TritonTrainer(pack_of(nets, 70), DEVICE))
+
+
+def test_a_learnable_activation_trains_as_on_the_cpu(run):
+    sweep = f"{TINY} dtype=float64 model.activation=own_activations.Rational,tanh optim.lr=0.01 train.steps=4"
+    ours, kernels = (run(f"{sweep} {where}").sort_values("activation") for where in (TRITON, ""))
+    assert engines_of(ours) == {"triton"} and engines_of(kernels) == {"kernel"}
+    np.testing.assert_allclose(ours.test_rmse, kernels.test_rmse, rtol=1e-9)
+
+
 @pytest.mark.parametrize("optim", RULES)
 def test_training_gives_the_cpu_kernels_results(run, optim):
     sweep = (
@@ -113,18 +127,20 @@ def spoil_gradients(monkeypatch):
     return "differs from torch in a trial step's gradient"
 
 
-def spoil_the_update(monkeypatch):
+def spoil_a_table(monkeypatch, name, spoil):
     from uat.engines.triton import kernel
 
-    monkeypatch.setitem(kernel.TABLES, "RULES", kernel.TABLES["RULES"][:1])  # it knows only Adam
+    tables = kernel.tables(tuple(FORMULAS))
+    monkeypatch.setitem(tables, name, spoil(tables[name]))
+
+
+def spoil_the_update(monkeypatch):
+    spoil_a_table(monkeypatch, "RULES", lambda rules: rules[:1])  # it knows only Adam
     return "differs from torch in a trial step's weights"
 
 
 def spoil_the_activations(monkeypatch):
-    from uat.engines.triton import kernel
-
-    first, *others = kernel.TABLES["ACTIVATIONS"]
-    monkeypatch.setitem(kernel.TABLES, "ACTIVATIONS", (*others, first))
+    spoil_a_table(monkeypatch, "ACTIVATIONS", lambda formulas: (*formulas[1:], formulas[0]))
     return "differs from torch in a trial step's loss"
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
-from uat.models.architecture import Architecture, has_formulas
+from uat.models.architecture import Architecture
 from uat.models.kan.design import Kan
 from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
 from uat.optim.search import expected_steps
@@ -72,11 +72,6 @@ class Engine(ABC):
 
     @abstractmethod
     def open(self, pack: Pack, device: str) -> Trainer: ...
-
-
-def is_written_out(trial: Trial) -> bool:
-    """Whether its network and its loss have the formulas that a kernel compiles."""
-    return has_formulas(trial.net) and trial.loss.formula is not None
 
 
 def has_update_rule(trial: Trial) -> bool:

@@ -24,14 +24,19 @@ def on_sample(trial: Trial, arrays: Arrays, sample: Sample) -> OneNetwork:
     return OneNetwork(scoring_engine(trial).open(Pack([trial], [sample], [arrays]), "cpu"), 0)
 
 
+def raw_outputs(trial: Trial, arrays: Arrays, sample: Sample, x: np.ndarray) -> np.ndarray:
+    """A network's, for inputs as a data set holds them."""
+    rows = np.arange(len(x))
+    points = Dataset(x, np.zeros((len(x), trial.net.outputs)), rows, rows[:0], rows[:0])
+    model = on_sample(trial, arrays, dataclasses.replace(sample, dataset=points))
+    return model.predict(model.get_weights(), model.stage(rows))
+
+
 def predictor(trial: Trial, design: Design, arrays: Arrays, sample: Sample) -> Predictor:
     def raw(x: np.ndarray) -> np.ndarray:
         if isinstance(design, ClassicalModel):
             return Solution.of(design, dict(arrays)).predict(sample.scaling.scale_x(x))
-        rows = np.arange(len(x))
-        points = Dataset(x, np.zeros((len(x), design.outputs)), rows, rows[:0], rows[:0])
-        model = on_sample(trial, arrays, dataclasses.replace(sample, dataset=points))
-        return model.predict(model.get_weights(), model.stage(rows))
+        return raw_outputs(trial, arrays, sample, x)
 
     def predict(x: np.ndarray) -> np.ndarray:
         outputs = np.concatenate([raw(part) for part in chunks(x, _ROWS_AT_A_TIME)])

@@ -2,23 +2,27 @@
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from uat.data.dataset import chunks, thinned
-from uat.data.sample import Sample
+from uat.data.sample import Sample, Scaling
 from uat.engines.one_network import OneNetwork
 from uat.engines.trainer import Trainer
 from uat.fitting.anchors import anchors
 from uat.fitting.loop import Trained
 from uat.fitting.minimax import by_reweighting, by_rising_powers, goals_of, lower_largest_error
+from uat.fitting.predicting import raw_outputs
 from uat.fitting.scores import Blocks, Predict, Scores, profile, score, scores_each_output
 from uat.models.architecture import Architecture
 from uat.models.design import ClassicalModel, Design, Solution, as_fields
 from uat.models.families import FAMILIES
+from uat.models.network import probe_rows
 from uat.optim.optimizers import OPTIMIZERS
 from uat.records.record import Curve, Record, Status
+from uat.settings import with_values
 from uat.trial import Trial
 
 DEAD_RANGE = 1e-6
@@ -145,10 +149,15 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
         results["dead_units"] = _dead_units(model, weights, sum(net.widths), thinned(sample.dataset.train))
     results = scores.columns | results | anchors(net, arrays, sample)
     if net.code:
-        from uat.models.survey import saved_probe
-
-        arrays["scaling.probe"] = saved_probe(net, arrays)
+        arrays["scaling.probe"] = _probe(trial, arrays, sample).astype(pack.dtype)
     return Result(bare_record(trial, "ok", results=results, **fields), _with_scaling(arrays, sample))
+
+
+def _probe(trial: Trial, arrays: dict[str, np.ndarray], sample: Sample) -> np.ndarray:
+    """As the loaded module will give it: on standardised values."""
+    scaling = Scaling(np.zeros_like(sample.scaling.shift), np.ones_like(sample.scaling.scale), trial.net.inputs)
+    exact = replace(trial, settings=with_values(trial.settings, {"train.matmul": None}))
+    return raw_outputs(exact, arrays, replace(sample, scaling=scaling), probe_rows(trial.net.inputs))
 
 
 def _curve(history: np.ndarray, has_val: bool) -> Curve:

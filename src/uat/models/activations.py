@@ -47,18 +47,18 @@ def _relu(z: Array) -> tuple[Array, Array]:
     return ops.where_less(z, 0.0, 0.0, z), ops.where_less(0.0, z, 1.0, 0.0)
 
 
-def _gelu(z: Array) -> tuple[Array, Array]:
+def gelu(z: Array) -> tuple[Array, Array]:
     cdf = ops.normal_cdf(z)
-    bell = ops.exp(z * z * -0.5)
+    bell = ops.exp_of_negative(z * z * -0.5)
     return z * cdf, z * bell * _NORMAL_PEAK + cdf
 
 
-def _tanh(z: Array) -> tuple[Array, Array]:
+def tanh(z: Array) -> tuple[Array, Array]:
     value = ops.tanh(z)
     return value, 1.0 - value * value
 
 
-def _silu(z: Array) -> tuple[Array, Array]:
+def silu(z: Array) -> tuple[Array, Array]:
     gate, gate_slope = sigmoid(z)
     return z * gate, z * gate_slope + gate
 
@@ -69,25 +69,25 @@ def _softplus(z: Array) -> tuple[Array, Array]:
     return value, ops.where_less(_SOFTPLUS_THRESHOLD, z, 1.0, slope)
 
 
-def _sin(z: Array) -> tuple[Array, Array]:
+def sin(z: Array) -> tuple[Array, Array]:
     return ops.sin_and_cos(z)
 
 
 _RELU = Activation("ReLU", math.sqrt(2), _relu, "max(z, 0.0)")
-_SILU = Activation("SiLU", 1.68, _silu, "z * (1 + tanh(z / 2)) / 2")
+_SILU = Activation("SiLU", 1.68, silu, "z * (1 + tanh(z / 2)) / 2")
 
 ACTIVATIONS = {
     "relu": _RELU,
-    "gelu": Activation("GELU", 1.53, _gelu, "z * (1 + erf(z / sqrt(2))) / 2"),
+    "gelu": Activation("GELU", 1.53, gelu, "z * (1 + erf(z / sqrt(2))) / 2"),
     "sigmoid": Activation("Sigmoid", 4.0, sigmoid, "(1 + tanh(z / 2)) / 2"),
-    "tanh": Activation("Tanh", 1.0, _tanh, "tanh(z)"),
+    "tanh": Activation("Tanh", 1.0, tanh, "tanh(z)"),
     "swiglu": replace(_SILU, gated=True),
     "reglu": replace(_RELU, gated=True),
     "silu": _SILU,
     "softplus": Activation(
         "Softplus", 1.4, _softplus, "max(z, 0.0) + (z <= 20) * log1p(exp(min(z, 0.0) - max(z, 0.0)))"
     ),
-    "sin": Activation("sin", math.sqrt(2), _sin, "sin(z)"),
+    "sin": Activation("sin", math.sqrt(2), sin, "sin(z)"),
     "identity": Activation("Identity", 1.0, _identity, "z"),
 }
 

@@ -1,16 +1,19 @@
 """The shapes of a multilayer perceptron and its kin."""
 
 import itertools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, TypeGuard
 
 from uat.errors import choose
 from uat.models.activations import ACTIVATIONS, Activation
 from uat.models.network import Network, Shapes
+from uat.models.traced import TracedActivation
 from uat.usercode import is_import_path
 
 NORM_EPS = 1e-5
+NORM_PARAMETERS = {"none": (), "rms": ("weight",), "layer": ("weight", "bias")}
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Architecture(Network):
     init_gain: float | None = None
     activation_args: str = "{}"
     """As JSON."""
+    traced: Mapping[int, TracedActivation] | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """The user's activation as a formula, by the layer's width."""
 
     @cached_property
     def unit(self) -> Activation:
@@ -75,7 +80,16 @@ class Architecture(Network):
 
     @cached_property
     def shapes(self) -> Shapes:
-        return self.survey.shapes if self.survey else self.linear_shapes
+        """Until it is surveyed, without the parameters of a user's activation."""
+        if self.survey:
+            return self.survey.shapes
+        shapes: Shapes = {}
+        for name, shape in self.linear_shapes.items():
+            shapes[name] = shape
+            if name.endswith(".linear.bias"):
+                layer, width = name.removesuffix(".linear.bias"), shape[0] // self.unit.fold
+                shapes |= {f"{layer}.norm.{part}": (width,) for part in NORM_PARAMETERS[self.norm]}
+        return shapes
 
     def _layer_of(self, parameter: str) -> str:
         return parameter.split(".")[1] if parameter.startswith("hidden.") else "output"
@@ -133,6 +147,6 @@ def has_units_in_series(net: Network) -> TypeGuard[Architecture]:
     return isinstance(net, Architecture) and net.sequential
 
 
-def has_formulas(net: Network) -> bool:
-    """Whether a kernel can run it: linear layers, and an activation that is written out."""
-    return isinstance(net, Architecture) and net.plain and net.unit.formula is not None
+def has_formulas(net: Network) -> TypeGuard[Architecture]:
+    """Whether it is an MLP whose activation a kernel can compile."""
+    return isinstance(net, Architecture) and bool(net.unit.formula or net.traced)

@@ -96,7 +96,7 @@ def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int =
 
 
 def _surveyed(net: N) -> N:
-    if net.plain:
+    if not net.code:
         return net
     from uat.models.survey import surveyed  # it loads torch
 
@@ -127,7 +127,7 @@ def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, d
             init_gain=model.init_gain,
             activation_args=model.activation_args or "{}",
         )
-        # Until it is surveyed it counts its linear layers, so one that is too large anyway is never built.
+        # Until it is surveyed it counts its built-in layers, so one that is too large anyway is never built.
         return net if net.params > (model.params or MAX_PARAMS) else _surveyed(net)
 
     return _sized_network(model, depth, make)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from uat.errors import choose
-from uat.models.architecture import Architecture
+from uat.models.architecture import NORM_PARAMETERS, Architecture
 
 Layer = tuple[np.ndarray, np.ndarray]
 Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
@@ -69,13 +69,22 @@ SCHEMES: dict[str, Scheme] = {
 }
 
 
-def linear_weights(net: Architecture, scheme: str, seed: int) -> list[np.ndarray]:
-    """Each linear layer's weight and bias, in float64."""
+def layer_arrays(net: Architecture, scheme: str, seed: int) -> dict[str, np.ndarray]:
+    """The parameters of the linear layers and the norms, by name, in float64."""
     draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
     layers = [draw(rng, net, layer) for layer in range(len(net.layers))]
-    if scheme == "auto" and net.unit.function == "relu" and net.sequential and len(net.widths) > 1:
+    depth = len(net.widths)
+    if scheme == "auto" and net.unit.function == "relu" and net.sequential and depth > 1:
         _wake(layers[:-1], net, rng.uniform(-_REACH, _REACH, (_PROBES, net.inputs)))
-    return [part for layer in layers for part in layer]
+    arrays = dict(zip(net.linear_shapes, (part for layer in layers for part in layer), strict=True))
+    for layer, width in enumerate(net.widths):
+        for part in NORM_PARAMETERS[net.norm]:
+            arrays[f"hidden.{layer}.norm.{part}"] = np.ones(width) if part == "weight" else np.zeros(width)
+        if net.skips(layer) and scheme == "auto":
+            # Quiet branches, so that their sum stays of the size of one layer's output.
+            scaled, divisor = ("linear", depth) if net.norm == "none" else ("norm", math.sqrt(depth))
+            arrays[f"hidden.{layer}.{scaled}.weight"] /= divisor
+    return arrays
 
 
 def siren_weights(net: Architecture, frequency: float, seed: int) -> np.ndarray:
@@ -109,5 +118,6 @@ def _wake(hidden: list[Layer], net: Architecture, h: np.ndarray) -> None:
 
 
 def initial_weights(net: Architecture, scheme: str, seed: int) -> np.ndarray:
-    """The same as a flat vector, which is all the weights of a plain network."""
-    return np.concatenate([part.ravel() for part in linear_weights(net, scheme, seed)])
+    """As a flat vector, for a built-in activation."""
+    arrays = layer_arrays(net, scheme, seed)
+    return np.concatenate([arrays[name].ravel() for name in net.shapes])

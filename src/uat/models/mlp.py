@@ -1,7 +1,6 @@
 """The multilayer perceptron as a torch module."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from torch import Tensor, nn
 from uat.errors import UatError, choose
 from uat.models.activation_modules import make_activation, measured_gain
 from uat.models.architecture import NORM_EPS, Architecture, Fourier
-from uat.models.init import linear_weights
+from uat.models.init import layer_arrays
 from uat.models.layers import architecture_of, as_layers, flat
 from uat.seeding import seeded_everywhere
 
@@ -83,15 +82,8 @@ class MLP(nn.Module):
             layers = [Hidden(net, index) for index in range(len(widths))]
             self.hidden, self.output = nn.ModuleList(layers), nn.Linear(widths[-1], outputs)
             gain = net.unit.gain or measured_gain(layers[0].activation, widths[0])
-        for name, array in zip(
-            net.linear_shapes, linear_weights(dataclasses.replace(net, init_gain=gain), init, seed), strict=True
-        ):
+        for name, array in layer_arrays(dataclasses.replace(net, init_gain=gain), init, seed).items():
             self.get_parameter(name).data.copy_(torch.from_numpy(array))
-        for layer in layers:
-            if layer.residual and init == "auto":
-                # Quiet branches, so that their sum stays of the size of one layer's output.
-                scaled = layer.linear if norm == "none" else layer.norm
-                scaled.weight.data /= len(layers) if norm == "none" else math.sqrt(len(layers))
 
     @classmethod
     def of(cls, net: Architecture, init: str, seed: int) -> "MLP":

@@ -8,9 +8,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
 from uat.ops import Array
 
 Shapes = dict[str, tuple[int, ...]]
+PROBE_ROWS = 7
+
+
+def probe_rows(inputs: int) -> np.ndarray:
+    """Standardised inputs. A trial saves its outputs for them, and loading it notices a change in the user's code."""
+    return np.sin(np.arange(1.0, 1 + PROBE_ROWS * inputs) ** 2).reshape(-1, inputs)
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,7 @@ class Network(ABC):
     outputs: int
     widths: tuple[int, ...]
     survey: Survey | None = field(default=None, kw_only=True, compare=False, repr=False)
-    """Needed unless it is `plain`."""
+    """Needed if it has the user's code."""
     seed: int = field(default=0, kw_only=True)
     """The seed that its module is built with. It matters only with hidden randomness, which weights do not hold."""
 

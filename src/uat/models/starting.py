@@ -1,11 +1,13 @@
 """What each kind of network starts from."""
 
+import dataclasses
+
 import numpy as np
 
 from uat.data.sample import Sample
 from uat.models.architecture import Architecture, Fourier, Siren
 from uat.models.constructed import plain_weights
-from uat.models.init import fourier_frequencies, initial_weights, siren_weights
+from uat.models.init import fourier_frequencies, initial_weights, layer_arrays, siren_weights
 from uat.models.kan import grids
 from uat.models.kan.design import Kan
 from uat.models.network import Network
@@ -22,8 +24,23 @@ def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str
     if isinstance(net, Fourier):
         frequencies = fourier_frequencies(net.inputs, net.widths[0], frequency, seed)
         return net.unpack(initial_weights(net.mlp, "auto", seed)) | {"frequencies": frequencies}
-    if isinstance(net, Architecture) and net.plain:
+    if isinstance(net, Architecture) and not net.code:
         return net.unpack(plain_weights(net, sample, settings))
+    if isinstance(net, Architecture) and (arrays := _from_the_trace(net, settings.model.init, seed)):
+        return arrays
     from uat.models.survey import initial_state  # it loads torch
 
     return initial_state(net, settings.model.init, seed)
+
+
+def _from_the_trace(net: Architecture, scheme: str, seed: int) -> dict[str, np.ndarray] | None:
+    """What building the module would give, unless its activation starts at random."""
+    if not net.traced:
+        return None
+    with_gain = dataclasses.replace(net, init_gain=net.unit.gain or net.traced[net.widths[0]].gain)
+    arrays = {name: array.astype(np.float32) for name, array in layer_arrays(with_gain, scheme, seed).items()}
+    for layer, width in enumerate(net.widths):
+        if (initial := net.traced[width].initial) is None:
+            return None
+        arrays |= {f"hidden.{layer}.activation.{name}": array for name, array in initial.items()}
+    return arrays

@@ -9,19 +9,16 @@ from torch import Tensor, nn
 
 from uat.errors import UatError
 from uat.models.modules import build_module, load_module, state_of
-from uat.models.network import Network, Survey
+from uat.models.network import PROBE_ROWS, Network, Survey, probe_rows
 from uat.records.store import without_scaling
 from uat.seeding import seeded
 from uat.usercode import blamed_on_user
 
 N = TypeVar("N", bound=Network)
 
-_PROBE_ROWS = 7
-
 
 def _probe_rows(module: nn.Module, inputs: int) -> Tensor:
-    x = torch.tensor(np.sin(np.arange(1.0, 1 + _PROBE_ROWS * inputs) ** 2).reshape(-1, inputs))
-    return x.to(next(module.parameters()))
+    return torch.tensor(probe_rows(inputs)).to(next(module.parameters()))
 
 
 def probe(module: nn.Module, inputs: int) -> Tensor:
@@ -30,14 +27,10 @@ def probe(module: nn.Module, inputs: int) -> Tensor:
         return module(_probe_rows(module, inputs))
 
 
-def saved_probe(net: Network, arrays: dict[str, np.ndarray]) -> np.ndarray:
-    """What `probe` gives for a trained network. Loading checks it, to notice a change in the user's code."""
-    return probe(load_module(net, arrays).eval(), net.inputs).numpy()
-
-
 def check_probe(net: Network, arrays: dict[str, np.ndarray], trial: object) -> None:
     """Refuse saved arrays if the user's code no longer gives with them what it gave in training."""
-    if not np.allclose(saved_probe(net, without_scaling(arrays)), arrays["scaling.probe"], rtol=1e-3, atol=1e-3):
+    outputs = probe(load_module(net, without_scaling(arrays)).eval(), net.inputs).numpy()
+    if not np.allclose(outputs, arrays["scaling.probe"], rtol=1e-3, atol=1e-3):
         raise UatError(
             f"{net.code} has changed since {trial} was trained, and now gives other values. Restore it, or train again."
         )
@@ -81,8 +74,8 @@ def surveyed(net: N) -> N:
     with blamed_on_user(net.code or net.label), seeded(0):
         outputs = probe(module.eval(), net.inputs)
         received = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
-        if received != (expected := (_PROBE_ROWS, net.outputs)):
-            given = (_PROBE_ROWS, net.inputs)
+        if received != (expected := (PROBE_ROWS, net.outputs)):
+            given = (PROBE_ROWS, net.inputs)
             raise UatError(f"{net.code} was given shape {given}. Expected shape {expected} back, received {received}.")
         stochastic = is_stochastic(module, _probe_rows(module, net.inputs))
         hidden_randomness = bool(net.code) and _has_hidden_randomness(net)

@@ -27,7 +27,7 @@ _FEEDER_SECONDS = 1.0
 """A thread that was writing a long message to a killed worker never ends."""
 
 driver_link: Any = None
-"""In a worker: the queue for progress to the driver, and the event that says to stop."""
+"""In a worker: the queue for progress to the driver, the event that says to stop, and its `CoreCount`."""
 _early: list["WorkerPool"] = []
 
 
@@ -42,6 +42,24 @@ def usable_cores() -> int:
     return min(cores, max(files // _FILES_PER_WORKER - 2, 1)) if files > 0 else cores
 
 
+class CoreCount:
+    """How many cores a worker may use. The driver sets it, and the worker's copy gets it."""
+
+    def __init__(self) -> None:
+        self._receiver, self._sender = loky.backend.get_context().Pipe(duplex=False)
+        self._count = 1
+
+    def set(self, count: int) -> None:
+        if count != self._count:
+            self._sender.send(count)
+            self._count = count
+
+    def get(self) -> int:
+        while self._receiver.poll():
+            self._count = self._receiver.recv()
+        return self._count
+
+
 class WorkerPool:
     """Each worker has a pool of its own, so that when one dies we know its pack, and the others go on."""
 
@@ -50,11 +68,13 @@ class WorkerPool:
         with signals_held():  # these start the process that removes their semaphores, which SIGHUP would end
             self.channel, self.stop = context.Queue(), context.Event()
         self._pools: dict[int, Any] = {}
+        self._cores: dict[int, CoreCount] = {}
 
     def submit(self, slot: int, *call: Any) -> Any:
         with signals_held():
             if slot not in self._pools:
-                arguments = self.channel, self.stop, os.getpid()
+                self._cores[slot] = CoreCount()
+                arguments = self.channel, self.stop, self._cores[slot], os.getpid()
                 self._pools[slot] = loky.ProcessPoolExecutor(1, initializer=_join, initargs=arguments, env=ENVIRONMENT)
             return self._pools[slot].submit(*call)
 
@@ -62,10 +82,14 @@ class WorkerPool:
         if slot not in self._pools:
             self.submit(slot, int)
 
+    def allow_cores(self, slot: int, count: int) -> None:
+        self._cores[slot].set(count)
+
     def dismiss(self, *slots: int) -> None:
         """End these workers, or all."""
         for slot in slots or list(self._pools):
             _shut_down(self._pools.pop(slot))
+            del self._cores[slot]
 
 
 def _shut_down(pool: Any) -> None:
@@ -97,9 +121,9 @@ def dismiss_early() -> None:
         pool.dismiss()
 
 
-def _join(channel: Any, stop: Any, driver: int) -> None:
+def _join(channel: Any, stop: Any, cores: CoreCount, driver: int) -> None:
     global driver_link
-    driver_link = channel, stop
+    driver_link = channel, stop, cores
     # A terminal or a scheduler signals the whole process group. The driver decides, and tells us through `stop`.
     for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)

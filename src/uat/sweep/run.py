@@ -71,7 +71,8 @@ def _opened(
 ) -> Iterator[tuple[Executor, SweepFolder]]:
     options = sweep.options
     with contextlib.closing(open_executor(options)) as executor:
-        for note in dict.fromkeys(note for trial in sweep.trials for note in trial.source.notes(trial.settings.data)):
+        about_data = (note for trial in sweep.trials for note in trial.source.notes(trial.settings.data))
+        for note in dict.fromkeys([*about_data, *sweep.notes]):
             print(note, file=sys.stderr)
         shared = sweep.swept, list(options.tune), shlex.join(command), options.checkpoint_seconds
         yield executor, SweepFolder(folder.absolute(), *shared, dict(variables or {}))

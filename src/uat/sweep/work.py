@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries that are loaded)
 import threadpoolctl
 
+from uat.engines.threads import using_cores
 from uat.sweep.folder import SweepFolder
 from uat.sweep.pack_run import fit_pack
 from uat.sweep.plan import Plan
@@ -31,7 +32,7 @@ def run_pack(plan: Plan, sweep_folder: SweepFolder, worker: Worker) -> Iterator[
     try:
         while True:
             # With one BLAS thread a trial rounds the same wherever it runs.
-            with np.errstate(all="ignore"), _LIBRARIES.limit(limits=1, user_api="blas"):
+            with np.errstate(all="ignore"), _LIBRARIES.limit(limits=1, user_api="blas"), using_cores(worker.cores()):
                 progress = next(steps, None)
             if progress is None:
                 return

@@ -15,6 +15,8 @@ class Worker:
     """The one to use, if the pack is for a GPU."""
     hands_over: bool = False
     """Whether other workers score what a GPU has trained."""
+    cores: Callable[[], int] = lambda: 1
+    """How many it may use now. It gets those of workers that have nothing to do."""
 
     def device_for(self, plan: Plan) -> str:
         return self.gpu if plan.place.on_gpu else "cpu"

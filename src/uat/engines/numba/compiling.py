@@ -8,14 +8,16 @@ from typing import Any
 
 import filelock
 import numba
+from numba.core.ccallback import CFunc
 
 from uat import formulas, losses
 from uat.models import activations
 from uat.models.kan import splines
 from uat.optim import rules
+from uat.tracing import operations
 
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_SOURCES += [Path(str(module.__file__)) for module in (formulas, activations, splines, losses, rules)]
+_SOURCES += [Path(str(module.__file__)) for module in (formulas, activations, operations, splines, losses, rules)]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 Pointer = Any
@@ -28,17 +30,35 @@ inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 
 
 def entry(function: Callable[..., Any], suffix: str = "") -> Any:
-    """Compile a function that Python calls, and keep the machine code on disk.
+    """Compile a function that Python calls, and keep the machine code on disk."""
+    dispatcher = numba.njit(cache=True, nogil=True, **_FLAGS)(_named(function, suffix))
+    _make_safe(dispatcher._cache)
+    return dispatcher
 
-    Numba notices an edit to the function's own file but not to the files that it calls into, so the name
-    under which it is cached carries a hash of them all.
+
+def callback(function: Callable[..., Any], suffix: str, *arguments: Any) -> CFunc:
+    """The same for a function of these types that the kernel calls by its `address`."""
+    options = _FLAGS | {"no_cfunc_wrapper": False}
+    compiled = CFunc(_named(function, suffix), (arguments, numba.void), locals={}, options=options)
+    compiled.enable_caching()
+    _make_safe(compiled._cache)
+    compiled.compile()
+    return compiled
+
+
+def _named(function: Callable[..., Any], suffix: str) -> Callable[..., Any]:
+    """Numba notices an edit to the function's own file but not to the files that it calls into.
+
+    So the name under which it is cached carries a hash of them all.
     """
     function.__qualname__ = f"{function.__name__}{suffix}_{_VERSION}"
-    dispatcher = numba.njit(cache=True, nogil=True, **_FLAGS)(function)
+    return function
+
+
+def _make_safe(cache: Any) -> None:
     # Numba would also key it by a pickle of its closure, which differs from one process to the next.
-    dispatcher._cache._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
-    _lock_cache(dispatcher._cache._cache_file, Path(dispatcher.stats.cache_path) / "uat.lock")
-    return dispatcher
+    cache._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
+    _lock_cache(cache._cache_file, Path(cache.cache_path) / "uat.lock")
 
 
 def _lock_cache(cache: Any, lock: Path) -> None:

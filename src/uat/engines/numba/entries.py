@@ -1,7 +1,7 @@
 """The compiled functions that Python calls. Each works through the `active` networks of a pack.
 
 Points arrive as `tiles[loader, tile, column, STRIDE]`, with the inputs' columns before the outputs', and
-`counts[loader]` of them are real. `layouts[index]` is described in `passes`.
+`counts[loader]` of them are real. `layouts[index]` is described in `layout`.
 """
 
 from collections.abc import Callable
@@ -12,8 +12,8 @@ import numpy as np
 
 from uat.engines.numba.compiling import Pointer, entry, inlined, internal
 from uat.engines.numba.formulas import for_vectors, one_of
-from uat.engines.numba.passes import LAYERS, LENGTH, LOADER, SIZES, START
-from uat.engines.numba.products import STRIDE, TILE
+from uat.engines.numba.layout import BUFFERS, LENGTH, LOADER, SIZES, START, output_count
+from uat.engines.numba.products import STRIDE, TILE, Share
 from uat.engines.numba.simd import (
     FLUSH_DENORMALS,
     address,
@@ -80,41 +80,73 @@ def _log_softmax(logits: Pointer, classes: int, points: int) -> None:
 
 @internal
 def _apply_loss(
-    loss: int, predicted: Pointer, y: Pointer, outputs: int, real: int, points: int, share: float, add_up: bool
-) -> float:
-    """Replace predictions by the derivatives of the mean loss, and with `add_up` return the sum of its terms.
+    loss: int, predicted: Pointer, y: Pointer, terms: Pointer, outputs: int, real: int, points: int, weight: float
+) -> None:
+    """Write the loss's terms, and replace predictions by its derivatives. Points that only fill a vector get zero."""
+    for first in range(0, outputs * STRIDE, STRIDE):
+        for at in range(first, first + points, lanes(y)):
+            term, slope = _loss(loss, (load(predicted + at), load(y + at)))
+            store(terms + at, term)
+            store(predicted + at, slope * weight)
+        for at in range(first + real, first + points):
+            predicted[at] = 0.0
 
-    Points that only fill a vector get zero. The row after the predictions is working space.
-    """
-    terms, summed = predicted + outputs * STRIDE, 0.0
-    for j in range(outputs):
-        row, targets = predicted + j * STRIDE, y + j * STRIDE
-        for p in range(0, points, lanes(y)):
-            term, slope = _loss(loss, (load(row + p), load(targets + p)))
-            store(terms + p, term)
-            store(row + p, slope * share)
-        for p in range(real, points):
-            row[p] = 0.0
-        if add_up:
-            for p in range(real):
-                summed += np.float64(terms[p])
+
+@inlined
+def _weight_of_a_term(layout: Pointer, counts: Array, softmax: bool) -> float:
+    return 1.0 / (counts[layout[LOADER]] * (1 if softmax else output_count(layout)))
+
+
+@internal
+def _sum_of_terms(terms: Pointer, outputs: int, real: int) -> float:
+    summed = 0.0
+    for first in range(0, outputs * STRIDE, STRIDE):
+        for at in range(first, first + real):
+            summed += np.float64(terms[at])
     return summed
 
 
 class Entries(NamedTuple):
     evaluate: Callable[..., None]
+    propagate: Callable[..., None]
+    collect: Callable[..., float]
     read_rows: Callable[..., None]
     jacobian: Callable[..., None]
 
 
 def compile_entries(kind: str, passes: ModuleType) -> Entries:
-    """For one kind of network, from a module with the four functions that `passes` has for MLPs."""
+    """For one kind of network, from a module with the four functions that `passes` has for MLPs.
+
+    Where there is a loss, the scratch space starts with a row of its terms for each output.
+    """
     forward, backward, accumulate, spread = passes.forward, passes.backward, passes.accumulate, passes.spread
+
+    @internal
+    def there_and_back(
+        layout: Pointer,
+        weights: Pointer,
+        buffers: Pointer,
+        x: Pointer,
+        terms: Pointer,
+        real: int,
+        points: int,
+        loss: tuple[int, bool, float],
+        goes_back: bool,
+    ) -> None:
+        outputs, (which, softmax, weight) = output_count(layout), loss
+        own_weights, scratch = weights + layout[START], terms + outputs * STRIDE
+        predicted = forward(layout, own_weights, buffers + layout[BUFFERS], x, scratch, points)
+        if softmax:
+            _log_softmax(predicted, outputs, points)
+        _apply_loss(which, predicted, x + layout[SIZES] * STRIDE, terms, outputs, real, points, weight)
+        if goes_back:
+            backward(layout, own_weights, scratch, points)
 
     def evaluate(
         layouts: Array,
         active: Array,
         weights: Array,
+        buffers: Array,
         tiles: Array,
         counts: Array,
         scratch: Array,
@@ -124,67 +156,129 @@ def compile_entries(kind: str, passes: ModuleType) -> Entries:
         gradients: Array,
     ) -> None:
         """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
-        mode = swap_float_mode(FLUSH_DENORMALS)
+        mode, terms, goes_back = swap_float_mode(FLUSH_DENORMALS), address(scratch), gradients.size > 0
         for index in active:
             layout = address(layouts) + index * layouts.shape[1]
-            loader, inputs, outputs = layout[LOADER], layout[SIZES], layout[SIZES + layout[LAYERS]]
-            own_weights, gradient = address(weights) + layout[START], address(gradients) + layout[START]
-            share, summed = 1.0 / (counts[loader] * (1 if softmax else outputs)), 0.0
-            if gradients.size:
+            loader, outputs, gradient = layout[LOADER], output_count(layout), address(gradients) + layout[START]
+            weight, summed = _weight_of_a_term(layout, counts, softmax), 0.0
+            if goes_back:
                 for at in range(0, layout[LENGTH], lanes(gradient)):
                     store(gradient + at, fill(gradient, 0.0))
             for tile in range(_tile_count(counts, loader)):
                 x, real, points = _tile(tiles, counts, loader, tile)
-                predicted, y = forward(layout, own_weights, x, address(scratch), points), x + inputs * STRIDE
-                if softmax:
-                    _log_softmax(predicted, outputs, points)
-                summed += _apply_loss(loss, predicted, y, outputs, real, points, share, losses.size > 0)
-                if gradients.size:
-                    backward(layout, own_weights, predicted, points)
-                    accumulate(layout, gradient, x, address(scratch), points)
+                how = loss, softmax, weight
+                there_and_back(layout, address(weights), address(buffers), x, terms, real, points, how, goes_back)
+                if losses.size:
+                    summed += _sum_of_terms(terms, outputs, real)
+                if goes_back:
+                    accumulate(layout, gradient, x, terms + outputs * STRIDE, points, (0, 1))
             if losses.size:
-                losses[index] = summed * share
+                losses[index] = summed * weight
         swap_float_mode(mode)
 
+    def propagate(
+        layout: Array,
+        weights: Array,
+        buffers: Array,
+        tiles: Array,
+        counts: Array,
+        scratches: Array,
+        first_tile: int,
+        loss: int,
+        softmax: bool,
+        goes_back: bool,
+        share: Share,
+    ) -> None:
+        """The first half of `evaluate`, for a share of the points of some tiles. Each tile has a scratch space."""
+        mode, loader, vector = swap_float_mode(FLUSH_DENORMALS), layout[LOADER], lanes(address(tiles))
+        how = loss, softmax, _weight_of_a_term(address(layout), counts, softmax)
+        vectors, (part, parts) = -(-min(len(scratches) * TILE, counts[loader] - first_tile * TILE) // vector), share
+        start, stop = vectors * part // parts * vector, vectors * (part + 1) // parts * vector
+        while start < stop:
+            tile, p = divmod(start, TILE)
+            x, real, _ = _tile(tiles, counts, loader, first_tile + tile)
+            terms, points = address(scratches) + (tile * scratches.shape[1] + p), min(TILE - p, stop - start)
+            own_real = min(real - p, points)
+            there_and_back(
+                address(layout), address(weights), address(buffers), x + p, terms, own_real, points, how, goes_back
+            )
+            start += points
+        swap_float_mode(mode)
+
+    def collect(
+        layout: Array,
+        gradients: Array,
+        tiles: Array,
+        counts: Array,
+        scratches: Array,
+        first_tile: int,
+        summed: float,
+        share: Share,
+    ) -> float:
+        """The second half, for a share of the gradient. Returns `summed` plus the tiles' terms."""
+        mode, outputs = swap_float_mode(FLUSH_DENORMALS), output_count(address(layout))
+        for tile in range(len(scratches)):
+            x, real, points = _tile(tiles, counts, layout[LOADER], first_tile + tile)
+            terms = address(scratches) + tile * scratches.shape[1]
+            summed += _sum_of_terms(terms, outputs, real)
+            if gradients.size:
+                gradient = address(gradients) + layout[START]
+                accumulate(address(layout), gradient, x, terms + outputs * STRIDE, points, share)
+        swap_float_mode(mode)
+        return summed
+
     @inlined
-    def differentiate(layout: Pointer, weights: Pointer, predicted: Pointer, output: int, points: int) -> None:
-        """After `forward`, carry one output's derivatives back to every layer."""
-        for j in range(layout[SIZES + layout[LAYERS]]):
-            for p in range(points):
-                predicted[j * STRIDE + p] = j == output
-        backward(layout, weights, predicted, points)
+    def run_one(
+        layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, output: int, points: int
+    ) -> None:
+        """Unless `output` is `FORWARD_ONLY`, carry its derivatives back to every layer too."""
+        predicted = forward(layout, weights, buffers + layout[BUFFERS], x, scratch, points)
+        if output != FORWARD_ONLY:
+            for j in range(output_count(layout)):
+                for p in range(points):
+                    predicted[j * STRIDE + p] = j == output
+            backward(layout, weights, scratch, points)
 
     def read_rows(
-        layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, rows: Array, out: Array
+        layout: Array,
+        weights: Array,
+        buffers: Array,
+        tiles: Array,
+        counts: Array,
+        scratch: Array,
+        output: int,
+        rows: Array,
+        out: Array,
     ) -> None:
-        """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`.
-
-        Unless `output` is `FORWARD_ONLY`, the scratch space then holds that output's derivatives.
-        """
+        """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`."""
         loader = layout[LOADER]
         for tile in range(_tile_count(counts, loader)):
             x, real, points = _tile(tiles, counts, loader, tile)
-            predicted = forward(address(layout), address(weights), x, address(scratch), points)
-            if output != FORWARD_ONLY:
-                differentiate(address(layout), address(weights), predicted, output, points)
+            run_one(address(layout), address(weights), address(buffers), x, address(scratch), output, points)
             for j in range(len(rows)):
                 source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
                 for p in range(real):
                     copy[p] = source[p]
 
     def jacobian(
-        layout: Array, weights: Array, tiles: Array, counts: Array, scratch: Array, output: int, out: Array
+        layout: Array,
+        weights: Array,
+        buffers: Array,
+        tiles: Array,
+        counts: Array,
+        scratch: Array,
+        output: int,
+        out: Array,
     ) -> None:
         """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
         mode, loader = swap_float_mode(FLUSH_DENORMALS), layout[LOADER]
         for tile in range(_tile_count(counts, loader)):
             x, _, points = _tile(tiles, counts, loader, tile)
-            predicted = forward(address(layout), address(weights), x, address(scratch), points)
-            differentiate(address(layout), address(weights), predicted, output, points)
+            run_one(address(layout), address(weights), address(buffers), x, address(scratch), output, points)
             spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
         swap_float_mode(mode)
 
-    return Entries(*(entry(function, f"_{kind}") for function in (evaluate, read_rows, jacobian)))
+    return Entries(*(entry(each, f"_{kind}") for each in (evaluate, propagate, collect, read_rows, jacobian)))
 
 
 def _compile_update(name: str, rule: Rule) -> Callable[..., None]:

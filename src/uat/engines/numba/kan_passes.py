@@ -1,45 +1,39 @@
 """The forward and backward pass of one KAN over one tile of points, as `passes` has them for an MLP.
 
-After its sizes, the layout has the fields below. The scratch space starts with the predictions and working space. Then
-each layer has its features, what `backward` needs of them, and its outputs, which `backward` overwrites with the
-derivatives by them.
+The layout's own fields are below. The buffers are the ends of the grids, in a pair for each node but the outputs.
+
+The scratch space starts with the predictions and working space. Then each layer has its features, what `backward` needs
+of them, and its outputs, which `backward` overwrites with the derivatives by them.
 """
 
 import numpy as np
 
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.formulas import for_vectors
-from uat.engines.numba.passes import LAYERS, LENGTH, SIZES
-from uat.engines.numba.products import NO_BIAS, STRIDE, combine, correlate, outer_products
+from uat.engines.numba.layout import LAYERS, LENGTH, SIZES, output_count, own_fields
+from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine, correlate, outer_products, rows_in
 from uat.engines.numba.simd import fill, lanes, load, store
-from uat.models.activations import ACTIVATIONS
+from uat.models import activations
 from uat.models.kan.splines import locate, raise_degree
 
-DEGREE, FEATURES, INTERVALS, BOXES = range(4)
-"""BOXES is where in the scratch space the ends of its grids are, in a pair for each node but the outputs."""
+DEGREE, FEATURES, INTERVALS = range(3)
 _INTERVAL, _SILU_SLOPE, _SLOPES = 0, STRIDE, 2 * STRIDE
 """Where a node's rows for `backward` are. There is a row of slopes for each B-spline that is not zero."""
 
-assert ACTIVATIONS["silu"].formula
-_silu = for_vectors(ACTIVATIONS["silu"].formula)
+_silu = for_vectors(activations.silu)
 _locate = for_vectors(locate)
 _raise_degree = for_vectors(raise_degree)
 
 
 @inlined
-def _fields(layout: Pointer) -> Pointer:
-    return layout + (SIZES + layout[LAYERS] + 1)
-
-
-@inlined
 def _working_space(layout: Pointer, scratch: Pointer) -> Pointer:
-    return scratch + layout[SIZES + layout[LAYERS]] * STRIDE
+    return scratch + output_count(layout) * STRIDE
 
 
 @internal
 def _rows_of(layout: Pointer, layer: int, scratch: Pointer) -> tuple[Pointer, Pointer, Pointer]:
     """Where a layer's features are, its rows for `backward`, and its outputs."""
-    sizes, features, kept = layout + SIZES, _fields(layout)[FEATURES], _fields(layout)[DEGREE] + 3
+    sizes, features, kept = layout + SIZES, own_fields(layout)[FEATURES], own_fields(layout)[DEGREE] + 3
     start = _working_space(layout, scratch) + features * STRIDE
     for earlier in range(layer):
         start += (sizes[earlier] * (features + kept) + sizes[earlier + 1]) * STRIDE
@@ -88,9 +82,8 @@ def _expand(
 
 
 @internal
-def forward(layout: Pointer, weights: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
-    sizes, fields = layout + SIZES, _fields(layout)
-    box = scratch + fields[BOXES]
+def forward(layout: Pointer, weights: Pointer, box: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
+    sizes, fields = layout + SIZES, own_fields(layout)
     for layer in range(layout[LAYERS]):
         features, kept, out = _rows_of(layout, layer, scratch)
         for node in range(sizes[layer]):
@@ -106,7 +99,7 @@ def forward(layout: Pointer, weights: Pointer, x: Pointer, scratch: Pointer, poi
 
 @internal
 def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
-    sizes, features, degree = layout + SIZES, _fields(layout)[FEATURES], _fields(layout)[DEGREE]
+    sizes, features, degree = layout + SIZES, own_fields(layout)[FEATURES], own_fields(layout)[DEGREE]
     pulled = _working_space(layout, scratch)
     weights += layout[LENGTH]
     for layer in range(layout[LAYERS] - 1, 0, -1):
@@ -127,11 +120,12 @@ def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -
 
 
 @internal
-def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
+def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
     for layer in range(layout[LAYERS]):
         features, _, delta = _rows_of(layout, layer, scratch)
-        nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * _fields(layout)[FEATURES]
-        correlate(gradient, delta, nodes, features, columns, points)
+        nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * own_fields(layout)[FEATURES]
+        first, rows = rows_in(share, nodes)
+        correlate(gradient + first * columns, delta + first * STRIDE, rows, features, columns, points)
         gradient += nodes * columns
 
 
@@ -139,5 +133,5 @@ def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer,
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
     for layer in range(layout[LAYERS]):
         features, _, delta = _rows_of(layout, layer, scratch)
-        nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * _fields(layout)[FEATURES]
+        nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * own_fields(layout)[FEATURES]
         out = outer_products(out, stride, delta, nodes, features, columns, points)

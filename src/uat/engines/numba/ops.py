@@ -11,15 +11,17 @@ from uat.engines.numba.compiling import Vec, inlined
 from uat.engines.numba.simd import (
     absolute,
     by_precision,
+    exponent_field,
     floor,
     polynomial,
     shift_into_exponent,
     sqrt,
+    where_at_most,
     where_less,
     with_sign,
 )
 
-__all__ = ["absolute", "exp", "floor", "log1p", "normal_cdf", "ones_like", "sin_and_cos", "sqrt", "tanh", "where_less"]
+__all__ = ["absolute", "floor", "sqrt", "where_at_most", "where_less"]  # beside those defined here
 
 TAIL_SCALE = 4.0
 _SINC_REACH = 1.61
@@ -72,6 +74,19 @@ def _sinc_coefficients(bits: int) -> list[float]:
     return [float(c) for c in fit]
 
 
+@functools.cache
+def _erf_coefficients(bits: int) -> list[float]:
+    """erf(x) / x as a polynomial in x^2, for |x| <= 1/2."""
+    import mpmath
+
+    def erf_over_x(square: float) -> float:
+        return 2 / mpmath.sqrt(mpmath.pi) * mpmath.hyp1f1(0.5, 1.5, -square)
+
+    with mpmath.workdps(40):
+        return [float(c) for c in mpmath.chebyfit(erf_over_x, [0, 0.25], 5 if bits == 32 else 10)]
+
+
+_erf_over_x = polynomial(_erf_coefficients)
 _sin_over_r = polynomial(_sinc_coefficients)
 _atanh_over_s = polynomial(_atanh_coefficients)
 _expm1_over_r = polynomial(_expm1_coefficients)
@@ -85,16 +100,32 @@ _PI_LOW = 1.509957990978376432e-7
 
 
 @inlined
-def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
-    """For x <= 0, the s and q with exp(x) = s (1 + q) and s a power of two. s is 0 below the dtype's range."""
-    lowest = by_precision(x, -88.0, -709.0)
-    x = where_less(x, lowest, lowest, x)
-    # Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
-    magic = by_precision(x, 1.5 * 2.0**23 + 127, 1.5 * 2.0**52 + 1023)
-    rounded = x * _LOG2_E + magic
-    exponent = rounded - magic
+def _split_exp(x: Vec, halvings: float) -> tuple[Vec, Vec]:
+    """The s and q with exp(x) = s (1 + q) 2^halvings, where s is a power of two, or 0 just below the dtype's range."""
+    rounded = x * _LOG2_E + (_rounder(x) - halvings)
+    exponent = rounded - (_rounder(x) - halvings)
     r = x - exponent * _LOG2_HIGH - exponent * _LOG2_LOW
     return shift_into_exponent(rounded), r * _expm1_over_r(r)
+
+
+@inlined
+def _rounder(x: Vec) -> float:
+    """Adding this rounds to a whole number, and leaves that as a biased exponent in the lowest bits."""
+    return by_precision(x, 1.5 * 2.0**23 + 127, 1.5 * 2.0**52 + 1023)
+
+
+@inlined
+def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
+    """For x <= 0, the s and q with exp(x) = s (1 + q)."""
+    lowest = by_precision(x, -88.0, -709.0)
+    return _split_exp(where_less(x, lowest, lowest, x), 0.0)
+
+
+@inlined
+def _half_exp_parts(x: Vec) -> tuple[Vec, Vec]:
+    """For any x, the s and q with exp(x) = 2 s (1 + q). Halved, s is finite even where exp(x) has just overflowed."""
+    lowest, highest = by_precision(x, -87.3, -708.3), by_precision(x, 89.0, 710.0)
+    return _split_exp(where_less(x, lowest, lowest, where_less(highest, x, highest, x)), 1.0)
 
 
 @inlined
@@ -104,15 +135,39 @@ def ones_like(x: Vec) -> Vec:
 
 @inlined
 def exp(x: Vec) -> Vec:
+    scale, q = _half_exp_parts(x)
+    return (scale * q + scale) * 2.0
+
+
+@inlined
+def exp_of_negative(x: Vec) -> Vec:
     scale, q = _exp_parts(x)
     return scale * q + scale
 
 
 @inlined
-def log1p(x: Vec) -> Vec:
-    """2 atanh(x / (2 + x))"""
+def expm1(x: Vec) -> Vec:
+    scale, q = _half_exp_parts(x)
+    return (scale * q + (scale - 0.5)) * 2.0
+
+
+@inlined
+def log1p_of_fraction(x: Vec) -> Vec:
+    """2 atanh(x / (2 + x)), which holds from x = -1/2 on."""
     s = x / (x + 2.0)
     return s * 2.0 * _atanh_over_s(s * s)
+
+
+@inlined
+def log(x: Vec) -> Vec:
+    """x = m 2^e, with m within a factor of sqrt(2) of 1. Denormals count as 0."""
+    bias, smallest = by_precision(x, 127.0, 1023.0), by_precision(x, 2.0**-126, 2.0**-1022)
+    e = exponent_field(x * math.sqrt(0.5)) - (bias - 1.0)
+    half = floor(e * 0.5)  # 2^-e itself may be out of range
+    m = x * shift_into_exponent(_rounder(x) - half) * shift_into_exponent(_rounder(x) - (e - half))
+    finite = e * _LOG2_HIGH + (e * _LOG2_LOW + log1p_of_fraction(m - 1.0))
+    not_positive = where_less(x, 0.0, math.nan, -math.inf)
+    return where_less(x, smallest, not_positive, where_less(x, math.inf, finite, x))
 
 
 @inlined
@@ -125,8 +180,14 @@ def tanh(x: Vec) -> Vec:
 @inlined
 def normal_cdf(x: Vec) -> Vec:
     t = TAIL_SCALE / (absolute(x) + TAIL_SCALE)
-    tail = exp(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
+    tail = exp_of_negative(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
     return where_less(x, 0.0, tail, 1.0 - tail)
+
+
+@inlined
+def erf(x: Vec) -> Vec:
+    far = with_sign(1.0 - normal_cdf(absolute(x) * -math.sqrt(2.0)) * 2.0, x)
+    return where_less(absolute(x), 0.5, x * _erf_over_x(x * x), far)
 
 
 @inlined
@@ -145,6 +206,5 @@ def _minus_one_to_the(power: Vec) -> Vec:
 @inlined
 def sin_and_cos(x: Vec) -> tuple[Vec, Vec]:
     nearest, below = floor(x * (1 / math.pi) + 0.5), floor(x * (1 / math.pi))
-    return _sin_less(x, nearest) * _minus_one_to_the(nearest), _sin_less(x, below + 0.5) * _minus_one_to_the(
-        below + 1.0
-    )
+    sine = _sin_less(x, nearest) * _minus_one_to_the(nearest)
+    return sine, _sin_less(x, below + 0.5) * _minus_one_to_the(below + 1.0)

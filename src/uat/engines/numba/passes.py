@@ -1,33 +1,53 @@
-"""The forward and backward pass of one network over one tile of points.
+"""The forward and backward pass of one MLP over one tile of points.
 
-A network is described by a row of integers, its *layout*: the fields below, then the size of every layer
-from the inputs to the outputs. Sizes are run-time values, so one compilation serves every shape. Weights are
-in torch's order: for each layer the matrix, then the bias. A gated layer has the gates' rows first.
+Weights are in torch's order: for each layer the matrix, the bias, the norm's and then the activation's. A gated layer
+has the gates' rows first.
 
-The scratch space holds, for each hidden layer, its outputs and then its slopes, and last the predictions.
-The backward pass overwrites each layer's slopes with the derivatives by its pre-activations.
+For each hidden layer the scratch space has these sets of rows, with a row for each unit: its outputs; its slopes, in
+two sets if it is gated; a set for each of the norm's parameters; and one for each trained argument of the activation.
+With a norm one more row follows. The backward pass turns all but the outputs into derivatives of the loss. Last come
+the predictions, and working space.
 """
 
 from uat.engines.numba.compiling import Pointer, inlined, internal
-from uat.engines.numba.formulas import one_of
-from uat.engines.numba.products import NO_BIAS, STRIDE, combine, correlate, outer_products
-from uat.engines.numba.simd import fill, lanes, load, store, total
-from uat.models.activations import FORMULAS
+from uat.engines.numba.layout import LAYERS, SIZES, own_fields
+from uat.engines.numba.norms import normalise, pull_through_norm
+from uat.engines.numba.products import (
+    NO_BIAS,
+    PLUS_OUT,
+    STRIDE,
+    TIMES_OUT,
+    Share,
+    combine,
+    correlate,
+    outer_products,
+    row_sum,
+    rows_in,
+)
+from uat.engines.numba.simd import call_at, fill, lanes, load, store
 
-START, LENGTH, LOADER, ACTIVATION, FOLD, LAYERS, SIZES = range(7)
-"""FOLD is the number of pre-activations for each hidden unit: 2 if gated, else 1."""
+WEIGHTS, OUTPUTS, SLOPES, FOLD, NORM, SKIPS, ACTIVATION, TRAINED, PLACES, FIELDS = range(10)
+"""The layout has these fields for each layer, and then the tables that PLACES points to.
 
-_activation = one_of(FORMULAS)
+WEIGHTS, OUTPUTS and SLOPES say where those start; the last layer's slopes are its outputs. FOLD is 2 if it is gated,
+else 1. NORM counts a norm's parameters for each unit. ACTIVATION is the address of a `compiled_activation`.
+"""
+_LAYER_NORM = 2
+
+
+@inlined
+def _fields(layout: Pointer, layer: int) -> Pointer:
+    return own_fields(layout) + layer * FIELDS
 
 
 @internal
-def _activate(activation: int, values: Pointer, slopes: Pointer, units: int, points: int) -> None:
-    """Replace the pre-activations in `slopes` by the activation's slopes, and put its values in `values`."""
-    for j in range(units):
-        for at in range(j * STRIDE, j * STRIDE + points, lanes(values)):
-            value, slope = _activation(activation, (load(slopes + at),))
-            store(values + at, value)
-            store(slopes + at, slope)
+def _multiply(rows: Pointer, sets: int, factors: Pointer, units: int, points: int) -> None:
+    """Each of so many sets of rows, by the same factors."""
+    for first in range(0, sets * units, units):
+        for j in range(units):
+            row, factor = rows + (first + j) * STRIDE, factors + j * STRIDE
+            for p in range(0, points, lanes(rows)):
+                store(row + p, load(row + p) * load(factor + p))
 
 
 @internal
@@ -43,80 +63,105 @@ def _gate(values: Pointer, slopes: Pointer, units: int, points: int) -> None:
 
 
 @inlined
-def layer_rows(layout: Pointer, layer: int, scratch: Pointer) -> tuple[int, Pointer]:
-    """How many pre-activations a layer has, and where they go, given the start of the layer's scratch."""
-    units = layout[SIZES + layer + 1]
-    if layer == layout[LAYERS] - 1:
-        return units, scratch
-    return layout[FOLD] * units, scratch + units * STRIDE
+def _norm_arguments(
+    layout: Pointer, layer: int, weights: Pointer, scratch: Pointer, points: int
+) -> tuple[Pointer, ...]:
+    fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
+    slopes = scratch + fields[SLOPES]
+    kept = slopes + fields[FOLD] * units * STRIDE
+    scale = kept + (fields[NORM] + fields[TRAINED]) * units * STRIDE
+    its_weights = weights + (fields[WEIGHTS] + fields[FOLD] * units * (fan_in + 1))
+    return slopes, kept, scale, its_weights, fields[NORM] == _LAYER_NORM, units, points
+
+
+@inlined
+def _by_trained(fields: Pointer, scratch: Pointer, units: int) -> Pointer:
+    return scratch + (fields[SLOPES] + (fields[FOLD] + fields[NORM]) * units * STRIDE)
 
 
 @internal
-def forward(layout: Pointer, weights: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
+def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
     """Run the network on a tile, and return where its predictions are."""
-    sizes, fold, last = layout + SIZES, layout[FOLD], layout[LAYERS] - 1
+    last = layout[LAYERS] - 1
     for layer in range(last + 1):
-        fan_in, units = sizes[layer], sizes[layer + 1]
-        rows, out = layer_rows(layout, layer, scratch)
-        combine(out, rows, x, fan_in, weights, (fan_in, 1), rows * fan_in, points)
+        fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
+        values, slopes, rows = scratch + fields[OUTPUTS], scratch + fields[SLOPES], fields[FOLD] * units
+        combine(slopes, rows, x, fan_in, weights + fields[WEIGHTS], (fan_in, 1), rows * fan_in, points)
         if layer < last:
-            _activate(layout[ACTIVATION], scratch, out, units, points)
-            if fold == 2:
-                _gate(scratch, out, units, points)
-            x, weights, scratch = scratch, weights + rows * (fan_in + 1), out + rows * STRIDE
-    return scratch
+            if fields[NORM]:
+                normalise(*_norm_arguments(layout, layer, weights, scratch, points))
+            by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
+            call_at(fields[ACTIVATION], (values, slopes, by_trained, weights, buffers, places, units, units, points))
+            if fields[FOLD] == 2:
+                _multiply(by_trained, fields[TRAINED], slopes + units * STRIDE, units, points)
+                _gate(values, slopes, units, points)
+            if fields[SKIPS]:
+                for j in range(units):
+                    for at in range(j * STRIDE, j * STRIDE + points, lanes(x)):
+                        store(values + at, load(values + at) + load(x + at))
+        x = values
+    return x
 
 
 @internal
-def backward(layout: Pointer, weights: Pointer, delta: Pointer, points: int) -> None:
-    """Carry the derivatives by the predictions, which have replaced them at `delta`, back to every layer.
-
-    The rows after the predictions are working space.
-    """
-    sizes, fold, layers = layout + SIZES, layout[FOLD], layout[LAYERS]
-    rows = sizes[layers]
-    pulled = delta + rows * STRIDE
-    weights += layout[LENGTH]
-    for layer in range(layers - 1, 0, -1):
-        units = sizes[layer]
-        weights += -rows * (units + 1)
-        combine(pulled, units, delta, rows, weights, (1, units), NO_BIAS, points)
-        if layer < layers - 1:
-            delta += -sizes[layer + 1] * STRIDE
-        rows = fold * units
-        delta += -rows * STRIDE
-        for half in range(fold):
-            slopes = delta + half * units * STRIDE
-            for j in range(units):
-                for at in range(j * STRIDE, j * STRIDE + points, lanes(delta)):
-                    store(slopes + at, load(slopes + at) * load(pulled + at))
+def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
+    """Carry the derivatives by the predictions, which have replaced them, back to every layer."""
+    last = layout[LAYERS] - 1
+    pulled = scratch + (_fields(layout, last)[OUTPUTS] + layout[SIZES + last + 1] * STRIDE)
+    for layer in range(last - 1, -1, -1):
+        fields, above, units = _fields(layout, layer), _fields(layout, layer + 1), layout[SIZES + layer + 1]
+        slopes, rows_above = scratch + fields[SLOPES], above[FOLD] * layout[SIZES + layer + 2]
+        delta, matrix = scratch + above[SLOPES], weights + above[WEIGHTS]
+        if fields[FOLD] == 1 and not (fields[TRAINED] or fields[SKIPS] or above[SKIPS]):
+            combine(slopes, units, delta, rows_above, matrix, (1, units), TIMES_OUT, points)
+        else:
+            combine(pulled, units, delta, rows_above, matrix, (1, units), PLUS_OUT if above[SKIPS] else NO_BIAS, points)
+            _multiply(slopes, fields[FOLD], pulled, units, points)
+            _multiply(_by_trained(fields, scratch, units), fields[TRAINED], pulled, units, points)
+        if fields[NORM]:
+            pull_through_norm(*_norm_arguments(layout, layer, weights, scratch, points))
 
 
 @internal
-def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
-    """After `backward`, add the tile's share to the gradient."""
+def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
+    """After `backward`, add the tile's part to that share of the gradient."""
     for layer in range(layout[LAYERS]):
-        fan_in = layout[SIZES + layer]
-        rows, delta = layer_rows(layout, layer, scratch)
-        correlate(gradient, delta, rows, x, fan_in, points)
-        gradient += rows * fan_in
-        for j in range(rows):
-            summed = fill(delta, 0.0)
-            for at in range(j * STRIDE, j * STRIDE + points, lanes(delta)):
-                summed += load(delta + at)
-            gradient[j] += total(summed)
-        x, gradient, scratch = scratch, gradient + rows, delta + rows * STRIDE
+        fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
+        delta, matrix = scratch + fields[SLOPES], gradient + fields[WEIGHTS]
+        first, rows = rows_in(share, fields[FOLD] * units)
+        correlate(matrix + first * fan_in, delta + first * STRIDE, rows, x, fan_in, points)
+
+        biases_and_norm = matrix + fields[FOLD] * units * fan_in
+        first, rows = rows_in(share, (fields[FOLD] + fields[NORM]) * units)
+        for j in range(first, first + rows):
+            biases_and_norm[j] += row_sum(delta + j * STRIDE, points)
+
+        if share[0] == 0:  # units may have a parameter in common
+            by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
+            for j in range(fields[TRAINED] * units):
+                gradient[places[j]] += row_sum(by_trained + j * STRIDE, points)
+        x = scratch + fields[OUTPUTS]
 
 
 @internal
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
     """After `backward`, write each point's own gradient to `out[parameter * stride + point]`."""
     for layer in range(layout[LAYERS]):
-        fan_in = layout[SIZES + layer]
-        rows, delta = layer_rows(layout, layer, scratch)
-        out = outer_products(out, stride, delta, rows, x, fan_in, points)
-        for j in range(rows):
+        fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
+        delta = scratch + fields[SLOPES]
+        row = outer_products(out + fields[WEIGHTS] * stride, stride, delta, fields[FOLD] * units, x, fan_in, points)
+        for j in range((fields[FOLD] + fields[NORM]) * units):
             for p in range(0, points, lanes(out)):
-                store(out + p, load(delta + (j * STRIDE + p)))
-            out += stride
-        x, scratch = scratch, delta + rows * STRIDE
+                store(row + p, load(delta + (j * STRIDE + p)))
+            row += stride
+        if layer < layout[LAYERS] - 1:
+            start = fields[WEIGHTS] + (fields[FOLD] * (fan_in + 1) + fields[NORM]) * units
+            for parameter in range(start, _fields(layout, layer + 1)[WEIGHTS]):
+                for p in range(0, points, lanes(out)):
+                    store(out + (parameter * stride + p), fill(out, 0.0))
+        by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
+        for j in range(fields[TRAINED] * units):
+            row = out + places[j] * stride
+            for p in range(0, points, lanes(out)):
+                store(row + p, load(row + p) + load(by_trained + (j * STRIDE + p)))
+        x = scratch + fields[OUTPUTS]

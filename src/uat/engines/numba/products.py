@@ -4,13 +4,39 @@ A tile holds a row of `STRIDE` values for each unit, so a vector is many points 
 needs padding. `points` is always a whole number of vectors.
 """
 
-from uat.engines.numba.compiling import Pointer, internal
-from uat.engines.numba.simd import PARTS, add_totals, fill, lanes, load, load_rows, store
+from uat.engines.numba.compiling import Pointer, Vec, inlined, internal
+from uat.engines.numba.simd import PARTS, add_totals, fill, lanes, load, load_rows, store, total
 
 TILE = 256
 STRIDE = TILE + 16
 """The spare values keep the rows of a tile from competing for the same cache sets."""
-NO_BIAS = -1
+NO_BIAS, PLUS_OUT, TIMES_OUT = -1, -2, -3
+"""In place of a bias: nothing, or the product is added to what `out` holds, or multiplies it."""
+_BLOCK = 4
+"""The rows that a product works on at once."""
+
+Share = tuple[int, int]
+"""(part, parts): which of so many threads this is."""
+
+
+@inlined
+def rows_in(share: Share, rows: int) -> tuple[int, int]:
+    """The first row of that share, and how many it has."""
+    part, parts = share
+    if parts == 1:
+        return 0, rows
+    blocks = -(-rows // _BLOCK)
+    first = blocks * part // parts * _BLOCK
+    return first, min(blocks * (part + 1) // parts * _BLOCK, rows) - first
+
+
+@inlined
+def _put(out: Pointer, product: Vec, bias_at: int) -> None:
+    if bias_at == TIMES_OUT:
+        product = product * load(out)
+    elif bias_at == PLUS_OUT:
+        product = product + load(out)
+    store(out, product)
 
 
 @internal
@@ -29,10 +55,10 @@ def combine(
     The bias starts at `weights[bias_at]`.
     """
     down, across = steps
-    bias, biased = weights + bias_at, bias_at != NO_BIAS
-    blocked = rows - rows % 4
+    bias, biased = weights + bias_at, bias_at >= 0
+    blocked = rows - rows % _BLOCK
     for p in range(0, points, lanes(out)):
-        for j in range(0, blocked, 4):
+        for j in range(0, blocked, _BLOCK):
             a = b = c = d = fill(out, 0.0)
             if biased:
                 a, b = fill(out, bias[j]), fill(out, bias[j + 1])
@@ -47,23 +73,23 @@ def combine(
                 weight += across
                 value += STRIDE
             at = out + (j * STRIDE + p)
-            store(at, a)
-            store(at + STRIDE, b)
-            store(at + 2 * STRIDE, c)
-            store(at + 3 * STRIDE, d)
+            _put(at, a, bias_at)
+            _put(at + STRIDE, b, bias_at)
+            _put(at + 2 * STRIDE, c, bias_at)
+            _put(at + 3 * STRIDE, d, bias_at)
         for j in range(blocked, rows):
             a = fill(out, bias[j] if biased else 0.0)
             for k in range(columns):
                 a += weights[j * down + k * across] * load(source + (k * STRIDE + p))
-            store(out + (j * STRIDE + p), a)
+            _put(out + (j * STRIDE + p), a, bias_at)
 
 
 @internal
 def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: int, points: int) -> None:
     """out[j, k] += sum over p of left[j, p] * right[k, p]."""
     register = lanes(out) // PARTS
-    blocked = rows - rows % 4
-    for j in range(0, blocked, 4):
+    blocked = rows - rows % _BLOCK
+    for j in range(0, blocked, _BLOCK):
         for k in range(0, columns, PARTS):
             a = b = c = d = fill(out, 0.0)
             left_row, right_row = left + j * STRIDE, right + k * STRIDE
@@ -80,6 +106,14 @@ def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: i
             for p in range(0, points, register):
                 a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(right + (k * STRIDE + p), STRIDE, columns - k)
             add_totals(out + (j * columns + k), columns, (a,), columns - k)
+
+
+@inlined
+def row_sum(row: Pointer, points: int) -> float:
+    summed = fill(row, 0.0)
+    for p in range(0, points, lanes(row)):
+        summed += load(row + p)
+    return total(summed)
 
 
 @internal

@@ -114,11 +114,14 @@ floor = _unary(lambda builder, a: _call(builder, "floor", a))
 sqrt = _unary(lambda builder, a: _call(builder, "sqrt", a))
 
 
-@intrinsic
-def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    """`then` where a < b, else `otherwise`. A NaN compares as false."""
-    emit = _lanewise(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered("<", a, b), x, y))
-    return emit(a, b, then, otherwise)
+def _where(comparison: str) -> Any:
+    """A function that gives `then` where a compares so to b, else `otherwise`. A NaN compares as false."""
+    emit = _lanewise(lambda builder, a, b, x, y: builder.select(builder.fcmp_ordered(comparison, a, b), x, y))
+    return intrinsic(lambda _, a, b, then, otherwise: emit(a, b, then, otherwise))
+
+
+where_less = _where("<")
+where_at_most = _where("<=")
 
 
 @intrinsic
@@ -126,17 +129,27 @@ def with_sign(_: Any, size: Any, sign: Any) -> Any:
     return _lanewise(lambda builder, a, b: _call(builder, "copysign", a, b))(size, sign)
 
 
-@intrinsic
-def shift_into_exponent(_: Any, vector: Any) -> Any:
-    """The float whose exponent field holds the lowest bits of `vector`, and whose fraction is zero."""
-    bits = vector.dtype.bitwidth
+def _shifted_by_the_fraction(instruction: str) -> Any:
+    """A function that shifts the bits of each float by the length of its fraction field."""
 
-    def emit(builder: Any, value: Any) -> Any:
-        whole = ir.VectorType(ir.IntType(bits), vector.lanes)
-        shift = ir.Constant(whole, [23 if bits == 32 else 52] * vector.lanes)
-        return builder.bitcast(builder.shl(builder.bitcast(value, whole), shift), value.type)
+    def typer(_: Any, vector: Any) -> Any:
+        bits = vector.dtype.bitwidth
 
-    return _lanewise(emit)(vector)
+        def emit(builder: Any, value: Any) -> Any:
+            whole = ir.VectorType(ir.IntType(bits), vector.lanes)
+            shift = ir.Constant(whole, [23 if bits == 32 else 52] * vector.lanes)
+            shifted = getattr(builder, instruction)(builder.bitcast(value, whole), shift)
+            return builder.bitcast(shifted, value.type) if instruction == "shl" else builder.sitofp(shifted, value.type)
+
+        return _lanewise(emit)(vector)
+
+    return intrinsic(typer)
+
+
+shift_into_exponent = _shifted_by_the_fraction("shl")
+"""The float whose exponent field holds the lowest bits of the given one, and whose fraction is zero."""
+exponent_field = _shifted_by_the_fraction("lshr")
+"""Of a positive float, as a number."""
 
 
 def polynomial(coefficients: Callable[[int], list[float]]) -> Any:
@@ -232,6 +245,42 @@ def store_each(_: Any, pointer: Any, stride: Any, vectors: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, vectors), generate
+
+
+def gather_each(count: int) -> Any:
+    """A function of (values, places, stride) that gives so many vectors, each filled with one of the values.
+
+    The values' places are `stride` apart.
+    """
+
+    def typer(_: Any, pointer: Any, places: Any, stride: Any) -> Any:
+        vector = Vector(pointer.dtype)
+        kind = types.Tuple([vector] * count)
+
+        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            start, table, step = values
+            items = []
+            for index in range(count):
+                place = builder.load(builder.gep(table, [builder.mul(step.type(index), step)]))
+                items.append(_repeat(builder, builder.load(builder.gep(start, [place])), vector.lanes))
+            return context.make_tuple(builder, kind, items)
+
+        return kind(pointer, places, types.intp), generate
+
+    return intrinsic(typer)
+
+
+@intrinsic
+def call_at(_: Any, location: Any, arguments: Any) -> Any:
+    """Call the C function at that address, which takes this tuple's types and returns nothing."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        unpacked = cgutils.unpack_tuple(builder, values[1])
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in unpacked])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), unpacked)
+        return context.get_dummy_value()
+
+    return types.none(types.int64, arguments), generate
 
 
 @intrinsic

@@ -1,59 +1,65 @@
 """Training a pack with the kernel."""
 
+import itertools
 import math
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from uat.engines.numba import entries
-from uat.engines.numba.passes import ACTIVATION
+from uat.engines.numba.kernel import Kernel, Tiles, aligned
+from uat.engines.numba.layout import LAYERS
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.trainer import WithJacobians
-from uat.losses import LOSS_FORMULAS
-
-Tiles = tuple[np.ndarray, np.ndarray]
-"""A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
-
-_CACHE_LINE = 64
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+class Described(NamedTuple):
+    """A network, as the passes of its kind want it."""
+
+    sizes: Sequence[int]
+    fields: list[int]
+    """Those of its own kind."""
+    rows: int
+    """Of scratch space."""
+    predictions: int
+    """The first row that has them."""
+    buffers: list[float]
+
+    @property
+    def shape(self) -> list[int]:
+        """Its layout from `LAYERS` on."""
+        return [len(self.sizes) - 1, *self.sizes, *self.fields]
 
 
 class KernelTrainer(WithJacobians):
     """What all kinds of network share."""
 
-    def __init__(self, pack: Pack, compiled: entries.Entries, shapes: Sequence[Sequence[int]], scratch: int) -> None:
-        """`shapes` has each network's layout from `ACTIVATION` on, and `scratch` is a number of values."""
+    def __init__(self, pack: Pack, compiled: entries.Entries, described: Sequence[Described]) -> None:
         super().__init__(pack)
-        self._compiled = compiled
-        self._layouts = np.zeros((len(pack), ACTIVATION + max(map(len, shapes))), np.int64)
-        for index, (net, shape) in enumerate(zip(pack.nets, shapes, strict=True)):
-            fields = pack.starts[index], net.trainable_params, pack.loader_of[index], *shape
-            self._layouts[index, : len(fields)] = fields
-        self._scratch = _aligned((scratch,), pack.dtype)
-        self._jacobian = self._scratch[:0]
-        self._loss = LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
+        self._described = described
+        self._first_buffers = list(itertools.accumulate((len(each.buffers) for each in described), initial=0))
+        layouts = np.zeros((len(pack), LAYERS + max(len(each.shape) for each in described)), np.int64)
+        for index, (net, each) in enumerate(zip(pack.nets, described, strict=True)):
+            fields = pack.starts[index], net.trainable_params, pack.loader_of[index], self._first_buffers[index]
+            layouts[index, : LAYERS + len(each.shape)] = *fields, *each.shape
+        buffers = np.array([value for each in described for value in each.buffers], pack.dtype)
+        rows = pack.nets[0].outputs + max(each.rows for each in described)
+        self._kernel = Kernel(pack, compiled, layouts, buffers, STRIDE * rows)
+        self._jacobian = np.empty((0, 0))
 
         state_names = pack.rule.state if pack.rule else ()
-        self._state = _aligned((1 + len(state_names), pack.size), pack.dtype)
+        self._state = aligned((1 + len(state_names), pack.size), pack.dtype)
         self.weights = self._state[0]
         self.weights[:] = pack.initial_weights()
         self.rule_state = dict(zip(state_names, self._state[1:], strict=True))
-        self.gradients = _aligned((pack.size,), pack.dtype)
+        self.gradients = aligned((pack.size,), pack.dtype)
         for index in range(len(pack)):
             self.set_buffers(index, pack.initial_buffers(index))
 
-    @abstractmethod
-    def _first_prediction_row(self, index: int) -> int:
-        """In the scratch space."""
+    def _own_buffers(self, index: int) -> np.ndarray:
+        return self._kernel.buffers[self._first_buffers[index] : self._first_buffers[index + 1]]
 
     def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         """Where the kernel reads a network's buffers."""
@@ -68,17 +74,17 @@ class KernelTrainer(WithJacobians):
             views[name][:] = array
 
     def predict(self, index: int, weights: np.ndarray, batch: Tiles) -> np.ndarray:
-        rows = self._first_prediction_row(index) + np.arange(self.pack.nets[index].outputs)
+        rows = self._described[index].predictions + np.arange(self.pack.nets[index].outputs)
         return self._read_scratch(index, weights, batch, rows)
 
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
         assert self.pack.rule
-        evaluate, update = self._compiled.evaluate, entries.UPDATES[self.pack.rule]
-        layouts, weights, gradients, no_losses = self._layouts, self.weights, self.gradients, np.empty(0)
+        kernel, rule, no_losses = self._kernel, entries.UPDATES[self.pack.rule], np.empty(0)
+        threads = kernel.threads_for(int(self.batch_order.counts.max()))
         batches = self.batches(start, start + len(coefficients))
         for batch, of_this_step in zip(batches, self.to_device(coefficients), strict=True):
-            evaluate(layouts, active, weights, *batch, self._scratch, *self._loss, no_losses, gradients)
-            update(layouts, active, self._state, gradients, of_this_step)
+            kernel.evaluate(active, self.weights, batch, no_losses, self.gradients, threads)
+            kernel.update(rule, active, threads, self._state, self.gradients, of_this_step)
 
     def warm_up(self) -> None:
         no_networks = np.arange(0)
@@ -87,18 +93,17 @@ class KernelTrainer(WithJacobians):
             self.run_steps(no_networks, 0, np.zeros((1, len(self.pack), len(self.pack.rule.coefficient_names))))
 
     def losses(self, batch: Tiles, active: np.ndarray, backward: bool = False, step: int | None = None) -> np.ndarray:
-        losses = np.full(len(self._layouts), np.nan)
+        losses = np.full(len(self.pack), np.nan)
         gradients = self.gradients if backward else self.gradients[:0]
-        self._compiled.evaluate(
-            self._layouts, active, self.weights, *batch, self._scratch, *self._loss, losses, gradients
-        )
+        threads = self._kernel.threads_for(batch[0].shape[1] * TILE)
+        self._kernel.evaluate(active, self.weights, batch, losses, gradients, threads)
         return losses
 
     def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Tiles | None = None) -> Tiles:
         pack = self.pack
         if reuse is None:
             shape = len(counts), math.ceil(rows.shape[1] / TILE), pack.shift.shape[1], STRIDE
-            reuse = _aligned(shape, pack.dtype), counts
+            reuse = aligned(shape, pack.dtype), counts
         entries.stage(*reuse, pack.x, pack.y, rows, pack.shift, pack.scale)
         return reuse
 
@@ -106,10 +111,8 @@ class KernelTrainer(WithJacobians):
         count = batch[1][self.pack.loader_of[index]]
         shape = len(weights), math.ceil(count / ALIGN) * ALIGN + STRIDE - TILE
         if len(self._jacobian) != shape[0] or self._jacobian.shape[1] < shape[1]:
-            self._jacobian = _aligned(shape, self.pack.dtype)
-        self._compiled.jacobian(
-            self._layouts[index], self.to_device(weights), *batch, self._scratch, output, self._jacobian
-        )
+            self._jacobian = aligned(shape, self.pack.dtype)
+        self._kernel.compiled.jacobian(*self._on_one(index, weights, batch), output, self._jacobian)
         return self._jacobian[:, :count]
 
     def to_device(self, array: np.ndarray) -> np.ndarray:
@@ -126,7 +129,10 @@ class KernelTrainer(WithJacobians):
         self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray, output: int = entries.FORWARD_ONLY
     ) -> np.ndarray:
         out = np.empty((len(rows), batch[1][self.pack.loader_of[index]]))
-        self._compiled.read_rows(
-            self._layouts[index], self.to_device(weights), *batch, self._scratch, output, rows, out
-        )
+        self._kernel.compiled.read_rows(*self._on_one(index, weights, batch), output, rows, out)
         return out.T
+
+    def _on_one(self, index: int, weights: np.ndarray, batch: Tiles) -> tuple[np.ndarray, ...]:
+        """The first arguments of an entry that runs one network."""
+        kernel = self._kernel
+        return kernel.layouts[index], self.to_device(weights), kernel.buffers, *batch, kernel.scratch

@@ -4,12 +4,13 @@ import math
 from collections.abc import Hashable, Sequence
 from typing import cast
 
-from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds, has_update_rule, is_written_out
+from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
 from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
 from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, padded_width
-from uat.models.architecture import Architecture
+from uat.models.architecture import Architecture, has_formulas
+from uat.models.traced import FormulaSource
 from uat.optim.search import expected_steps
 from uat.trial import Trial
 
@@ -25,8 +26,10 @@ class TritonEngine(Engine):
     limits = PackLimits(trials=4 * _NETWORKS_IN_FLIGHT, least_seconds=1.0, per_worker=1)
 
     def supports(self, trial: Trial, device: str) -> bool:
-        has_formulas = is_written_out(trial) and has_update_rule(trial)
-        return has_formulas and max(trial.net.widths) <= MAX_WIDTH and not trial.settings.train.matmul
+        net = trial.net
+        if not (has_formulas(net) and net.sequential and trial.loss.formula and has_update_rule(trial)):
+            return False
+        return max(net.widths) <= MAX_WIDTH and len(_sources(net)) <= 1 and not trial.settings.train.matmul
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         feeding = feeding_seconds(trials)
@@ -42,7 +45,8 @@ class TritonEngine(Engine):
         return super().bytes(trial) + 8.0 * 5 * padded_values
 
     def pack_key(self, trial: Trial, device: str) -> Hashable:
-        return padded_width(cast(Architecture, trial.net))
+        net = cast(Architecture, trial.net)
+        return padded_width(net), _sources(net)
 
     def proven(self, pack: Pack, device: str) -> tuple[Engine, str]:
         from uat.engines.triton.self_test import problem_with
@@ -58,6 +62,11 @@ class TritonEngine(Engine):
         from uat.engines.triton.trainer import TritonTrainer
 
         return TritonTrainer(pack, device)
+
+
+def _sources(net: Architecture) -> frozenset[FormulaSource]:
+    """Those of its layers' traced activations. The kernel is compiled for one, or for all that are built in."""
+    return frozenset(each.source for each in (net.traced or {}).values())
 
 
 def _share_of_a_full_gpu(trial: Trial) -> float:

@@ -1,10 +1,14 @@
 """The kernel. Each program trains one network, a tile of points at a time; `layout` says how it is stored.
 
 Only the padded width and the dtype are compiled in. Sizes, the activation, the loss and the update rule are run-time
-values, so six compilations serve every network. A program's activations go through its own scratch space, which stays
-in cache. Between a store and a load of the same memory there is always a barrier, as other threads do the loading.
+values, so six compilations serve every built-in network. A traced activation takes the place of the built-in ones, in
+compilations of its own.
+
+A program's activations go through its own scratch space, which stays in cache. Between a store and a load of the same
+memory there is always a barrier, as other threads do the loading.
 """
 
+import functools
 from typing import Any, TypeAlias
 
 import triton
@@ -14,7 +18,6 @@ from triton.language import tensor as Tensor
 from uat.engines.triton import layout, ops
 from uat.formulas import Formula, log_add_exp, specialise
 from uat.losses import LOSS_FORMULAS
-from uat.models.activations import FORMULAS
 from uat.optim.rules import RULES
 
 Pointer: TypeAlias = Tensor
@@ -25,16 +28,22 @@ def _for_tensors(formula: Formula) -> Any:
     return specialise(formula, ops, triton.jit, constant=constant, tl=tl, Array=Tensor)
 
 
-TABLES: dict[str, tuple[Any, ...]] = {
-    "ACTIVATIONS": tuple(map(_for_tensors, FORMULAS)),
-    "LOSSES": tuple(map(_for_tensors, LOSS_FORMULAS)),
-    "RULES": tuple(_for_tensors(rule.update) for rule in RULES.values()),
-    "RULE_ARRAYS": tuple(len(rule.state) for rule in RULES.values()),
-    "RULE_COEFFICIENTS": tuple(len(rule.coefficient_names) for rule in RULES.values()),
-}
-"""The formulas that the kernel chooses among, and what each rule takes. Triton 3.6 cannot index nested tuples."""
-FORMULA_KEYS = "".join(getattr(each, "cache_key", "") for table in TABLES.values() for each in table)
-"""Triton's cache on disk knows a function in a tuple only by its name, and would miss a change to it."""
+@functools.cache
+def tables(activations: tuple[Formula, ...]) -> dict[str, Any]:
+    """The formulas that the kernel chooses among, and what each rule takes. Triton 3.6 cannot index nested tuples."""
+    formulas = {
+        "ACTIVATIONS": tuple(map(_for_tensors, activations)),
+        "LOSSES": tuple(map(_for_tensors, LOSS_FORMULAS)),
+        "RULES": tuple(_for_tensors(rule.update) for rule in RULES.values()),
+    }
+    return formulas | {
+        "RULE_ARRAYS": tuple(len(rule.state) for rule in RULES.values()),
+        "RULE_COEFFICIENTS": tuple(len(rule.coefficient_names) for rule in RULES.values()),
+        # Triton's cache on disk knows a function in a tuple only by its name, and would miss a change to it.
+        "FORMULA_KEYS": "".join(getattr(each, "cache_key", "") for table in formulas.values() for each in table),
+    }
+
+
 _log_add_exp = _for_tensors(log_add_exp)
 
 BLOCK = tl.constexpr(layout.BLOCK)
@@ -46,7 +55,10 @@ FOLD = tl.constexpr(layout.FOLD)
 DEPTH = tl.constexpr(layout.DEPTH)
 WIDTHS = tl.constexpr(layout.WIDTHS)
 KEPT_TILES = tl.constexpr(3)
-"""For each layer: its outputs, and their slopes by each of its two matrices' results."""
+"""For each layer: its outputs, and their slopes by each of its two matrices' results.
+
+After these comes a tile for each trained argument of the activation.
+"""
 FORWARD = tl.constexpr(0)
 BACKWARD = tl.constexpr(1)
 UPDATE = tl.constexpr(2)
@@ -105,6 +117,33 @@ def _linear(matrix: Pointer, layer: Tensor, below: Tensor, x: Pointer, is_real: 
 
 
 @triton.jit
+def _activation_arguments(
+    z: Tensor, weights: Pointer, places: Pointer, fixed: Pointer, TRAINED: tl.constexpr, FIXED: tl.constexpr
+) -> tuple[Tensor, ...]:
+    """`places` and `fixed` are the layer's own."""
+    WIDTH: tl.constexpr = z.shape[1]
+    units = tl.arange(0, WIDTH)[None, :]
+    arguments = (z,)
+    for index in tl.static_range(TRAINED):
+        own = tl.load(weights + tl.load(places + index * WIDTH + units))
+        arguments = arguments + (tl.broadcast_to(own, z.shape),)  # type: ignore[assignment]  # noqa: RUF005
+    for index in tl.static_range(FIXED):
+        own = tl.load(fixed + index * WIDTH + units)
+        arguments = arguments + (tl.broadcast_to(own, z.shape),)  # type: ignore[assignment]  # noqa: RUF005
+    return arguments
+
+
+@triton.jit
+def _add_for_units(gradients: Pointer, places: Tensor, values: Tensor) -> None:
+    """Of the units that have a parameter in common, the first adds for all, so that the order is fixed."""
+    units = tl.arange(0, places.shape[0])
+    shares = places[:, None] == places[None, :]
+    is_first = tl.min(tl.where(shares, units[None, :], places.shape[0]), 1) == units
+    tl.atomic_add(gradients + places, tl.sum(tl.where(shares, values[None, :], 0.0), 1), mask=is_first, sem="relaxed")
+    tl.debug_barrier()  # the next argument may be the same parameter for other units
+
+
+@triton.jit
 def _forward(
     weights: Pointer,
     kept: Pointer,
@@ -112,7 +151,11 @@ def _forward(
     x: Pointer,
     is_real: Tensor,
     inputs: Tensor,
+    places: Pointer,
+    fixed: Pointer,
     ACTIVATIONS: tl.constexpr,
+    TRAINED: tl.constexpr,
+    FIXED: tl.constexpr,
     WIDTH: tl.constexpr,
 ) -> Tensor:
     """The last hidden layer's outputs. What the backward pass needs is `kept`."""
@@ -121,13 +164,20 @@ def _forward(
     hidden = tl.zeros([POINTS, WIDTH], weights.dtype.element_ty)
     for layer in range(0, tl.load(network + DEPTH)):
         z = _linear(weights + _matrix_row(layer, 0, fold, inputs, WIDTH) * WIDTH, layer, hidden, x, is_real, inputs)
-        value, slope = z, z
-        for index in tl.static_range(len(ACTIVATIONS)):
-            if activation == index:
-                value, slope = ACTIVATIONS[index](z)
+        own_places, own_fixed = places + layer * TRAINED * WIDTH, fixed + layer * FIXED * WIDTH
+        arguments = _activation_arguments(z, weights, own_places, own_fixed, TRAINED, FIXED)
+        if len(ACTIVATIONS) == 1:
+            results = ACTIVATIONS[0](*arguments)
+            value, slope = results[0], results[1]
+        else:
+            value, slope = z, z
+            for index in tl.static_range(len(ACTIVATIONS)):
+                if activation == index:
+                    value, slope = ACTIVATIONS[index](z)
         is_unit = tl.arange(0, WIDTH)[None, :] < tl.load(network + WIDTHS + layer)
         value, slope = tl.where(is_unit, value, 0.0), tl.where(is_unit, slope, 0.0)
-        its_tiles = _tile(kept + layer * KEPT_TILES * POINTS * WIDTH, POINTS, WIDTH)
+        its_tiles = _tile(kept + layer * (KEPT_TILES + TRAINED) * POINTS * WIDTH, POINTS, WIDTH)
+        partner = ops.ones_like(z)
         if fold == 2:
             matrix = weights + _matrix_row(layer, 1, fold, inputs, WIDTH) * WIDTH
             partner = _linear(matrix, layer, hidden, x, is_real, inputs)
@@ -135,6 +185,9 @@ def _forward(
             value, slope = value * partner, slope * partner
         tl.store(its_tiles, value)
         tl.store(its_tiles + POINTS * WIDTH, slope)
+        for argument in tl.static_range(TRAINED):
+            by_argument = tl.where(is_unit, results[2 + argument] * partner, 0.0)
+            tl.store(its_tiles + (KEPT_TILES + argument) * POINTS * WIDTH, by_argument)
         hidden = value
     return hidden
 
@@ -195,6 +248,8 @@ def _backward(
     x: Pointer,
     is_real: Tensor,
     inputs: Tensor,
+    places: Pointer,
+    TRAINED: tl.constexpr,
 ) -> None:
     """Add the tile's share to the hidden layers' gradients, given the derivatives by the last one's outputs."""
     POINTS: tl.constexpr = pulled.shape[0]
@@ -202,7 +257,11 @@ def _backward(
     fold, depth = tl.load(network + FOLD), tl.load(network + DEPTH)
     for done in range(0, depth):
         layer = depth - 1 - done
-        its_tiles = _tile(kept + layer * KEPT_TILES * POINTS * WIDTH, POINTS, WIDTH)
+        its_tiles = _tile(kept + layer * (KEPT_TILES + TRAINED) * POINTS * WIDTH, POINTS, WIDTH)
+        for argument in tl.static_range(TRAINED):
+            by_argument = pulled * tl.load(its_tiles + (KEPT_TILES + argument) * POINTS * WIDTH)
+            own_places = tl.load(places + (layer * TRAINED + argument) * WIDTH + tl.arange(0, WIDTH))
+            _add_for_units(gradients, own_places, tl.sum(by_argument, 0))
         pulled_below = tl.zeros_like(pulled)
         for half in range(0, fold):
             delta = pulled * tl.load(its_tiles + (1 + half) * POINTS * WIDTH)
@@ -213,7 +272,7 @@ def _backward(
                     product = _dot(block, delta, tl.zeros([BLOCK, WIDTH], delta.dtype))
                     _add(_tile(gradients + matrix + first * WIDTH, BLOCK, WIDTH), product)
             else:
-                below = tl.trans(tl.load(its_tiles - KEPT_TILES * POINTS * WIDTH))
+                below = tl.trans(tl.load(its_tiles - (KEPT_TILES + TRAINED) * POINTS * WIDTH))
                 _add(_tile(gradients + matrix, WIDTH, WIDTH), _dot(below, delta, tl.zeros([WIDTH, WIDTH], delta.dtype)))
                 _add(gradients + matrix + WIDTH * WIDTH + tl.arange(0, WIDTH), tl.sum(delta, 0))
                 pulled_below = _dot(delta, tl.trans(tl.load(_tile(weights + matrix, WIDTH, WIDTH))), pulled_below)
@@ -259,8 +318,10 @@ RUN_TIME_SIZES = (
 def run_steps(
     all_state: Pointer,  # (1 + arrays of the rule's state, state_rows, WIDTH), the weights first
     all_gradients: Pointer,  # (state_rows, WIDTH), zero at first
-    scratch: Pointer,  # (programs, most_depth, KEPT_TILES, POINTS, WIDTH)
+    scratch: Pointer,  # (programs, most_depth, KEPT_TILES + TRAINED, POINTS, WIDTH)
     layouts: Pointer,  # (network_count, layout_stride)
+    all_places: Pointer,  # (network_count, most_depth, TRAINED, WIDTH): of each unit's arguments among the weights
+    all_fixed: Pointer,  # (network_count, most_depth, FIXED, WIDTH)
     active: Pointer,  # (programs,): each one's network
     all_x: Pointer,  # (batches, loaders, most_points, inputs)
     all_y: Pointer,  # (batches, loaders, most_points, outputs)
@@ -288,6 +349,8 @@ def run_steps(
     RULE_ARRAYS: tl.constexpr,
     RULE_COEFFICIENTS: tl.constexpr,
     FORMULA_KEYS: tl.constexpr,
+    TRAINED: tl.constexpr,
+    FIXED: tl.constexpr,
     WIDTH: tl.constexpr,
     POINTS: tl.constexpr,
 ) -> None:
@@ -296,7 +359,9 @@ def run_steps(
     network = layouts + index * layout_stride
     first_value = tl.load(network + FIRST_ROW).to(tl.int64) * WIDTH
     weights, gradients = all_state + first_value, all_gradients + first_value
-    kept = scratch + program * most_depth * (KEPT_TILES * POINTS * WIDTH)
+    kept = scratch + program * most_depth * ((KEPT_TILES + TRAINED) * POINTS * WIDTH)
+    places = all_places + index * most_depth * (TRAINED * WIDTH)
+    fixed = all_fixed + index * most_depth * (FIXED * WIDTH)
     loader = tl.load(network + LOADER)
     count = tl.load(counts + loader)
     terms_in_mean = count.to(weights.dtype.element_ty) * tl.where(softmax != 0, 1, outputs)
@@ -309,7 +374,9 @@ def run_steps(
             point = start + tl.arange(0, POINTS)
             is_real = point < count
             x, y = all_x + (first_point + point) * inputs, all_y + (first_point + point) * outputs
-            hidden = _forward(weights, kept, network, x, is_real, inputs, ACTIVATIONS, WIDTH)
+            hidden = _forward(
+                weights, kept, network, x, is_real, inputs, places, fixed, ACTIVATIONS, TRAINED, FIXED, WIDTH
+            )
             tl.debug_barrier()
             terms, pulled = _loss_and_pull(
                 weights + output_layer,
@@ -326,7 +393,7 @@ def run_steps(
             )
             summed += terms
             if stage != FORWARD:
-                _backward(weights, gradients, kept, network, pulled, x, is_real, inputs)
+                _backward(weights, gradients, kept, network, pulled, x, is_real, inputs, places, TRAINED)
             tl.debug_barrier()
         tl.store(losses + index, tl.sum(summed, 0) / terms_in_mean)
         if stage == UPDATE:

@@ -2,7 +2,7 @@
 
 A layer's matrix has a row for each value that it takes in, then one for its bias. A gated layer has two matrices. The
 first layer's rows are padded to whole blocks, and its bias meets a column of ones. Each output has a row of weights,
-and a row that starts with its bias.
+and a row that starts with its bias. The parameters of a user's activation come last, without gaps.
 """
 
 import functools
@@ -38,17 +38,26 @@ def whole_blocks(rows: int) -> int:
     return math.ceil(rows / BLOCK) * BLOCK
 
 
-@functools.lru_cache(maxsize=1024)
 def padded_places(net: Architecture) -> tuple[np.ndarray, int]:
     """Where each of its flat weights lies among the padded values, and how many rows these have."""
+    return _padded_places(net, tuple(net.layer_sizes))  # networks are equal whatever the user's code is
+
+
+@functools.lru_cache(maxsize=1024)
+def _padded_places(net: Architecture, layer_sizes: tuple[int, ...]) -> tuple[np.ndarray, int]:
     width, fold = padded_width(net), net.unit.fold
-    places, row = [], 0
+    layers, row = [], 0
     for layer, (fan_in, units) in enumerate(zip((net.inputs, *net.widths), net.widths, strict=False)):
         bias_row = fan_in if layer == 0 else width
         matrix_rows = whole_blocks(fan_in + 1) if layer == 0 else width + 1
         firsts = (row + matrix_rows * np.arange(fold)[:, None]) * width + np.arange(units)  # (fold, units)
-        places += [firsts[..., None] + width * np.arange(fan_in), firsts + width * bias_row]
+        layers.append(np.append(firsts[..., None] + width * np.arange(fan_in), firsts + width * bias_row))
         row += fold * matrix_rows
     firsts = (row + 2 * np.arange(net.outputs)) * width
-    places += [firsts[:, None] + np.arange(net.widths[-1]), firsts + width]
-    return np.concatenate([each.ravel() for each in places]), whole_blocks(row + 2 * net.outputs)
+    layers.append(np.append(firsts[:, None] + np.arange(net.widths[-1]), firsts + width))
+
+    places, end = [], (row + 2 * net.outputs) * width
+    for linear, size in zip(layers, layer_sizes, strict=True):
+        places += [linear, end + np.arange(size - len(linear))]
+        end += size - len(linear)
+    return np.concatenate(places), whole_blocks(math.ceil(end / width))

@@ -12,6 +12,12 @@ def where_less(a: Tensor, b: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
 
 
 @triton.jit
+def where_at_most(a: Tensor, b: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
+    one = ones_like(a - b)
+    return tl.where(a <= b, then * one, otherwise * one)
+
+
+@triton.jit
 def ones_like(x: Tensor) -> Tensor:
     return tl.full(x.shape, 1.0, x.dtype)
 
@@ -19,6 +25,11 @@ def ones_like(x: Tensor) -> Tensor:
 @triton.jit
 def absolute(x: Tensor) -> Tensor:
     return tl.abs(x)
+
+
+@triton.jit
+def floor(x: Tensor) -> Tensor:
+    return tl.floor(x)
 
 
 @triton.jit
@@ -31,8 +42,25 @@ def exp(x: Tensor) -> Tensor:
     return tl.exp(x)
 
 
+exp_of_negative = exp
+
+
 @triton.jit
-def log1p(x: Tensor) -> Tensor:
+def expm1(x: Tensor) -> Tensor:
+    """Near 0 the series keeps the digits that the subtraction would lose."""
+    series = ones_like(x)
+    for power in tl.static_range(11, 1, -1):
+        series = series * x * (1.0 / power) + 1.0
+    return tl.where(tl.abs(x) < 0.125, x * series, tl.exp(x) - 1.0)
+
+
+@triton.jit
+def log(x: Tensor) -> Tensor:
+    return tl.log(x)
+
+
+@triton.jit
+def log1p_of_fraction(x: Tensor) -> Tensor:
     """The second term gives back what rounding took from 1 + x."""
     rounded = 1.0 + x
     return tl.log(rounded) + (x - (rounded - 1.0)) / rounded
@@ -53,3 +81,8 @@ def sin_and_cos(x: Tensor) -> tuple[Tensor, Tensor]:
 @triton.jit
 def normal_cdf(x: Tensor) -> Tensor:
     return 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
+
+
+@triton.jit
+def erf(x: Tensor) -> Tensor:
+    return tl.erf(x)

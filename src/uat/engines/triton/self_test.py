@@ -64,8 +64,9 @@ def _small_pack(pack: Pack, index: int, rng: np.random.Generator) -> Pack:
     net, sample = pack.nets[index], pack.samples[index]
     rows, none = rng.choice(sample.dataset.train, _ROWS), np.arange(0)
     dataset = Dataset(sample.dataset.x[rows], sample.dataset.y[rows], np.arange(_ROWS), none, none)
+    shapes = cast(Architecture, net).linear_shapes.items()
     initial = [
-        {name: rng.standard_normal(shape) / (2 * shape[-1]) ** 0.5 for name, shape in net.shapes.items()}
+        {**pack.initial[index], **{name: rng.standard_normal(shape) / (2 * shape[-1]) ** 0.5 for name, shape in shapes}}
         for _ in range(2)
     ]
     return Pack([pack.trials[index]] * 2, [dataclasses.replace(sample, dataset=dataset)] * 2, initial)

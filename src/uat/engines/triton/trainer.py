@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -12,6 +13,7 @@ from uat.engines.pack import Pack
 from uat.engines.torch.trainer import TorchBatch, TorchTrainer
 from uat.engines.triton import kernel
 from uat.engines.triton.layout import TILES, WIDTHS, padded_places, padded_width
+from uat.engines.units import Units, units_of
 from uat.losses import LOSS_FORMULAS
 from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
@@ -32,12 +34,17 @@ class TritonTrainer(TorchTrainer):
         *first_rows, all_rows = itertools.accumulate(rows, initial=0)
         self._most_depth = max(len(net.widths) for net in nets)
 
+        all_units = [units_of(net, arrays) for net, arrays in zip(nets, pack.initial, strict=True)]
+        first = all_units[0][0]
+        formulas = (first.formula,) if nets[0].traced else tuple(FORMULAS)
+        self._compiled_in = kernel.tables(formulas) | {"TRAINED": len(first.trained), "FIXED": len(first.fixed)}
+        self._unit_tables = self._tables_of(all_units, places)
+
         layouts = np.zeros((len(nets), WIDTHS + self._most_depth), np.int32)
         # The gaps between the networks' flat weights go with a spare row at the end, which stays zero.
         place_of = np.full(pack.size, all_rows * self._width)
         for index, net in enumerate(nets):
-            assert net.unit.formula
-            activation, fold = FORMULAS.index(net.unit.formula), net.unit.fold
+            activation, fold = formulas.index(all_units[index][0].formula), net.unit.fold
             fields = first_rows[index], rows[index], pack.loader_of[index], activation, fold, len(net.widths)
             layouts[index, : WIDTHS + len(net.widths)] = *fields, *net.widths
             place_of[pack.span(index)] = first_rows[index] * self._width + places[index]
@@ -45,8 +52,20 @@ class TritonTrainer(TorchTrainer):
 
         self._padded_state = self._state.new_zeros(len(self._state), (all_rows + 1) * self._width)
         self._padded_gradients = torch.zeros_like(self._padded_state[0])
-        tiles = self._most_depth * kernel.KEPT_TILES.value
+        tiles = self._most_depth * (kernel.KEPT_TILES.value + len(first.trained))
         self._scratch = self._state.new_empty(len(nets), tiles, TILES[self._width].points, self._width)
+
+    def _tables_of(self, all_units: list[list[Units]], padded: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+        """The kernel's `all_places` and `all_fixed`. A spare value at the end keeps them from being empty."""
+        first, layers = all_units[0][0], (len(all_units), self._most_depth)
+        places = np.zeros((*layers, len(first.trained), self._width), np.int32)
+        fixed = np.zeros((*layers, len(first.fixed), self._width))
+        for index, its_units in enumerate(all_units if places.size or fixed.size else ()):
+            for layer, units in enumerate(its_units):
+                width = units.fixed.shape[1]
+                places[index, layer, :, :width] = padded[index][units.trained]
+                fixed[index, layer, :, :width] = units.fixed
+        return self.rows_to_device(np.append(places, np.int32(0))), self.to_device(np.append(fixed, 0.0))
 
     def run_steps(self, active: np.ndarray, start: int, coefficients: np.ndarray) -> None:
         order, table = self.batch_order, self.to_device(coefficients).contiguous()
@@ -84,6 +103,7 @@ class TritonTrainer(TorchTrainer):
                 self._padded_gradients,
                 self._scratch,
                 self._layouts,
+                *self._unit_tables,
                 self.rows_to_device(active.astype(np.int32)),
                 batches.x,
                 batches.y,
@@ -105,8 +125,7 @@ class TritonTrainer(TorchTrainer):
                 steps=len(coefficients),
                 batches=len(batches.x) if batches.x.ndim == 4 else 1,
                 stage=stage,
-                **kernel.TABLES,
-                FORMULA_KEYS=kernel.FORMULA_KEYS,
+                **self._compiled_in,
                 WIDTH=self._width,
                 POINTS=tile.points,
                 num_warps=tile.warps,

@@ -81,7 +81,8 @@ class LocalExecutor(Executor):
             pool.dismiss()
 
     def _in_this_process(self) -> Iterator[Progress]:
-        here = Worker(lambda: self._stopping, self._gpus[0] if self._gpus else "cpu")
+        gpu = self._gpus[0] if self._gpus else "cpu"
+        here = Worker(lambda: self._stopping, gpu, cores=lambda: self.machine.workers)
         while (waiting := self._for_gpus or self._for_cores) and not self._stopping:
             plan = waiting.popleft()
             with _FITTING_HERE:
@@ -123,6 +124,8 @@ class LocalExecutor(Executor):
             except loky.BrokenProcessPool:  # it died while it was idle
                 pool.dismiss(slot)
                 running[pool.submit(slot, *call)] = slot, plan
+        for place, (slot, _) in enumerate(running.values()):  # idle workers' cores go to those at work
+            pool.allow_cores(slot, len(range(place, self.machine.workers, len(running))) or 1)
 
 
 def _drain(channel: Any) -> Iterator[Progress]:

@@ -27,8 +27,8 @@ def run_and_announce_compiling(
 
 def run(plan: Plan, sweep_folder: SweepFolder, device: str) -> Progress:
     """Sends progress a few times a second. Trials that have ended go in the return value, which cannot arrive late."""
-    channel, stop = pools.driver_link
-    worker = Worker(stop.is_set, device, hands_over=True)
+    channel, stop, cores = pools.driver_link
+    worker = Worker(stop.is_set, device, hands_over=True, cores=cores.get)
     finished, unscored = list[Finished](), dict[str, Unscored]()
     work, sent = 0.0, time.monotonic()
 

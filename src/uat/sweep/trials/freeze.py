@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from uat import usercode
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, Source
 from uat.errors import InfeasibleError, UatError
+from uat.models.architecture import Architecture
 from uat.models.families import FAMILIES, size_model
 from uat.models.network import Network
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED, hash_of
@@ -51,6 +52,8 @@ class Sweep:
     """The typed keys that take more than one value."""
     trial_of_job: list[str]
     """For each job, the name of its trial, skipped or not."""
+    notes: list[str]
+    """For the user, about the models."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -69,7 +72,9 @@ class _Freezer:
         self._code_hash = functools.cache(usercode.joint_fingerprint)
         self._check = Checks()
         self.open_start = functools.cache(Start.open)
+        self._traced = functools.cache(self._trace)
         self.trials: dict[str, Trial | Skipped] = {}
+        self.notes: dict[str, None] = {}
 
     def add(self, job: Job, parsed: Parsed, resolved: dict[str, Any]) -> str:
         """Returns the name of the job's trial, which may be that of an earlier job."""
@@ -95,7 +100,22 @@ class _Freezer:
         except InfeasibleError as error:
             name = self._as_stored(trial_name(applicable, None))
             return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
+        net = trial.design
+        if isinstance(net, Architecture) and net.code and settings.backend in ("auto", "triton"):
+            trial = dataclasses.replace(trial, design=self._traced(net))
         return self._merged(trial).name
+
+    @functools.cached_property
+    def _tracer(self) -> Callable[[Architecture], tuple[Architecture, str]]:
+        from uat.tracing.trace import Tracer  # it loads torch
+
+        return Tracer()
+
+    def _trace(self, net: Architecture) -> Architecture:
+        net, note = self._tracer(net)
+        if note:
+            self.notes[note] = None
+        return net
 
     def _as_stored(self, name: str) -> str:
         """A folder that has the trial's hash is its own, whatever its label."""
@@ -178,6 +198,7 @@ def freeze(
         options=all_options.pop(),
         swept=sorted(key for key, values in typed_values.items() if len(values) > 1),
         trial_of_job=names,
+        notes=list(freezer.notes),
     )
     check_tune(list(sweep.options.tune))
     if is_full_sweep and (unused := sorted(typed_values.keys() - used)):

@@ -1,0 +1,47 @@
+"""An activation on a layer's rows. Each is compiled apart from the kernel, so a new one takes about a second."""
+
+import functools
+
+import numba
+import numpy as np
+from numba.core.ccallback import CFunc
+
+from uat.engines.numba.compiling import Pointer, callback
+from uat.engines.numba.formulas import for_vectors
+from uat.engines.numba.products import STRIDE
+from uat.engines.numba.simd import gather_each, lanes, load, store, store_each
+from uat.formulas import Formula
+
+
+@functools.cache
+def compiled_activation(formula: Formula, trained: int, fixed: int, dtype: np.dtype) -> CFunc:
+    """For a formula with so many arguments of each kind. The cache keeps the machine code in memory."""
+    apply, gather_trained, gather_fixed = for_vectors(formula), gather_each(trained), gather_each(fixed)
+
+    def activate(
+        values: Pointer,
+        slopes: Pointer,
+        by_trained: Pointer,
+        weights: Pointer,
+        buffers: Pointer,
+        places: Pointer,
+        width: int,
+        units: int,
+        points: int,
+    ) -> None:
+        """Replace the pre-activations in `slopes` by the slopes, for some of the units of a layer of that width.
+
+        `places[argument * width + unit]` is among the weights for a trained argument, and else among the buffers.
+        """
+        for j in range(units):
+            own = gather_trained(weights, places + j, width)
+            own_fixed = gather_fixed(buffers, places + (trained * width + j), width)
+            for at in range(j * STRIDE, j * STRIDE + points, lanes(values)):
+                results = apply(*((load(slopes + at),) + own + own_fixed))  # noqa: RUF005
+                store(values + at, results[0])
+                store(slopes + at, results[1])
+                store_each(by_trained + at, width * STRIDE, results[2:])
+
+    floats, integer = numba.types.CPointer(numba.from_dtype(dtype)), numba.int64
+    types = *[floats] * 5, numba.types.CPointer(integer), *[integer] * 3
+    return callback(activate, f"_{formula.__name__}", *types)

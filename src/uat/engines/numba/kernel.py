@@ -1,0 +1,105 @@
+"""A pack's arrays as the kernel takes them, and its steps on one core or several.
+
+Threads share a network's points on the way there and back, and then the rows of its gradient. So each sum has the
+order that it has on one core, and gives the same bits.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from uat.engines.numba.entries import Entries
+from uat.engines.numba.layout import LENGTH, LOADER, START
+from uat.engines.numba.products import TILE, Share
+from uat.engines.pack import ALIGN, Pack
+from uat.engines.threads import cores, side_by_side
+from uat.losses import LOSS_FORMULAS
+
+Tiles = tuple[np.ndarray, np.ndarray]
+"""A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
+
+_CACHE_LINE = 64
+_WORTH_A_THREAD = 2**23
+"""Weights times points. That is a third of a millisecond, and several times what it takes to wake a thread."""
+_IN_A_WAVE = 2**25
+"""The same, for each thread between two waits for the others. More would push the scratch spaces out of the cache."""
+_WAVE_BYTES = 2**27
+_UPDATE_AS_POINTS = 64
+"""Updating a weight takes about as long as so many points do."""
+
+
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+class Kernel:
+    def __init__(self, pack: Pack, compiled: Entries, layouts: np.ndarray, buffers: np.ndarray, scratch: int) -> None:
+        """`scratch` is a number of values."""
+        self.compiled, self.layouts, self.buffers = compiled, layouts, buffers
+        self.scratch = aligned((scratch,), pack.dtype)
+        self._scratches = self.scratch[None]
+        self._terms_a_point = 1 if pack.loss.link == "softmax" else pack.nets[0].outputs
+        self._loss = LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
+        self._most_weights = int(layouts[:, LENGTH].max())
+
+    def threads_for(self, points: int) -> int:
+        """How many gain from sharing the largest network on so many points."""
+        return max(1, min(cores(), self._most_weights * points // _WORTH_A_THREAD))
+
+    def evaluate(
+        self,
+        active: np.ndarray,
+        weights: np.ndarray,
+        batch: Tiles,
+        losses: np.ndarray,
+        gradients: np.ndarray,
+        threads: int,
+    ) -> None:
+        """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
+        if threads == 1:
+            arguments = self.layouts, active, weights, self.buffers, *batch, self.scratch, *self._loss
+            self.compiled.evaluate(*arguments, losses, gradients)
+            return
+        for index in active:
+            loss = self._evaluate_in_waves(self.layouts[index], weights, batch, gradients, threads)
+            if losses.size:
+                losses[index] = loss
+
+    def _evaluate_in_waves(
+        self, layout: np.ndarray, weights: np.ndarray, batch: Tiles, gradients: np.ndarray, threads: int
+    ) -> float:
+        """A wave is as many tiles as there are scratch spaces for. Returns the mean loss."""
+        points = int(batch[1][layout[LOADER]])
+        tiles, summed = math.ceil(points / TILE), 0.0
+        wanted = math.ceil(_IN_A_WAVE / (layout[LENGTH] * TILE)) * threads
+        wave = max(min(wanted, tiles, _WAVE_BYTES // self.scratch.nbytes), 1)
+        if len(self._scratches) < wave:
+            self._scratches = aligned((wave, len(self.scratch)), self.scratch.dtype)
+        gradients[layout[START] : layout[START] + layout[LENGTH]] = 0.0
+        for first in range(0, tiles, wave):
+            some = *batch, self._scratches[: min(wave, tiles - first)], first
+            there_and_back = layout, weights, self.buffers, *some, *self._loss, gradients.size > 0
+            side_by_side(functools.partial(self.compiled.propagate, *there_and_back), threads)
+            summed = side_by_side(functools.partial(self.compiled.collect, layout, gradients, *some, summed), threads)
+        return summed * (1.0 / (points * self._terms_a_point))
+
+    def update(self, rule: Callable[..., None], active: np.ndarray, threads: int, *arrays: np.ndarray) -> None:
+        """`rule` is one of `entries.UPDATES`, and `arrays` are its other arguments."""
+        if threads == 1 or (threads := self.threads_for(_UPDATE_AS_POINTS)) == 1:
+            rule(self.layouts, active, *arrays)
+            return
+
+        def update_share(share: Share) -> None:
+            (part, parts), spans = share, self.layouts[:, : LENGTH + 1].copy()
+            blocks = -(-spans[:, LENGTH] // ALIGN)
+            spans[:, START] += blocks * part // parts * ALIGN
+            spans[:, LENGTH] = (blocks * (part + 1) // parts - blocks * part // parts) * ALIGN
+            rule(spans, active, *arrays)
+
+        side_by_side(update_share, threads)
