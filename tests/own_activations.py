@@ -98,6 +98,11 @@ class Frozen(nn.Module):
         return torch.where(self.is_on, self.gain * torch.sin(self.frequencies * z + self.phases), z) + self.offset
 
 
+class Everything(Frozen):
+    def forward(self, z):
+        return every_operation(super().forward(z))
+
+
 class _LeanSwish(torch.autograd.Function):
     @staticmethod
     def forward(context, z):

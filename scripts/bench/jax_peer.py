@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import GAUSSIAN, SNAKE, WORKLOADS, Workload
 
 Shape = tuple[int, int, str]
 
@@ -32,15 +32,22 @@ def train(work: Workload, shapes: list[Shape], cache: str) -> dict[str, Any]:
     units = {name: getattr(jax.nn, name) for name in ("relu", "tanh", "sigmoid")}
     units["gelu"] = functools.partial(jax.nn.gelu, approximate=False)
     units["swiglu"] = lambda z: jax.nn.silu(z[:, : z.shape[1] // 2]) * z[:, z.shape[1] // 2 :]
+    units["torch.sin"] = jax.numpy.sin
+    units[GAUSSIAN] = lambda z: z * jax.numpy.exp(-z * z)
+    units[SNAKE] = lambda z, a: z + jax.numpy.sin(a * z) ** 2 / a
 
     def fit(unit: Any, layers: Any, x: Any, y: Any, rate: Any, batches: Any) -> Any:
         adam = optax.adam(rate)
 
         def mse(layers: Any, rows: Any) -> Any:
             h, wanted = (x, y) if rows is None else (x[rows], y[rows])
-            for index, (matrix, bias) in enumerate(layers):
-                h = (unit(h) if index else h) @ matrix + bias
-            return jax.numpy.mean((h - wanted) ** 2)
+            for index, (matrix, bias, norm, own) in enumerate(layers[:-1]):
+                z = h @ matrix + bias
+                if norm:
+                    z = jax.nn.standardize(z, epsilon=1e-5) * norm[0] + norm[1]
+                h = h + unit(z, *own) if work.residual and index else unit(z, *own)
+            matrix, bias = layers[-1]
+            return jax.numpy.mean((h @ matrix + bias - wanted) ** 2)
 
         def step(state: Any, rows: Any) -> Any:
             loss, gradient = jax.value_and_grad(mse)(state[0], rows)
@@ -59,7 +66,10 @@ def train(work: Workload, shapes: list[Shape], cache: str) -> dict[str, Any]:
         return (rng.uniform(-1, 1, (len(x), *shape)) / fan_in**0.5).astype(work.dtype)
 
     for shape in shapes:
-        layers = [(draw(i, i, o), draw(i, o)) for i, o in work.layers(*shape)]
+        *hidden, last = [(draw(i, i, o), draw(i, o)) for i, o in work.layers(*shape)]
+        ones = np.ones((len(x), shape[0]), work.dtype)
+        norm, own = (ones, 0 * ones) if work.layer_norm else (), (ones[:, 0],) if shape[2] == SNAKE else ()
+        layers = [*((*layer, norm, own) for layer in hidden), last]
         arguments = layers, x, y, rates, batches
         compiled = jax.jit(jax.vmap(functools.partial(fit, units[shape[2]]))).lower(*arguments).compile()
         started = time.perf_counter()

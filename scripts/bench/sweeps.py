@@ -25,7 +25,9 @@ _CHOSEN = {
     "reference": (*_USUAL, "stock Hydra"),
     "small": (*_USUAL, "stock Hydra"),
     "large": (*_USUAL, "JAX", "torch.func", "stock Hydra"),
-    "custom": ("torch.func",),
+    "custom": (*_USUAL, "torch.func"),
+    **{name: (*_USUAL, "JAX") for name in WORKLOADS if name.startswith("idea")},
+    "single-large": ("PyTorch script", "JAX"),
     "single": ("PyTorch script",),
 }
 

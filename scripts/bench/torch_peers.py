@@ -17,8 +17,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.snake import Snake
-from bench.workloads import WORKLOADS, Workload
+from bench.activations import Snake
+from bench.workloads import SNAKE, WORKLOADS, Workload
 
 
 class SwiGLU(nn.Module):
@@ -33,7 +33,7 @@ UNITS = {
     "tanh": nn.Tanh,
     "sigmoid": nn.Sigmoid,
     "swiglu": SwiGLU,
-    "bench.snake.Snake": Snake,
+    SNAKE: Snake,
 }
 
 

@@ -22,6 +22,8 @@ class Workload:
     dtype: str = "float32"
     budgets: tuple[int, ...] = ()
     """Parameter budgets, in place of `widths`."""
+    residual: bool = False
+    layer_norm: bool = False
 
     def overrides(self) -> list[str]:
         axes = {
@@ -34,7 +36,8 @@ class Workload:
         fixed = (
             f"{target} seed=range({self.seeds}) data.n_train={self.rows} data.n_val=256 data.n_test=1024 "
             f"train.steps={self.steps} train.log_every=50 optim.schedule=constant dtype={self.dtype} "
-            f"train.batch_size={self.batch or 'null'} train.patience=null report=false"
+            f"train.batch_size={self.batch or 'null'} train.patience=null report=false "
+            f"model.residual={self.residual} model.norm={'layer' if self.layer_norm else 'none'}"
         )
         return [f"{key}={','.join(map(str, values))}" for key, values in axes.items()] + fixed.split()
 
@@ -71,7 +74,9 @@ class Workload:
         return x.astype(self.dtype), ((y - y.mean()) / y.std())[:, None].astype(self.dtype)
 
 
+GAUSSIAN, SNAKE = "bench.activations.gaussian", "bench.activations.Snake"
 REFERENCE = Workload()
+IDEA = Workload((16, 32, 64), (2, 4), ("gelu",), (1e-3, 3e-3))
 WORKLOADS = {
     "reference": REFERENCE,
     "small": replace(REFERENCE, widths=(4, 8, 16), depths=(1, 2, 3), activations=("relu", "tanh"), seeds=20),
@@ -81,7 +86,14 @@ WORKLOADS = {
     "minibatch": replace(REFERENCE, rows=10_000, inputs=20, batch=64),
     "budgets": replace(REFERENCE, budgets=(200, 700, 2500, 9000)),
     "float64": replace(REFERENCE, dtype="float64"),
-    "custom": replace(REFERENCE, activations=("bench.snake.Snake",), steps=500),
+    "custom": replace(REFERENCE, activations=(SNAKE,), steps=500),
+    "idea-gelu": IDEA,
+    "idea-sin": replace(IDEA, activations=("torch.sin",)),
+    "idea-gaussian": replace(IDEA, activations=(GAUSSIAN,)),
+    "idea-snake": replace(IDEA, activations=(SNAKE,)),
+    "idea-residual": replace(IDEA, residual=True),
+    "idea-norm": replace(IDEA, residual=True, layer_norm=True),
     "gpu": replace(REFERENCE, seeds=50, rows=1024),
     "single": Workload((32,), (2,), ("relu",), (1e-3,), seeds=1, steps=20_000),
+    "single-large": Workload((512,), (4,), ("gelu",), (1e-3,), seeds=1, steps=100, rows=4096),
 }

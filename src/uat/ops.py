@@ -34,6 +34,10 @@ def ones_like(x: Array) -> Array:
     return _library(x).ones_like(x)
 
 
+def nan_like(x: Array) -> Array:
+    return _library(x).full_like(x, math.nan)
+
+
 def absolute(x: Array) -> Array:
     return abs(x)
 

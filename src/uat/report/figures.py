@@ -80,8 +80,17 @@ def _keep_the_good_in_view(axes: Any, panel: Panel, column: str) -> None:
             )
 
 
+def _shows_the_front(panel: Panel) -> bool:
+    return panel.validated and len(panel.series) > 1
+
+
+def caption_against_params(panel: Panel) -> str:
+    rings = " A ring marks an architecture that no smaller one beats on validation rows."
+    return BAND + rings if _shows_the_front(panel) else BAND
+
+
 def _anchors(axes: Any, panel: Panel, column: str, floor: float) -> None:
-    if panel.validated and len(panel.series) > 1:
+    if _shows_the_front(panel):
         errors = [max(point.median(column), floor) for point in panel.front]
         rings = {"marker": "o", "markersize": 12, "fillstyle": "none", "markeredgewidth": 0.8, "linestyle": ""}
         axes.plot(

@@ -124,7 +124,7 @@ def _gain(side: Side) -> float:
         steps = record.settings.get("train.steps", 0)
         short = [probe.val_loss for probe in record.probes if probe.val_loss and probe.steps < steps]
         full = [probe.val_loss for probe in record.probes if probe.val_loss and probe.steps == steps]
-        if short and full and min(short) > 0 < min(full):
+        if short and full and min(*short, *full) > 0:
             gains.append(math.log(min(short) / min(full)) / 2)
     return float(np.mean(gains)) if gains else math.nan
 

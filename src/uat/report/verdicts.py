@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
@@ -50,7 +51,7 @@ class Verdict:
         labels = (optimizer_label(record.settings) for side in sides for record in side.chosen.values())
         return " and ".join(dict.fromkeys(filter(None, labels)))
 
-    @property
+    @cached_property
     def command(self) -> str:
         """The sweep that would settle it, if there is one."""
         return (

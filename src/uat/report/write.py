@@ -153,10 +153,12 @@ def _answer(
         terminal.lines += [f"{prefix}{levels.title}:", aligned(shown), more]
     terminal.say(statements, prefix)
     page.answer([each.text for each in statements[:_HEADLINE]])
+    if any("(interval" in each.text for each in statements[:_HEADLINE]):
+        page.text("An interval holds the true ratio with a confidence of 95% or more.")
     if use:
         words = "The trial to use, the seed of that architecture with the lowest validation error:"
         trial = trials_in / use.trial
-        page.text(words)
+        page.text(f"{words.removesuffix(':')}. These write a page about it, and a PyTorch file that runs without uat:")
         page.code("\n".join(_commands(use, trial.absolute())))
         terminal.lines += [words, *(f"    {command}" for command in _commands(use, trial))]
     if levels.rows:
@@ -202,7 +204,7 @@ def write_report(
     wholes = panels(records, tune, wishes.metric)
     judgement = judge(wholes, study)
     found = wholes if wishes.tolerance else list(judgement.of_panel)  # a tolerance is for all of a model's outputs
-    title = f"Study: {study.name}" if study else "Which architecture needs the fewest parameters?"
+    title = f"Study: {study.name}" if study else "Which architecture fits best, and with how few parameters?"
     writer = _Writer(folder, title, wishes)
     page, written = writer.page, writer.written
 
@@ -229,7 +231,7 @@ def write_report(
         use = trial_to_use(panel, its_verdicts, wishes.tolerance)
         lines = _answer(writer, panel, statements, use, suffix, folder if trials_in is None else trials_in)
         written.lines += lines if states_the_answers else []
-        caption = None if _is_in_the_study(panel, study) else figures.BAND
+        caption = None if _is_in_the_study(panel, study) else figures.caption_against_params(panel)
         writer.show(f"error_vs_params{suffix}", figures.against_params(panel), caption)
 
         doubts = list(flags(panel))

@@ -18,7 +18,6 @@ from uat.ops import Array
 _ERF_PEAK = 2 / math.sqrt(math.pi)
 _HUGE = 1e18
 """Its square is still a float32."""
-_NAN = math.nan
 
 
 def _add(a: Array, b: Array) -> tuple[Array, Array, Array]:
@@ -42,13 +41,13 @@ def _pow(base: Array, exponent: Array) -> tuple[Array, Array, Array]:
     log = ops.log(ops.absolute(base))
     value = _signed_power(base, log, exponent)
     by_base = ops.where_at_most(ops.absolute(exponent), 0.0, 0.0, exponent * _signed_power(base, log, exponent - 1.0))
-    return value, by_base, ops.where_less(base, 0.0, _NAN, ops.where_at_most(base, 0.0, 0.0, value * log))
+    return value, by_base, ops.where_less(base, 0.0, ops.nan_like(base), ops.where_at_most(base, 0.0, 0.0, value * log))
 
 
 def _signed_power(base: Array, log_of_size: Array, exponent: Array) -> Array:
     size = ops.exp(ops.where_at_most(ops.absolute(exponent), 0.0, 0.0, exponent * log_of_size))
     is_odd = exponent - ops.floor(exponent * 0.5) * 2.0
-    of_negative = ops.where_less(ops.floor(exponent), exponent, _NAN, size * (1.0 - is_odd * 2.0))
+    of_negative = ops.where_less(ops.floor(exponent), exponent, ops.nan_like(base), size * (1.0 - is_odd * 2.0))
     return ops.where_less(base, 0.0, of_negative, size)
 
 

@@ -25,6 +25,8 @@ MIXES_UNITS = "a unit's output depends on other units or rows"
 
 def _pow(base: Tensor | float, exponent: Tensor | float) -> Any:
     if isinstance(base, Tensor) and not isinstance(exponent, Tensor):
+        if exponent == 0:
+            return torch.ones_like(base)
         if exponent == 0.5:
             return base.sqrt()
         if exponent in range(1, _MOST_FACTORS):

@@ -77,10 +77,10 @@ def trace(module: nn.Module, width: int, starts_at_random: bool = False) -> Trac
     double = convert(copy.deepcopy(module), torch.float64).eval()
     before, first = _plain_values(double), _write(double, torch.float64, 2, width)
     source = first.source()
-    if repr(_write(double, torch.float64, 3, width).source()) != repr(source) or _plain_values(double) != before:
+    if _write(double, torch.float64, 3, width).source() != source or _plain_values(double) != before:
         raise UntraceableError("it changes from call to call, or with the number of rows")
     text, constants = _write(copy.deepcopy(module).train(), torch.float32, 2, width).source()
-    if text != source.text or not np.allclose(constants, source.constants, rtol=1e-6, atol=0, equal_nan=True):
+    if text != source.text or not np.allclose(constants, source.constants, rtol=1e-6, atol=0):
         raise UntraceableError("its formula depends on the dtype, or on whether it is training")
     traced = TracedActivation(
         source, first.trained, first.fixed, first.unregistered, None if starts_at_random else initial, gain

@@ -96,7 +96,9 @@ class Writer:
             self.trained.append(Argument(name, places))
             return f"trained{len(self.trained) - 1}"
         if node.values is not None:
-            if len(values := np.unique(node.values[places])) == 1:
+            if np.isnan(values := np.unique(node.values[places])).all():
+                return "ops.nan_like(z)"
+            if len(values) == 1:
                 self._constants.append(float(values[0]))
                 return f"one * c{len(self._constants) - 1}"
             name = f"tensor {len(self.unregistered)}"

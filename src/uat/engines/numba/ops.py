@@ -134,6 +134,11 @@ def ones_like(x: Vec) -> Vec:
 
 
 @inlined
+def nan_like(x: Vec) -> Vec:
+    return ones_like(x) * math.nan
+
+
+@inlined
 def exp(x: Vec) -> Vec:
     scale, q = _half_exp_parts(x)
     return (scale * q + scale) * 2.0

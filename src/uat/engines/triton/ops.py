@@ -23,6 +23,12 @@ def ones_like(x: Tensor) -> Tensor:
 
 
 @triton.jit
+def nan_like(x: Tensor) -> Tensor:
+    """A named NaN would not do: Triton checks that a function's globals still equal what they were."""
+    return tl.full(x.shape, float("nan"), x.dtype)
+
+
+@triton.jit
 def absolute(x: Tensor) -> Tensor:
     return tl.abs(x)
 

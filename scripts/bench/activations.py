@@ -1,6 +1,10 @@
-"""A learnable activation, as a user would write it."""
+"""Activations as a user would write them."""
 
 import torch
+
+
+def gaussian(z: torch.Tensor) -> torch.Tensor:
+    return z * torch.exp(-z * z)
 
 
 class Snake(torch.nn.Module):
