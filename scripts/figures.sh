@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Make the pictures in docs/images again, and print each study's findings and time. It takes about 20 minutes.
+# Make the pictures in docs/images again, and print each study's findings and time. It takes about 30 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh dev
