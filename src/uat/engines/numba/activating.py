@@ -9,14 +9,18 @@ from numba.core.ccallback import CFunc
 from uat.engines.numba.compiling import Pointer, callback
 from uat.engines.numba.formulas import for_vectors
 from uat.engines.numba.products import STRIDE
-from uat.engines.numba.simd import gather_each, lanes, load, store, store_each
+from uat.engines.numba.simd import gather_each, lane_counter, loader, store, store_each
 from uat.formulas import Formula
+
+_PARTS = 4
+"""A formula is a long chain of operations that each wait for the last. So many registers keep a processor busy."""
+_lanes, _load = lane_counter(_PARTS), loader(_PARTS)
 
 
 @functools.cache
 def compiled_activation(formula: Formula, trained: int, fixed: int, dtype: np.dtype) -> CFunc:
     """For a formula with so many arguments of each kind. The cache keeps the machine code in memory."""
-    apply, gather_trained, gather_fixed = for_vectors(formula), gather_each(trained), gather_each(fixed)
+    apply, gather_trained, gather_fixed = for_vectors(formula), gather_each(trained, _PARTS), gather_each(fixed, _PARTS)
 
     def activate(
         values: Pointer,
@@ -32,12 +36,13 @@ def compiled_activation(formula: Formula, trained: int, fixed: int, dtype: np.dt
         """Replace the pre-activations in `slopes` by the slopes, for some of the units of a layer of that width.
 
         `places[argument * width + unit]` is among the weights for a trained argument, and else among the buffers.
+        It may work on unused points too, up to a multiple of `ALIGN`.
         """
         for j in range(units):
             own = gather_trained(weights, places + j, width)
             own_fixed = gather_fixed(buffers, places + (trained * width + j), width)
-            for at in range(j * STRIDE, j * STRIDE + points, lanes(values)):
-                results = apply(*((load(slopes + at),) + own + own_fixed))  # noqa: RUF005
+            for at in range(j * STRIDE, j * STRIDE + points, _lanes(values)):
+                results = apply(*((_load(slopes + at),) + own + own_fixed))  # noqa: RUF005
                 store(values + at, results[0])
                 store(slopes + at, results[1])
                 store_each(by_trained + at, width * STRIDE, results[2:])

@@ -26,6 +26,7 @@ from uat.engines.numba.simd import (
     tuple_loader,
     where_less,
 )
+from uat.engines.pack import ALIGN
 from uat.formulas import log_add_exp
 from uat.losses import LOSS_FORMULAS
 from uat.optim.rules import RULES, Rule
@@ -190,19 +191,17 @@ def compile_entries(kind: str, passes: ModuleType) -> Entries:
         share: Share,
     ) -> None:
         """The first half of `evaluate`, for a share of the points of some tiles. Each tile has a scratch space."""
-        mode, loader, vector = swap_float_mode(FLUSH_DENORMALS), layout[LOADER], lanes(address(tiles))
+        mode, loader, (part, parts) = swap_float_mode(FLUSH_DENORMALS), layout[LOADER], share
         how = loss, softmax, _weight_of_a_term(address(layout), counts, softmax)
-        vectors, (part, parts) = -(-min(len(scratches) * TILE, counts[loader] - first_tile * TILE) // vector), share
-        start, stop = vectors * part // parts * vector, vectors * (part + 1) // parts * vector
+        blocks = -(-min(len(scratches) * TILE, counts[loader] - first_tile * TILE) // ALIGN)
+        start, stop = blocks * part // parts * ALIGN, blocks * (part + 1) // parts * ALIGN
         while start < stop:
             tile, p = divmod(start, TILE)
-            x, real, _ = _tile(tiles, counts, loader, first_tile + tile)
-            terms, points = address(scratches) + (tile * scratches.shape[1] + p), min(TILE - p, stop - start)
-            own_real = min(real - p, points)
-            there_and_back(
-                address(layout), address(weights), address(buffers), x + p, terms, own_real, points, how, goes_back
-            )
-            start += points
+            x, real, points = _tile(tiles, counts, loader, first_tile + tile)
+            terms, most = address(scratches) + (tile * scratches.shape[1] + p), min(TILE - p, stop - start)
+            real, points = min(real - p, most), min(points - p, most)
+            there_and_back(address(layout), address(weights), address(buffers), x + p, terms, real, points, how, goes_back)
+            start += most
         swap_float_mode(mode)
 
     def collect(

@@ -12,6 +12,8 @@ STRIDE = TILE + 16
 """The spare values keep the rows of a tile from competing for the same cache sets."""
 NO_BIAS, PLUS_OUT, TIMES_OUT = -1, -2, -3
 """In place of a bias: nothing, or the product is added to what `out` holds, or multiplies it."""
+_CACHED_VALUES = 2**15
+"""Large products go by panels of about so many values, which stay in the second-level cache."""
 _BLOCK = 4
 """The rows that a product works on at once."""
 
@@ -54,8 +56,25 @@ def combine(
 
     The bias starts at `weights[bias_at]`.
     """
-    down, across = steps
-    bias, biased = weights + bias_at, bias_at >= 0
+    panel = rows if rows * columns <= _CACHED_VALUES else max(_CACHED_VALUES // columns // 16, 1) * 16
+    for first in range(0, rows, panel):
+        its_out, its_weights, bias = out + first * STRIDE, weights + first * steps[0], weights + (bias_at + first)
+        _combine_panel(its_out, min(panel, rows - first), source, columns, its_weights, steps, bias, bias_at, points)
+
+
+@inlined
+def _combine_panel(
+    out: Pointer,
+    rows: int,
+    source: Pointer,
+    columns: int,
+    weights: Pointer,
+    steps: tuple[int, int],
+    bias: Pointer,
+    bias_at: int,
+    points: int,
+) -> None:
+    (down, across), biased = steps, bias_at >= 0
     blocked = rows - rows % _BLOCK
     for p in range(0, points, lanes(out)):
         for j in range(0, blocked, _BLOCK):
@@ -87,6 +106,15 @@ def combine(
 @internal
 def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: int, points: int) -> None:
     """out[j, k] += sum over p of left[j, p] * right[k, p]."""
+    panel = _CACHED_VALUES // TILE
+    for first in range(0, columns, panel):
+        _correlate_panel(out + first, columns, left, rows, right + first * STRIDE, min(panel, columns - first), points)
+
+
+@inlined
+def _correlate_panel(
+    out: Pointer, stride: int, left: Pointer, rows: int, right: Pointer, columns: int, points: int
+) -> None:
     register = lanes(out) // PARTS
     blocked = rows - rows % _BLOCK
     for j in range(0, blocked, _BLOCK):
@@ -99,13 +127,13 @@ def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: i
                 b += load_rows(left_row + (STRIDE + p), 0, 1) * h
                 c += load_rows(left_row + (2 * STRIDE + p), 0, 1) * h
                 d += load_rows(left_row + (3 * STRIDE + p), 0, 1) * h
-            add_totals(out + (j * columns + k), columns, (a, b, c, d), columns - k)
+            add_totals(out + (j * stride + k), stride, (a, b, c, d), columns - k)
     for j in range(blocked, rows):
         for k in range(0, columns, PARTS):
             a = fill(out, 0.0)
             for p in range(0, points, register):
                 a += load_rows(left + (j * STRIDE + p), 0, 1) * load_rows(right + (k * STRIDE + p), STRIDE, columns - k)
-            add_totals(out + (j * columns + k), columns, (a,), columns - k)
+            add_totals(out + (j * stride + k), stride, (a,), columns - k)
 
 
 @inlined

@@ -27,10 +27,10 @@ _FUSE = ("contract",)  # a * b + c may become one instruction; nothing is reorde
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, parts: int = PARTS) -> None:
         self.dtype = dtype
-        self.lanes = PARTS * REGISTER_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+        self.lanes = parts * REGISTER_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {parts})")
 
 
 @register_model(Vector)
@@ -193,16 +193,27 @@ for _symbol in (operator.add, operator.iadd):
     overload(_symbol)(lambda a, b: (lambda a, b: _advance(a, b)) if isinstance(a, types.CPointer) else None)
 
 
-@intrinsic
-def lanes(_: Any, pointer: Any) -> Any:
-    """How many of the pointer's values a vector holds."""
-    return types.intp(pointer), lambda context, *_: context.get_constant(types.intp, Vector(pointer.dtype).lanes)
+def lane_counter(parts: int) -> Any:
+    """A function that says how many of a pointer's values so many registers hold."""
+
+    def typer(_: Any, pointer: Any) -> Any:
+        count = Vector(pointer.dtype, parts).lanes
+        return types.intp(pointer), lambda context, *_: context.get_constant(types.intp, count)
+
+    return intrinsic(typer)
 
 
-@intrinsic
-def load(_: Any, pointer: Any) -> Any:
-    vector = Vector(pointer.dtype)
-    return vector(pointer), lambda _c, builder, _s, values: _read(builder, values[0], vector.dtype, vector.lanes)
+def loader(parts: int) -> Any:
+    """A function that loads a vector of so many registers."""
+
+    def typer(_: Any, pointer: Any) -> Any:
+        vector = Vector(pointer.dtype, parts)
+        return vector(pointer), lambda _c, builder, _s, values: _read(builder, values[0], vector.dtype, vector.lanes)
+
+    return intrinsic(typer)
+
+
+lanes, load = lane_counter(PARTS), loader(PARTS)
 
 
 @intrinsic
@@ -211,7 +222,7 @@ def store(_: Any, pointer: Any, vector: Any) -> Any:
         _write(builder, values[0], pointer.dtype, values[1])
         return context.get_dummy_value()
 
-    return types.none(pointer, Vector(pointer.dtype)), generate
+    return (types.none(pointer, vector), generate) if isinstance(vector, Vector) else None
 
 
 def tuple_loader(count: int, of_vectors: bool) -> Any:
@@ -247,14 +258,14 @@ def store_each(_: Any, pointer: Any, stride: Any, vectors: Any) -> Any:
     return types.none(pointer, types.intp, vectors), generate
 
 
-def gather_each(count: int) -> Any:
+def gather_each(count: int, parts: int) -> Any:
     """A function of (values, places, stride) that gives so many vectors, each filled with one of the values.
 
     The values' places are `stride` apart.
     """
 
     def typer(_: Any, pointer: Any, places: Any, stride: Any) -> Any:
-        vector = Vector(pointer.dtype)
+        vector = Vector(pointer.dtype, parts)
         kind = types.Tuple([vector] * count)
 
         def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -308,12 +319,34 @@ def load_rows(_: Any, pointer: Any, stride: Any, rows: Any) -> Any:
     return vector(pointer, types.intp, types.intp), generate
 
 
-def _fold(builder: Any, value: Any, count: int) -> Any:
-    """Add neighbouring lanes until `count` sums are left."""
-    while (size := value.type.count) > count:
-        even, odd = (_shuffle(builder, value, value, range(start, size, 2)) for start in (0, 1))
-        value = builder.fadd(even, odd)
-    return value
+def _sums_of_registers(builder: Any, vectors: list[Any], dtype: Any) -> Any:
+    """A vector with the sum of each register of those vectors. Neighbours are added, then neighbouring sums.
+
+    Shuffles within 16 bytes are the cheapest, so the sums are put in order only at the end.
+    """
+    size, near = Vector(dtype).lanes // PARTS, 128 // dtype.bitwidth
+    registers = [
+        _shuffle(builder, each, each, range(start, start + size))
+        for each in vectors
+        for start in range(0, PARTS * size, size)
+    ]
+    owners = [[index] * size for index in range(len(registers))]
+    """For each lane, whose sum it is part of."""
+    for level in range(size.bit_length() - 1):
+        if 2**level < near:
+            evens = [half + at + k for at in range(0, size, near) for half in (0, size) for k in range(0, near, 2)]
+            odds = [lane + 1 for lane in evens]
+        else:
+            evens = [at + k for at in range(0, 2 * size, 2 * near) for k in range(near)]
+            odds = [lane + near for lane in evens]
+        pairs = [(first, min(first + 1, len(registers) - 1)) for first in range(0, len(registers), 2)]
+        registers = [
+            builder.fadd(*(_shuffle(builder, registers[a], registers[b], picks) for picks in (evens, odds)))
+            for a, b in pairs
+        ]
+        owners = [[(owners[a] + owners[b])[lane] for lane in evens] for a, b in pairs]
+    joined, lanes_owners = _join(builder, registers), [owner for each in owners for owner in each]
+    return _shuffle(builder, joined, joined, map(lanes_owners.index, range(len(vectors) * PARTS)))
 
 
 @intrinsic
@@ -336,7 +369,7 @@ def add_totals(_: Any, pointer: Any, stride: Any, vectors: Any, columns: Any) ->
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         start, step, packed, count = values
-        sums = _fold(builder, _join(builder, cgutils.unpack_tuple(builder, packed)), vectors.count * PARTS)
+        sums = _sums_of_registers(builder, cgutils.unpack_tuple(builder, packed), pointer.dtype)
         rows = [builder.gep(start, [builder.mul(step.type(j), step)]) for j in range(vectors.count)]
         whole = builder.icmp_signed(">=", count, count.type(PARTS))
         with builder.if_else(whole, likely=True) as (all_columns, some_columns):
