@@ -200,7 +200,9 @@ def compile_entries(kind: str, passes: ModuleType) -> Entries:
             x, real, points = _tile(tiles, counts, loader, first_tile + tile)
             terms, most = address(scratches) + (tile * scratches.shape[1] + p), min(TILE - p, stop - start)
             real, points = min(real - p, most), min(points - p, most)
-            there_and_back(address(layout), address(weights), address(buffers), x + p, terms, real, points, how, goes_back)
+            there_and_back(
+                address(layout), address(weights), address(buffers), x + p, terms, real, points, how, goes_back
+            )
             start += most
         swap_float_mode(mode)
 

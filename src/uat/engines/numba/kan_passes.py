@@ -11,7 +11,7 @@ import numpy as np
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.formulas import for_vectors
 from uat.engines.numba.layout import LAYERS, LENGTH, SIZES, output_count, own_fields
-from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine, correlate, outer_products, rows_in
+from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine, correlate, outer_products
 from uat.engines.numba.simd import fill, lanes, load, store
 from uat.models import activations
 from uat.models.kan.splines import locate, raise_degree
@@ -124,8 +124,7 @@ def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer,
     for layer in range(layout[LAYERS]):
         features, _, delta = _rows_of(layout, layer, scratch)
         nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * own_fields(layout)[FEATURES]
-        first, rows = rows_in(share, nodes)
-        correlate(gradient + first * columns, delta + first * STRIDE, rows, features, columns, points)
+        correlate(gradient, delta, nodes, features, columns, points, share)
         gradient += nodes * columns
 
 

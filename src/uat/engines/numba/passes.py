@@ -18,6 +18,7 @@ from uat.engines.numba.products import (
     STRIDE,
     TIMES_OUT,
     Share,
+    can_multiply_out,
     combine,
     correlate,
     outer_products,
@@ -112,7 +113,8 @@ def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -
         fields, above, units = _fields(layout, layer), _fields(layout, layer + 1), layout[SIZES + layer + 1]
         slopes, rows_above = scratch + fields[SLOPES], above[FOLD] * layout[SIZES + layer + 2]
         delta, matrix = scratch + above[SLOPES], weights + above[WEIGHTS]
-        if fields[FOLD] == 1 and not (fields[TRAINED] or fields[SKIPS] or above[SKIPS]):
+        only_slopes_need_it = fields[FOLD] == 1 and not (fields[TRAINED] or fields[SKIPS] or above[SKIPS])
+        if only_slopes_need_it and can_multiply_out(rows_above):
             combine(slopes, units, delta, rows_above, matrix, (1, units), TIMES_OUT, points)
         else:
             combine(pulled, units, delta, rows_above, matrix, (1, units), PLUS_OUT if above[SKIPS] else NO_BIAS, points)
@@ -128,8 +130,7 @@ def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer,
     for layer in range(layout[LAYERS]):
         fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
         delta, matrix = scratch + fields[SLOPES], gradient + fields[WEIGHTS]
-        first, rows = rows_in(share, fields[FOLD] * units)
-        correlate(matrix + first * fan_in, delta + first * STRIDE, rows, x, fan_in, points)
+        correlate(matrix, delta, fields[FOLD] * units, x, fan_in, points, share)
 
         biases_and_norm = matrix + fields[FOLD] * units * fan_in
         first, rows = rows_in(share, (fields[FOLD] + fields[NORM]) * units)

@@ -390,6 +390,44 @@ def add_totals(_: Any, pointer: Any, stride: Any, vectors: Any, columns: Any) ->
     return types.none(pointer, types.intp, vectors, types.intp), generate
 
 
+@intrinsic
+def transpose_square(_: Any, out: Any, out_stride: Any, source: Any, stride: Any) -> Any:
+    """As many rows as a register has lanes. Each round swaps the off-diagonal blocks of one size."""
+    size = Vector(source.dtype, 1).lanes
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        def row(start: Any, step: Any, index: int) -> Any:
+            return builder.gep(start, [builder.mul(step.type(index), step)])
+
+        rows = [_read(builder, row(values[2], values[3], index), source.dtype, size) for index in range(size)]
+        for block in (2**level for level in range(size.bit_length() - 1)):
+            upper = [size + lane - block if lane & block else lane for lane in range(size)]
+            lower = [lane + block for lane in upper]
+            for a in (index for index in range(size) if not index & block):
+                pair = rows[a], rows[a + block]
+                rows[a], rows[a + block] = _shuffle(builder, *pair, upper), _shuffle(builder, *pair, lower)
+        for index, value in enumerate(rows):
+            _write(builder, row(values[0], values[1], index), source.dtype, value)
+        return context.get_dummy_value()
+
+    return types.none(out, types.intp, source, types.intp), generate
+
+
+STACK_VALUES = 4096
+
+
+@intrinsic
+def on_the_stack(_: Any, like: Any) -> Any:
+    """Room for `STACK_VALUES` values, which stay in the nearest cache, until the calling function returns."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(builder, values[0].type.pointee, STACK_VALUES)
+        room.align = 64
+        return room
+
+    return like(like), generate
+
+
 FLUSH_DENORMALS = 0x9FC0
 """The x86 control word that treats denormals as zero. The moments of dead units decay into that range, where
 some processors take a hundred times longer."""
