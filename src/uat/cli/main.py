@@ -57,7 +57,15 @@ def _dispatch(arguments: Sequence[str]) -> int:
 def _likely_a_local_sweep(arguments: Sequence[str]) -> bool:
     others = "workers=", "executor=", "dry_run=", "hydra/", "--cfg", "--info", "--help", "-h"
     is_a_sweep = arguments[0] == "find" or (arguments[0] == "train" and is_multirun(arguments))
-    return is_a_sweep and not any(each.startswith(others) for each in arguments)
+    return is_a_sweep and not any(each.startswith(others) or _looks_mistyped(each) for each in arguments)
+
+
+def _looks_mistyped(argument: str) -> bool:
+    """If so, workers that load would only delay the message."""
+    from uat.settings import DEFAULTS
+
+    section, _, name = (key := argument.partition("=")[0]).partition(".")
+    return section != "hydra" and section.isidentifier() and name.isidentifier() and key not in DEFAULTS
 
 
 def _run(arguments: Sequence[str]) -> int:

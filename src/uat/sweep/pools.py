@@ -13,8 +13,11 @@ import loky
 
 from uat.sweep.signals import SIGNALS, release_signals, signals_held
 
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
 ENVIRONMENT = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"),
+    **ONE_THREAD,
     # glibc would otherwise hand each step's temporary arrays back to the system, and fault them in again.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
@@ -131,6 +134,7 @@ def _join(channel: Any, stop: Any, cores: CoreCount, driver: int) -> None:
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
     gc.set_threshold(50_000)  # loading the libraries makes many objects and no garbage
     importlib.import_module("uat.sweep.work")
+    importlib.import_module("uat.engines.numba.mlp_trainer")
 
 
 def _end_with(driver: int) -> None:

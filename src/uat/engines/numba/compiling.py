@@ -32,7 +32,7 @@ inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 def entry(function: Callable[..., Any], suffix: str = "") -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     dispatcher = numba.njit(cache=True, nogil=True, **_FLAGS)(_named(function, suffix))
-    _make_safe(dispatcher._cache)
+    _adapt(dispatcher._cache)
     return dispatcher
 
 
@@ -41,7 +41,7 @@ def callback(function: Callable[..., Any], suffix: str, *arguments: Any) -> CFun
     options = _FLAGS | {"no_cfunc_wrapper": False}
     compiled = CFunc(_named(function, suffix), (arguments, numba.void), locals={}, options=options)
     compiled.enable_caching()
-    _make_safe(compiled._cache)
+    _adapt(compiled._cache)
     compiled.compile()
     return compiled
 
@@ -55,9 +55,11 @@ def _named(function: Callable[..., Any], suffix: str) -> Callable[..., Any]:
     return function
 
 
-def _make_safe(cache: Any) -> None:
+def _adapt(cache: Any) -> None:
     # Numba would also key it by a pickle of its closure, which differs from one process to the next.
     cache._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
+    # Before loading it would import all that it can compile, SciPy included. Finished code needs none of that.
+    cache.load_overload = cache._load_overload
     _lock_cache(cache._cache_file, Path(cache.cache_path) / "uat.lock")
 
 
