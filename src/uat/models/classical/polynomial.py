@@ -48,21 +48,22 @@ class Polynomial(ClassicalModel):
 
     def features(self, xp: Any, arrays: dict[str, Array], x: Array) -> Array:
         low, high = arrays["box"][0], arrays["box"][1]
-        u = (2 * x - (low + high)) / (high - low)
+        u = ((2 * x - (low + high)) / (high - low)).T  # whole rows are quicker to gather than columns
         powers = [xp.ones_like(u), u]
         while len(powers) <= self.degree:
             powers.append(2 * u * powers[-1] - powers[-2])
-        table, factors = xp.concat(powers, axis=1), arrays["factors"]
-        product = table[:, factors[0]]
+        table, factors = xp.concat(powers), arrays["factors"]
+        table = np.ascontiguousarray(table) if xp is np else table
+        product = table[factors[0]]
         for index in range(1, factors.shape[0]):
-            product = product * table[:, factors[index]]
-        return product
+            product = product * table[factors[index]]
+        return product.T
 
     def evaluate(self, xp: Any, arrays: dict[str, Array], x: Array) -> Array:
         return self.features(xp, arrays, x) @ arrays["weights"]
 
     def factors(self) -> np.ndarray:
-        """For each term, the columns of the table of T_n(x_i) to multiply. Few of them are other than T_0 = 1."""
+        """For each term, the rows of the table of T_n(x_i) to multiply. Few of them are other than T_0 = 1."""
         places = np.where(self.exponents, self.exponents * self.inputs + np.arange(self.inputs), 0)
         return np.ascontiguousarray(np.sort(places, axis=1)[:, -max(min(self.degree, self.inputs), 1) :].T)
 

@@ -16,7 +16,7 @@ def fit_random_features(net: Architecture, sample: Sample, settings: Settings) -
     directions, offsets, output, bias = arrays.values()
 
     def features(x: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(x)), np.maximum(x @ directions.T + offsets, 0)])
+        return np.vstack([np.ones(len(x)), np.maximum(directions @ x.T + offsets[:, None], 0)]).T
 
     def predict(x: np.ndarray) -> np.ndarray:
         return np.concatenate([features(part) @ weights for part in chunks(x, rows_at_a_time(count))])

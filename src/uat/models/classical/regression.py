@@ -21,6 +21,7 @@ MAX_LOGISTIC_VALUES = 250_000_000
 REGRESSION_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.curvature)
 """Those that a weighted least-squares fit, or a series of them, can minimise."""
 
+_QR_BLOCK = 32
 _MOST_REWEIGHTINGS = 200
 _ABSENT_LOGIT = -30.0
 """For a class that no training row has."""
@@ -61,11 +62,15 @@ def least_squares(
     triangle: Any = np.empty((0, columns))
     if decay:
         triangle = np.eye(count, columns)[1:] * math.sqrt(decay * len(train) * sample.dataset.y.shape[1] / 2)
-    for rows in training_batches(sample, min(count, 2**22 // (4 * count))):
-        block = np.hstack([features(sample.x(rows)), targets(rows)])
+    for rows in chunks(train, max(rows_at_a_time(count), 4 * count)):
+        stacked = np.empty((len(triangle) + len(rows), columns), order="F")
+        stacked[: len(triangle)], block = triangle, stacked[len(triangle) :]
+        block[:, :count], block[:, count:] = features(sample.x(rows)), targets(rows)
         if row_weights:
             block *= np.sqrt(row_weights(rows))[:, None]
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        # On tall matrices this routine is several times as fast as the one behind `qr`.
+        factored, _, _ = scipy.linalg.lapack.dgeqrt(min(_QR_BLOCK, *stacked.shape), stacked, overwrite_a=True)
+        triangle = np.triu(factored[:columns])
     cutoff = np.finfo(np.float64).eps * count
     weights, _, _, singular = scipy.linalg.lstsq(triangle[:count, :count], triangle[:count, count:], cond=cutoff)
     return weights, float(singular[0] / singular[-1]) if len(singular) == count and singular[-1] else math.inf
