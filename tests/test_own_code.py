@@ -134,7 +134,6 @@ def test_residual_and_normalised_layers(norm, each):
     torch.testing.assert_close(model(x), model.output(h + second.norm(second.linear(h)).tanh()))
 
 
-@pytest.mark.slow
 def test_thirty_residual_layers_train(run):
     table = run(
         "target=compositional model=mlp,linear model.depth=30 model.width=16 model.residual=true model.norm=layer model.activation=gelu train.steps=500"

@@ -164,9 +164,24 @@ def test_without_a_gpu_or_the_interpreter_it_is_refused(run, monkeypatch):
         run("backend=triton")
 
 
+def compile_for_a_gpu(*arguments):
+    """Returns the variants' lines."""
+    compiling = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = [sys.executable, ROOT / "scripts" / "compile_triton.py", *map(str, arguments)]
+    result = subprocess.run(script, env=compiling, cwd=ROOT / "tests", capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout.splitlines()
+
+
+def test_the_largest_variants_compile_within_the_smallest_shared_memory():
+    assert len(compile_for_a_gpu(86, "--widths", 64)) == 2
+
+
+def test_a_traced_activation_compiles():
+    assert compile_for_a_gpu(90, "--activation", "own_activations.Everything", "--widths", 16, "--dtypes", "float32")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", [80, 86, 90])
 def test_every_variant_compiles_within_shared_memory(capability):
-    compiling = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    script = [sys.executable, ROOT / "scripts" / "compile_triton.py", str(capability)]
-    result = subprocess.run(script, env=compiling, capture_output=True, text=True)
-    assert result.returncode == 0 and result.stdout.count(f"sm_{capability}") == 6, result.stdout + result.stderr
+    assert len(compile_for_a_gpu(capability)) == 6

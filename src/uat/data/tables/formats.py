@@ -1,6 +1,7 @@
 """Reading the cells of each kind of file."""
 
 import csv
+import functools
 import gzip
 import io
 import zipfile
@@ -16,6 +17,7 @@ import pyarrow.compute as pc
 from uat.data.tables.cells import Cells, normal
 from uat.data.tables.layout import Layout, find_table, is_rule
 from uat.data.tables.lines import Lines, is_number
+from uat.data.tables.spelling import matches
 from uat.data.text import decode
 from uat.errors import UatError, choose
 
@@ -193,6 +195,7 @@ def _delimiter(text: Any, wanted: Sequence[str]) -> str:
     middle = max(len(text) // 2, _DELIMITER_LINES)
     sample = pa.concat_arrays([text[:_DELIMITER_LINES], text[middle : middle + _DELIMITER_LINES]])
 
+    @functools.cache
     def merit(delimiter: str) -> tuple[float, ...]:
         lines = Lines(sample, delimiter)
         layout = find_table(lines, wanted)
@@ -204,6 +207,10 @@ def _delimiter(text: Any, wanted: Sequence[str]) -> str:
         several = len(layout.names) > 1
         return layout.named and len(rows) > 0, layout.named, several and numbers > 0, several * len(rows), numbers
 
+    # One that never occurs gives a single column, and it takes long to find that none of those lines is a row.
+    occurring = [each for each in _DELIMITERS if matches(sample, r"[ \t]" if each == " " else f"[{each}]").any()]
+    if occurring and merit(best := max(occurring, key=merit))[:3] == (bool(wanted), bool(wanted), True):
+        return best
     return max(_DELIMITERS, key=merit)
 
 

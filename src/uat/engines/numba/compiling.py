@@ -27,6 +27,8 @@ Vec = Any
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 internal = numba.njit(no_cpython_wrapper=True, **_FLAGS)
 inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)
+pasted = numba.njit(inline="always", **_FLAGS)
+"""For a function that mostly calls others. Compiled on its own, it would have them all optimised once more."""
 
 
 def entry(function: Callable[..., Any], suffix: str = "") -> Any:

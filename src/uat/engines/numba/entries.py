@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from uat.engines.numba.compiling import Pointer, entry, inlined, internal
+from uat.engines.numba.compiling import Pointer, entry, inlined, internal, pasted
 from uat.engines.numba.formulas import for_vectors, one_of
 from uat.engines.numba.layout import BUFFERS, LENGTH, LOADER, SIZES, START, output_count
 from uat.engines.numba.products import STRIDE, TILE, Share
 from uat.engines.numba.simd import (
+    CACHE_LINE,
     FLUSH_DENORMALS,
     address,
     fill,
     lanes,
     load,
+    prefetch,
     store,
     store_each,
     swap_float_mode,
@@ -41,13 +43,29 @@ FORWARD_ONLY = -1
 @entry
 def stage(tiles: Array, counts: Array, x: Array, y: Array, rows: Array, shift: Array, scale: Array) -> None:
     """Scale `rows[loader]` of the shared arrays into each loader's tiles."""
-    inputs = x.shape[1]
+    inputs, outputs, line = x.shape[1], y.shape[1], CACHE_LINE // x.itemsize
     for loader in range(len(counts)):
-        for i in range(counts[loader]):
-            row, tile, p = rows[loader, i], i // TILE, i % TILE
-            for k in range(inputs + y.shape[1]):
-                value = x[row, k] if k < inputs else y[row, k - inputs]
-                tiles[loader, tile, k, p] = (value - shift[loader, k]) / scale[loader, k]
+        for tile in range(_tile_count(counts, loader)):
+            start, real, _ = _tile(tiles, counts, loader, tile)
+            its_rows = address(rows) + (loader * rows.shape[1] + tile * TILE)
+            for p in range(real):  # a minibatch's rows are all over memory
+                for k in range(0, inputs + line - 1, line):
+                    prefetch(address(x) + (its_rows[p] * inputs + min(k, inputs - 1)))
+                prefetch(address(y) + its_rows[p] * outputs)
+            for k in range(inputs + outputs):
+                column, its_shift, its_scale = start + k * STRIDE, shift[loader, k], scale[loader, k]
+                if k < inputs:
+                    _scale_column(column, address(x) + k, inputs, its_rows, real, its_shift, its_scale)
+                else:
+                    _scale_column(column, address(y) + (k - inputs), outputs, its_rows, real, its_shift, its_scale)
+
+
+@inlined
+def _scale_column(
+    out: Pointer, source: Pointer, stride: int, rows: Pointer, count: int, shift: float, scale: float
+) -> None:
+    for p in range(count):
+        out[p] = (source[rows[p] * stride] - shift) / scale
 
 
 @inlined
@@ -122,7 +140,7 @@ def compile_entries(kind: str, passes: ModuleType) -> Entries:
     """
     forward, backward, accumulate, spread = passes.forward, passes.backward, passes.accumulate, passes.spread
 
-    @internal
+    @pasted
     def there_and_back(
         layout: Pointer,
         weights: Pointer,
@@ -228,7 +246,7 @@ def compile_entries(kind: str, passes: ModuleType) -> Entries:
         swap_float_mode(mode)
         return summed
 
-    @inlined
+    @pasted
     def run_one(
         layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, output: int, points: int
     ) -> None:

@@ -5,7 +5,7 @@ the MLP's own. The buffers are the frequencies.
 """
 
 from uat.engines.numba import ops, passes
-from uat.engines.numba.compiling import Pointer, internal
+from uat.engines.numba.compiling import Pointer, pasted
 from uat.engines.numba.layout import SIZES
 from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine
 from uat.engines.numba.simd import lanes, load, store
@@ -13,7 +13,7 @@ from uat.engines.numba.simd import lanes, load, store
 FEATURES_AT, MLP = range(SIZES + 2, SIZES + 4)
 
 
-@internal
+@pasted
 def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
     inputs, count = layout[SIZES], layout[MLP + SIZES] // 2
     sines = scratch + layout[FEATURES_AT]
@@ -26,16 +26,16 @@ def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scr
     return passes.forward(layout + MLP, weights, buffers, sines, scratch, points)
 
 
-@internal
+@pasted
 def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
     passes.backward(layout + MLP, weights, scratch, points)
 
 
-@internal
+@pasted
 def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
     passes.accumulate(layout + MLP, gradient, scratch + layout[FEATURES_AT], scratch, points, share)
 
 
-@internal
+@pasted
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
     passes.spread(layout + MLP, out, stride, scratch + layout[FEATURES_AT], scratch, points)

@@ -13,6 +13,7 @@ import numpy as np
 from uat.engines.numba.entries import Entries
 from uat.engines.numba.layout import LENGTH, LOADER, START
 from uat.engines.numba.products import TILE, Share
+from uat.engines.numba.simd import CACHE_LINE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.threads import cores, side_by_side
 from uat.losses import LOSS_FORMULAS
@@ -20,7 +21,6 @@ from uat.losses import LOSS_FORMULAS
 Tiles = tuple[np.ndarray, np.ndarray]
 """A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
 
-_CACHE_LINE = 64
 _WORTH_A_THREAD = 2**23
 """Weights times points. That is a third of a millisecond, and several times what it takes to wake a thread."""
 _IN_A_WAVE = 2**25
@@ -33,8 +33,8 @@ _UPDATE_AS_POINTS = 64
 def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

@@ -22,6 +22,8 @@ REGISTER_BYTES = 64 if "+avx512f" in _features else 32 if "+avx" in _features el
 PARTS = 2 if REGISTER_BYTES == 32 or ("+neon" not in _features and REGISTER_BYTES == 16) else 4
 """Four vectors of sums fill half the registers: AVX-512 and NEON have 32, AVX2 and SSE have 16."""
 
+CACHE_LINE = 64
+
 _I32 = ir.IntType(32)
 _FUSE = ("contract",)  # a * b + c may become one instruction; nothing is reordered
 
@@ -295,6 +297,20 @@ def call_at(_: Any, location: Any, arguments: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    """Have its cache line fetched, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        to_read, into_every_cache, as_data = _I32(0), _I32(3), _I32(1)
+        builder.call(function, [builder.bitcast(values[0], cgutils.voidptr_t), to_read, into_every_cache, as_data])
+        return context.get_dummy_value()
+
+    return types.none(pointer), generate
+
+
+@intrinsic
 def fill(_: Any, like: Any, scalar: Any) -> Any:
     """A vector of the pointer `like`'s precision with `scalar` in every lane."""
     vector = Vector(like.dtype)
@@ -422,7 +438,7 @@ def on_the_stack(_: Any, like: Any) -> Any:
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         room = cgutils.alloca_once(builder, values[0].type.pointee, STACK_VALUES)
-        room.align = 64
+        room.align = CACHE_LINE
         return room
 
     return like(like), generate

@@ -104,7 +104,7 @@ class KernelTrainer(WithJacobians):
         if reuse is None:
             shape = len(counts), math.ceil(rows.shape[1] / TILE), pack.shift.shape[1], STRIDE
             reuse = aligned(shape, pack.dtype), counts
-        entries.stage(*reuse, pack.x, pack.y, rows, pack.shift, pack.scale)
+        entries.stage(*reuse, pack.x, pack.y, np.ascontiguousarray(rows), pack.shift, pack.scale)
         return reuse
 
     def jacobian(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> np.ndarray:
