@@ -3,6 +3,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 import uat
 from uat.sweep.devices import has_driver
@@ -19,6 +20,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+# Hypothesis would also draw on the constants of whatever modules are loaded, which depends on the order of the tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.fixture

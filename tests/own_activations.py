@@ -1,6 +1,7 @@
 """Activations as researchers write them."""
 
 import math
+import random
 
 import numpy as np
 import torch
@@ -51,6 +52,27 @@ class RandomSnake(Snake):
     def __init__(self, width):
         super().__init__(width)
         nn.init.uniform_(self.a, 0.5, 2)
+
+
+class RandomCap(nn.Module):
+    """Each layer has its own, and no parameter or buffer holds it."""
+
+    def __init__(self):
+        super().__init__()
+        self.cap = random.uniform(0.2, 0.8)
+
+    def forward(self, z):
+        return z.clamp(max=self.cap)
+
+
+class OwnGenerator(Snake):
+    def __init__(self, width):
+        super().__init__(width)
+        self.a.data += torch.tensor(np.random.default_rng().random(width))
+
+
+def undefined_at_zero(z):
+    return z.sin() / z
 
 
 class Rational(nn.Module):
@@ -194,3 +216,20 @@ class Shared(nn.Module):
 
     def forward(self, z):
         return (self.a * z).tanh()
+
+
+class SharedBuffer(nn.Module):
+    SCALE = torch.ones(1)
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", SharedBuffer.SCALE)
+
+    def forward(self, z):
+        return self.scale * z.tanh()
+
+
+class Rebinding(Counting):
+    def forward(self, z):
+        self.calls = self.calls + 1
+        return torch.where(self.calls < 1000, z.tanh(), z)

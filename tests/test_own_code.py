@@ -268,6 +268,7 @@ def test_a_trial_that_raises_fails_alone(tmp_path):
         "model.activation=mine.late,relu",
         "seed=0,1",
         "train.steps=5",
+        "backend=torch",
         "hydra.sweep.dir=out",
     )
     result = command(*arguments, "report=false", cwd=tmp_path)

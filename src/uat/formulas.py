@@ -14,7 +14,7 @@ Formula = Callable[..., Any]
 
 def sigmoid(z: Array) -> tuple[Array, Array]:
     """1 / (1 + exp(-z)) and its slope, without overflow."""
-    tail = ops.exp_of_negative(ops.absolute(z) * -1.0)
+    tail = ops.exp_nonpositive(ops.absolute(z) * -1.0)
     upper = 1.0 / (1.0 + tail)
     lower = tail * upper
     return ops.where_less(z, 0.0, lower, upper), lower * upper
@@ -22,7 +22,7 @@ def sigmoid(z: Array) -> tuple[Array, Array]:
 
 def log_add_exp(a: Array, b: Array) -> Array:
     """log(exp(a) + exp(b)), without overflow."""
-    return ops.where_less(a, b, b, a) + ops.log1p_of_fraction(ops.exp_of_negative(ops.absolute(a - b) * -1.0))
+    return ops.where_less(a, b, b, a) + ops.log1p_of_fraction(ops.exp_nonpositive(ops.absolute(a - b) * -1.0))
 
 
 def specialise(

@@ -132,7 +132,7 @@ def _logistic(logit: Array, target: Array) -> tuple[Array, Array]:
 
 def _cross_entropy(log_probability: Array, target: Array) -> tuple[Array, Array]:
     """The slope is by the logit."""
-    return log_probability * target * -1.0, ops.exp_of_negative(log_probability) - target
+    return log_probability * target * -1.0, ops.exp_nonpositive(log_probability) - target
 
 
 LOSSES = {

@@ -54,7 +54,7 @@ def exp(x: Array) -> Array:
     return _library(x).exp(x)
 
 
-def exp_of_negative(x: Array) -> Array:
+def exp_nonpositive(x: Array) -> Array:
     """For x <= 0, which kernels do faster."""
     return exp(x)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from uat.engines.numba.mlp_trainer import MlpTrainer
 from uat.engines.one_network import OneNetwork
-from uat.engines.threads import side_by_side
+from uat.engines.threads import run_in_threads
 from uat.engines.torch.trainer import TorchTrainer
 from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
@@ -79,7 +79,7 @@ def test_the_number_of_cores_changes_no_bit(run, monkeypatch, model, rows):
     monkeypatch.setattr("uat.engines.numba.kernel._WORTH_A_THREAD", 1)
     monkeypatch.setattr("uat.engines.numba.kernel._IN_A_WAVE", 1)
     threads = set()
-    monkeypatch.setattr("uat.engines.numba.kernel.side_by_side", lambda w, n: threads.add(n) or side_by_side(w, n))
+    monkeypatch.setattr("uat.engines.numba.kernel.run_in_threads", lambda w, n: threads.add(n) or run_in_threads(w, n))
     sweep = f"target=exp_sin {model} data.n_train={rows + 1} data.n_val=300 data.n_test=9 train.steps=4 optim.lr=0.01"
     alone, shared = (run(f"{sweep} workers={cores}").folder[0] for cores in (1, 3))
     assert threads == {3} and read_record(alone).curve == read_record(shared).curve
@@ -125,18 +125,32 @@ def test_the_kernel_leaves_denormals_on():
     assert sys.float_info.min / float("4") > 0
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="needs an x86 processor")
-def test_narrower_registers_give_the_same_gradients(tmp_path):
-    target = {
-        "NUMBA_CPU_NAME": "haswell",
-        "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma",
+WIDE = [(70, 130), (200, 64, 97), (24, 128, 3)]
+
+
+@pytest.mark.parametrize("dtype", TOLERANCE)
+@pytest.mark.parametrize("rows", [50, 300])
+def test_wide_layers_match_autograd(dtype, rows):
+    nets = [Architecture(67, 2, widths, name) for widths in WIDE for name in ("tanh", "swiglu")]
+    check(MlpTrainer(pack_of(nets, rows, dtype)))
+
+
+@pytest.mark.parametrize(
+    "features", ["+avx512f", *(pytest.param(each, marks=pytest.mark.slow) for each in ("+avx", "+neon", "+sse2"))]
+)
+def test_other_processors_registers_give_the_same_gradients(tmp_path, features):
+    """LLVM runs vectors of any width on any processor."""
+    script = f"""
+from numba import config
+own, config.CPU_FEATURES = config.CPU_FEATURES, {features!r}
+import uat.engines.numba.simd
+config.CPU_FEATURES = own
+import test_kernel
+test_kernel.test_wide_layers_match_autograd("float32", 300)
+"""
+    environment = os.environ | {
         "NUMBA_CACHE_DIR": str(tmp_path),
+        "PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), *sys.path]),
     }
-    test = f"{__file__}::test_loss_and_gradient_match_autograd"
-    result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", test, "-k", "float32 and 257"],
-        env=os.environ | target,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

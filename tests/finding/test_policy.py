@@ -1,6 +1,6 @@
 """The search on made-up error curves, where the right answer is known."""
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from uat.finding.policy import Attempt, first_round, next_round, smallest
@@ -38,6 +38,7 @@ def test_a_classical_family_ends_at_exactly_its_smallest_size(curve):
 
 
 @given(curves=st.lists(CURVES, min_size=1, max_size=15))
+@example(curves=[power_law(125, 1), power_law(408, 2)])  # the slow one must not creep while the other passes
 def test_networks_end_near_the_smallest_of_any_series(curves):
     fewest = min(size.params for size in SIZES for curve in curves if curve(size.params) <= 1)
     assert smallest(search(curves, "mlp")).params <= 1.25 * fewest

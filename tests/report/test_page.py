@@ -135,7 +135,7 @@ def test_the_answer_comes_first_and_its_commands_work_from_anywhere(tmp_path):
     printed = command(*sweep, f"hydra.sweep.dir={tmp_path}-out", cwd=tmp_path).stdout
     page = BeautifulSoup(Path(f"{tmp_path}-out", "report.html").read_text(), "html.parser")
     before_the_figure = page.find("figure").find_previous_siblings()[::-1]
-    assert [each.name for each in before_the_figure] == ["h1", "h2", "div", "p", "pre", "h3", "div"]
+    assert [each.name for each in before_the_figure] == ["h1", "h2", "div", "p", "p", "pre", "h3", "div"]
     assert len(before_the_figure[2].find_all("p")) == 2 and "The fewest parameters" in printed
     for line in before_the_figure[4].text.splitlines():
         assert line in printed and command(*shlex.split(line)[1:], cwd="/").returncode == 0

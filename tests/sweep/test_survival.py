@@ -30,6 +30,7 @@ def raises(z):
     return z.tanh()
 
 def crashes(z):
+    z = z if z.sum().isfinite() else 0 * z  # which cannot be traced, so that workers run this
     if len(z) == 70:
         os.kill(os.getpid(), signal.SIGKILL)
     return z.tanh()
@@ -155,7 +156,7 @@ def test_a_trial_that_kills_its_worker_fails_alone(tmp_path):
 def test_fail_fast_stops_at_the_first_failure_and_a_rerun_tries_again(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("trouble.py").write_text(TROUBLE)
-    sweep = f"{QUICK} model.activation=trouble.raises model.width=3,4,5 workers=1"
+    sweep = f"{QUICK} model.activation=trouble.raises backend=torch model.width=3,4,5 workers=1"
     assert run(f"{sweep} fail_fast=true", out=tmp_path / "out").status.tolist() == ["failed"]
     assert run(sweep, out=tmp_path / "out").status.tolist() == ["failed"] * 3
 

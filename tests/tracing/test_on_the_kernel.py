@@ -14,7 +14,7 @@ from uat.engines.numba.products import STRIDE, TILE
 from uat.models.activation_modules import _Function
 from uat.records.store import read_record
 from uat.tracing.operations import formula_of
-from uat.tracing.trace import trace
+from uat.tracing.trace import Tracer
 
 MODULES = [
     *(nn.ReLU6(), nn.LeakyReLU(0.2), nn.SELU(), nn.CELU(0.5), nn.GELU("tanh"), nn.Mish(), nn.Softplus(2.0, 10.0)),
@@ -24,12 +24,12 @@ MODULES = [
 
 def on_the_kernel(module, z):
     """The compiled activation's values and slopes."""
-    compiled = compiled_activation(formula_of(trace(module, 2).source), 0, 0, z.dtype)
+    compiled = compiled_activation(formula_of(Tracer().trace(module, 2).source), 0, 0, z.dtype)
     values, slopes = np.zeros((2, -(-len(z) // TILE), STRIDE), z.dtype)
     slopes[:, :TILE] = np.resize(z, (len(slopes), TILE))
     kinds = compiled.ctypes.argtypes
     pointers = (ctypes.cast(array.ctypes.data, kinds[0]) for array in (values, slopes))
-    compiled.ctypes(*pointers, None, None, None, None, len(slopes), len(slopes), TILE)
+    compiled.ctypes(*pointers, None, None, None, None, len(slopes), TILE)
     return [each[:, :TILE].ravel()[: len(z)] for each in (values, slopes)]
 
 
@@ -73,7 +73,7 @@ def engines(table):
     return [read_record(folder).environment["backend"] for folder in table.folder]
 
 
-@pytest.mark.parametrize("name", ["Snake", "RandomSnake", "Frozen"])
+@pytest.mark.parametrize("name", ["Snake", "RandomSnake", "Frozen", "RandomCap"])
 def test_training_gives_what_torch_gives(run, name):
     sweep = f"{SMALL} model.activation=own_activations.{name} model.width=6 model.residual=true dtype=float64"
     table = run(f"{sweep} optim=adam,lm train.steps=5 backend=auto,torch workers=1")
@@ -81,6 +81,17 @@ def test_training_gives_what_torch_gives(run, name):
     assert table.engine.tolist() == ["kernel", "torch"] * 2
     np.testing.assert_allclose(table.test_rmse[::2], table.test_rmse[1::2], rtol=1e-6)
     uat.load(table.folder.iloc[0], trust=True)  # which checks the probe that the kernel has saved
+
+
+def test_values_from_the_users_own_generator_are_drawn_for_each_trial():
+    assert traced_net("Snake", (4,)).traced.initial and traced_net("OwnGenerator", (4,)).traced.initial is None
+
+
+def test_the_points_that_fill_a_vector_bring_no_nan(run):
+    table = run(
+        f"{SMALL} model.activation=own_activations.undefined_at_zero model.init=he model.init_gain=1 train.steps=3"
+    )
+    assert engines(table) == ["kernel"] and table.status[0] == "ok"
 
 
 def test_what_cannot_be_traced_trains_in_torch_and_says_why_once(run, capsys):

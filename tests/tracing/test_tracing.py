@@ -11,7 +11,7 @@ from uat.models.activation_modules import _Function
 from uat.models.architecture import Architecture
 from uat.models.survey import surveyed
 from uat.tracing.operations import formula_of
-from uat.tracing.trace import Tracer, trace
+from uat.tracing.trace import Tracer
 
 FUNCTIONS = {
     name: getattr(torch, name)
@@ -64,7 +64,7 @@ Z = torch.cat([torch.linspace(-4, 4, 41).double() + 0.013, torch.tensor([0, 0.5,
 
 
 def assert_formula_is_autograds(function):
-    formula = formula_of(trace(_Function(function, {}), width=3).source)
+    formula = formula_of(Tracer().trace(_Function(function, {}), width=3).source)
     z = Z.clone().requires_grad_()
     expected = function(z[:, None])[:, 0]
     (expected_slope,) = torch.autograd.grad(expected.sum(), z)
@@ -108,6 +108,8 @@ def test_any_composition(function):
         ("through_numpy", "into Python or NumPy"),
         ("by_rows", "with the number of rows"),
         ("Annealed", "changes from call to call"),
+        ("Rebinding", "changes from call to call"),
+        ("SharedBuffer", "share a parameter or a buffer"),
         ("Counting", "changes its parameters or buffers"),
         ("noisy", "random"),
         ("bessel", "no formula for torch's special_i0e"),

@@ -32,7 +32,7 @@ def _helpers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "uat-kernel")
 
 
-def side_by_side(work: Callable[[tuple[int, int]], T], parts: int) -> T:
+def run_in_threads(work: Callable[[tuple[int, int]], T], parts: int) -> T:
     """Call `work((part, parts))` for each part, and return the first one's result."""
     others = [_helpers(os.getpid()).submit(work, (part, parts)) for part in range(1, parts)]
     try:

@@ -157,7 +157,8 @@ Proposal = tuple[float, Candidate]
 def _towards_the_crossing(habits: _Habits, line: _Line, sizes: Sequence[Size], bound: float) -> Size | None:
     """None if even the largest that is allowed has no chance."""
     wanted = min(line.crossing, _MOST_GROWTH * line.params)
-    size = _nearest(sizes, wanted if math.isfinite(bound) else max(wanted, _LEAST_GROWTH * line.params))
+    is_near_the_bound = _LEAST_GROWTH**2 * line.params > bound  # elsewhere, small steps would only use up rounds
+    size = _nearest(sizes, wanted if is_near_the_bound else max(wanted, _LEAST_GROWTH * line.params))
     has_room_to_grow = size.params > line.params and (math.isinf(bound) or size is not sizes[-1])
     return size if has_room_to_grow or line.excess_at(size.params) < habits.luck else None
 

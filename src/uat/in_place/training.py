@@ -17,6 +17,7 @@ from torch import nn
 from tqdm import tqdm
 
 from uat.engines.choice import able_engines
+from uat.engines.threads import using_cores
 from uat.errors import UatError
 from uat.fitting.fit import fit
 from uat.fitting.loop import Training
@@ -69,7 +70,8 @@ class _History:
 @contextlib.contextmanager
 def _numerics() -> Iterator[None]:
     """Torch's threads and BLAS's would spin against each other, and rounding would depend on their number."""
-    with np.errstate(all="ignore"), threadpoolctl.threadpool_limits(1, user_api="blas"):
+    one_blas_thread = threadpoolctl.threadpool_limits(1, user_api="blas")
+    with one_blas_thread, np.errstate(all="ignore"), using_cores(torch.get_num_threads()):
         yield
 
 

@@ -49,7 +49,7 @@ def _relu(z: Array) -> tuple[Array, Array]:
 
 def gelu(z: Array) -> tuple[Array, Array]:
     cdf = ops.normal_cdf(z)
-    bell = ops.exp_of_negative(z * z * -0.5)
+    bell = ops.exp_nonpositive(z * z * -0.5)
     return z * cdf, z * bell * _NORMAL_PEAK + cdf
 
 

@@ -1,7 +1,6 @@
 """The shapes of a multilayer perceptron and its kin."""
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, TypeGuard
@@ -9,7 +8,7 @@ from typing import ClassVar, TypeGuard
 from uat.errors import choose
 from uat.models.activations import ACTIVATIONS, Activation
 from uat.models.network import Network, Shapes
-from uat.models.traced import TracedActivation
+from uat.models.traced import Traced
 from uat.usercode import is_import_path
 
 NORM_EPS = 1e-5
@@ -27,8 +26,8 @@ class Architecture(Network):
     init_gain: float | None = None
     activation_args: str = "{}"
     """As JSON."""
-    traced: Mapping[int, TracedActivation] | None = field(default=None, kw_only=True, compare=False, repr=False)
-    """The user's activation as a formula, by the layer's width."""
+    traced: Traced | None = field(default=None, kw_only=True, compare=False, repr=False)
+    """The user's activation as formulas."""
 
     @cached_property
     def unit(self) -> Activation:

@@ -26,21 +26,11 @@ def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str
         return net.unpack(initial_weights(net.mlp, "auto", seed)) | {"frequencies": frequencies}
     if isinstance(net, Architecture) and not net.code:
         return net.unpack(plain_weights(net, sample, settings))
-    if isinstance(net, Architecture) and (arrays := _from_the_trace(net, settings.model.init, seed)):
-        return arrays
+    if isinstance(net, Architecture) and net.traced and net.traced.initial is not None:
+        with_gain = dataclasses.replace(net, init_gain=net.unit.gain or net.traced.gain)
+        arrays = layer_arrays(with_gain, settings.model.init, seed)
+        as_in_the_module = {name: array.astype(np.float32) for name, array in arrays.items()}
+        return as_in_the_module | dict(net.traced.initial)
     from uat.models.survey import initial_state  # it loads torch
 
     return initial_state(net, settings.model.init, seed)
-
-
-def _from_the_trace(net: Architecture, scheme: str, seed: int) -> dict[str, np.ndarray] | None:
-    """What building the module would give, unless its activation starts at random."""
-    if not net.traced:
-        return None
-    with_gain = dataclasses.replace(net, init_gain=net.unit.gain or net.traced[net.widths[0]].gain)
-    arrays = {name: array.astype(np.float32) for name, array in layer_arrays(with_gain, scheme, seed).items()}
-    for layer, width in enumerate(net.widths):
-        if (initial := net.traced[width].initial) is None:
-            return None
-        arrays |= {f"hidden.{layer}.activation.{name}": array for name, array in initial.items()}
-    return arrays

@@ -25,13 +25,20 @@ class Argument(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TracedActivation:
-    """For a layer of one width."""
+    """That of one layer."""
 
     source: FormulaSource
     trained: list[Argument]
     fixed: list[Argument]
     unregistered: Mapping[str, np.ndarray]
     """The tensors of fixed arguments that are neither parameters nor buffers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    """A network's activations."""
+
+    layers: list[TracedActivation]
     initial: Mapping[str, np.ndarray] | None
-    """Its parameters and buffers. None if they, and so the gain, depend on the seed."""
+    """Their parameters and buffers, named as in the network. None if they, and so the gain, depend on the seed."""
     gain: float

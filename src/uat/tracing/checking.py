@@ -12,7 +12,6 @@ from uat.tracing.rewrites import UntraceableError
 
 _SIZES = (0.1, 1.0, 1.0, 3.0)
 _FAR_SIZES = (10.0, 100.0)
-_SPECIAL = (0.0, torch.nan)
 _VALUES_A_SIZE = 256
 _TOLERANCE = 1e-7
 """Relative, or absolute near 0. Rounding is magnified where terms cancel, and a wrong formula is off by far more."""
@@ -27,9 +26,9 @@ def check(traced: TracedActivation, module: nn.Module, width: int) -> None:
 
     rows = max(_VALUES_A_SIZE // width, 1)
     near, far = (torch.cat([size * normal(rows, width) for size in sizes]) for sizes in (_SIZES, _FAR_SIZES))
-    far = torch.cat([far, torch.tensor(_SPECIAL, dtype=torch.float64)[:, None].expand(-1, width)])
+    zero = torch.zeros(1, width, dtype=torch.float64)
     for _ in range(2):
-        for z in (near, far):
+        for z in (near, near.abs(), far, zero, zero * torch.nan):  # where one value is undefined, so are all gradients
             _compare(traced, module, z, upstream=normal(*z.shape) * (3 * normal(*z.shape)).exp())
         for parameter in module.parameters():
             parameter.data += 0.1 * normal(*parameter.shape).abs()

@@ -105,7 +105,7 @@ def _nearer_angle(angle: Array, tangent: Array) -> Array:
 
 
 def _erf(x: Array) -> tuple[Array, Array]:
-    return ops.erf(x), ops.exp_of_negative(x * x * -1.0) * _ERF_PEAK
+    return ops.erf(x), ops.exp_nonpositive(x * x * -1.0) * _ERF_PEAK
 
 
 def _where(condition: Array, a: Array, b: Array) -> tuple[Array, Array, Array, Array]:

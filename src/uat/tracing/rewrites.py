@@ -20,9 +20,6 @@ class UntraceableError(Exception):
     """Its message completes the sentence "It runs in torch, because ..."."""
 
 
-MIXES_UNITS = "a unit's output depends on other units or rows"
-
-
 def _pow(base: Tensor | float, exponent: Tensor | float) -> Any:
     if isinstance(base, Tensor) and not isinstance(exponent, Tensor):
         if exponent == 0:
@@ -83,7 +80,7 @@ def _reduction(combine: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Ten
         axes = [dim] if isinstance(dim, int) else dim or range(x.ndim)
         for axis in sorted((axis % x.ndim for axis in axes), reverse=True):
             if x.shape[axis] > _MOST_TERMS:
-                raise UntraceableError(MIXES_UNITS)
+                raise UntraceableError(f"it combines more than {_MOST_TERMS} values along an axis")
             x = functools.reduce(combine, x.unbind(axis))
             x = x.unsqueeze(axis) if keepdim else x
         return x

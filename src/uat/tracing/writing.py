@@ -8,7 +8,7 @@ import numpy as np
 from uat.models.traced import Argument, FormulaSource
 from uat.tracing.operations import DIFFERENTIABLE
 from uat.tracing.recorder import Node, Recorder
-from uat.tracing.rewrites import MIXES_UNITS, UntraceableError
+from uat.tracing.rewrites import UntraceableError
 
 INPUT = "the input"
 """The name under which a recorder is given it. No parameter can have this name."""
@@ -90,7 +90,7 @@ class Writer:
         name = node.name
         if name == INPUT:
             if not np.array_equal(places, np.arange(len(places))):
-                raise UntraceableError(MIXES_UNITS)
+                raise UntraceableError("a unit's output depends on other units or rows")
             return "z"
         if name in self._trained_names:
             self.trained.append(Argument(name, places))

@@ -11,13 +11,16 @@ import numba
 from numba.core.ccallback import CFunc
 
 from uat import formulas, losses
-from uat.models import activations
+from uat.engines import pack
+from uat.models import activations, architecture
 from uat.models.kan import splines
 from uat.optim import rules
 from uat.tracing import operations
 
+_COMPILED_IN = formulas, activations, architecture, operations, splines, losses, rules, pack
+"""The modules whose formulas or constants end up in machine code, beside this package's own."""
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_SOURCES += [Path(str(module.__file__)) for module in (formulas, activations, operations, splines, losses, rules)]
+_SOURCES += [Path(str(module.__file__)) for module in _COMPILED_IN]
 _VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 Pointer = Any
@@ -27,8 +30,6 @@ Vec = Any
 _FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 internal = numba.njit(no_cpython_wrapper=True, **_FLAGS)
 inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)
-pasted = numba.njit(inline="always", **_FLAGS)
-"""For a function that mostly calls others. Compiled on its own, it would have them all optimised once more."""
 
 
 def entry(function: Callable[..., Any], suffix: str = "") -> Any:

@@ -5,19 +5,31 @@ Points arrive as `tiles[loader, tile, column, STRIDE]`, with the inputs' columns
 """
 
 from collections.abc import Callable
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from uat.engines.numba.compiling import Pointer, entry, inlined, internal, pasted
+from uat.engines.numba.compiling import Pointer, entry, inlined, internal
 from uat.engines.numba.formulas import for_vectors, one_of
-from uat.engines.numba.layout import BUFFERS, LENGTH, LOADER, SIZES, START, output_count
-from uat.engines.numba.products import STRIDE, TILE, Share
+from uat.engines.numba.layout import (
+    ACCUMULATE,
+    BACKWARD,
+    BUFFERS,
+    FORWARD,
+    LENGTH,
+    LOADER,
+    PREDICTIONS,
+    SIZES,
+    SPREAD,
+    START,
+    output_count,
+)
+from uat.engines.numba.products import STRIDE, TILE, Share, share_of
 from uat.engines.numba.simd import (
     CACHE_LINE,
     FLUSH_DENORMALS,
     address,
+    call_at,
     fill,
     lanes,
     load,
@@ -66,6 +78,8 @@ def _scale_column(
 ) -> None:
     for p in range(count):
         out[p] = (source[rows[p] * stride] - shift) / scale
+    for p in range(count, _in_whole_vectors(count, out)):  # at any other point an activation might be NaN
+        out[p] = out[count - 1]
 
 
 @inlined
@@ -73,7 +87,12 @@ def _tile(tiles: Array, counts: Array, loader: int, tile: int) -> tuple[Pointer,
     """Where a tile starts, its number of points, and that number rounded up to whole vectors."""
     start = address(tiles) + (loader * tiles.shape[1] + tile) * tiles.shape[2] * STRIDE
     real = min(TILE, counts[loader] - tile * TILE)
-    return start, real, -(-real // lanes(start)) * lanes(start)
+    return start, real, _in_whole_vectors(real, start)
+
+
+@inlined
+def _in_whole_vectors(count: int, like: Pointer) -> int:
+    return -(-count // lanes(like)) * lanes(like)
 
 
 @inlined
@@ -113,6 +132,7 @@ def _apply_loss(
 
 @inlined
 def _weight_of_a_term(layout: Pointer, counts: Array, softmax: bool) -> float:
+    """In the mean loss."""
     return 1.0 / (counts[layout[LOADER]] * (1 if softmax else output_count(layout)))
 
 
@@ -125,179 +145,174 @@ def _sum_of_terms(terms: Pointer, outputs: int, real: int) -> float:
     return summed
 
 
-class Entries(NamedTuple):
-    evaluate: Callable[..., None]
-    propagate: Callable[..., None]
-    collect: Callable[..., float]
-    read_rows: Callable[..., None]
-    jacobian: Callable[..., None]
+@internal
+def _forward_backward(
+    layout: Pointer,
+    weights: Pointer,
+    buffers: Pointer,
+    x: Pointer,
+    terms: Pointer,
+    real: int,
+    points: int,
+    loss: tuple[int, bool, float],
+    backward: bool,
+) -> None:
+    """The scratch space follows a row of the loss's `terms` for each output."""
+    outputs, (which, softmax, weight) = output_count(layout), loss
+    own_weights, scratch = weights + layout[START], terms + outputs * STRIDE
+    call_at(layout[FORWARD], (layout, own_weights, buffers + layout[BUFFERS], x, scratch, points))
+    predicted = scratch + layout[PREDICTIONS] * STRIDE
+    if softmax:
+        _log_softmax(predicted, outputs, points)
+    _apply_loss(which, predicted, x + layout[SIZES] * STRIDE, terms, outputs, real, points, weight)
+    if backward:
+        call_at(layout[BACKWARD], (layout, own_weights, scratch, points))
 
 
-def compile_entries(kind: str, passes: ModuleType) -> Entries:
-    """For one kind of network, from a module with the four functions that `passes` has for MLPs.
+@inlined
+def _accumulate(layout: Pointer, gradients: Pointer, x: Pointer, terms: Pointer, points: int, share: Share) -> None:
+    gradient, scratch = gradients + layout[START], terms + output_count(layout) * STRIDE
+    call_at(layout[ACCUMULATE], (layout, gradient, x, scratch, points, share[0], share[1]))
 
-    Where there is a loss, the scratch space starts with a row of its terms for each output.
-    """
-    forward, backward, accumulate, spread = passes.forward, passes.backward, passes.accumulate, passes.spread
 
-    @pasted
-    def there_and_back(
-        layout: Pointer,
-        weights: Pointer,
-        buffers: Pointer,
-        x: Pointer,
-        terms: Pointer,
-        real: int,
-        points: int,
-        loss: tuple[int, bool, float],
-        goes_back: bool,
-    ) -> None:
-        outputs, (which, softmax, weight) = output_count(layout), loss
-        own_weights, scratch = weights + layout[START], terms + outputs * STRIDE
-        predicted = forward(layout, own_weights, buffers + layout[BUFFERS], x, scratch, points)
-        if softmax:
-            _log_softmax(predicted, outputs, points)
-        _apply_loss(which, predicted, x + layout[SIZES] * STRIDE, terms, outputs, real, points, weight)
-        if goes_back:
-            backward(layout, own_weights, scratch, points)
-
-    def evaluate(
-        layouts: Array,
-        active: Array,
-        weights: Array,
-        buffers: Array,
-        tiles: Array,
-        counts: Array,
-        scratch: Array,
-        loss: int,
-        softmax: bool,
-        losses: Array,
-        gradients: Array,
-    ) -> None:
-        """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
-        mode, terms, goes_back = swap_float_mode(FLUSH_DENORMALS), address(scratch), gradients.size > 0
-        for index in active:
-            layout = address(layouts) + index * layouts.shape[1]
-            loader, outputs, gradient = layout[LOADER], output_count(layout), address(gradients) + layout[START]
-            weight, summed = _weight_of_a_term(layout, counts, softmax), 0.0
-            if goes_back:
-                for at in range(0, layout[LENGTH], lanes(gradient)):
-                    store(gradient + at, fill(gradient, 0.0))
-            for tile in range(_tile_count(counts, loader)):
-                x, real, points = _tile(tiles, counts, loader, tile)
-                how = loss, softmax, weight
-                there_and_back(layout, address(weights), address(buffers), x, terms, real, points, how, goes_back)
-                if losses.size:
-                    summed += _sum_of_terms(terms, outputs, real)
-                if goes_back:
-                    accumulate(layout, gradient, x, terms + outputs * STRIDE, points, (0, 1))
-            if losses.size:
-                losses[index] = summed * weight
-        swap_float_mode(mode)
-
-    def propagate(
-        layout: Array,
-        weights: Array,
-        buffers: Array,
-        tiles: Array,
-        counts: Array,
-        scratches: Array,
-        first_tile: int,
-        loss: int,
-        softmax: bool,
-        goes_back: bool,
-        share: Share,
-    ) -> None:
-        """The first half of `evaluate`, for a share of the points of some tiles. Each tile has a scratch space."""
-        mode, loader, (part, parts) = swap_float_mode(FLUSH_DENORMALS), layout[LOADER], share
-        how = loss, softmax, _weight_of_a_term(address(layout), counts, softmax)
-        blocks = -(-min(len(scratches) * TILE, counts[loader] - first_tile * TILE) // ALIGN)
-        start, stop = blocks * part // parts * ALIGN, blocks * (part + 1) // parts * ALIGN
-        while start < stop:
-            tile, p = divmod(start, TILE)
-            x, real, points = _tile(tiles, counts, loader, first_tile + tile)
-            terms, most = address(scratches) + (tile * scratches.shape[1] + p), min(TILE - p, stop - start)
-            real, points = min(real - p, most), min(points - p, most)
-            there_and_back(
-                address(layout), address(weights), address(buffers), x + p, terms, real, points, how, goes_back
-            )
-            start += most
-        swap_float_mode(mode)
-
-    def collect(
-        layout: Array,
-        gradients: Array,
-        tiles: Array,
-        counts: Array,
-        scratches: Array,
-        first_tile: int,
-        summed: float,
-        share: Share,
-    ) -> float:
-        """The second half, for a share of the gradient. Returns `summed` plus the tiles' terms."""
-        mode, outputs = swap_float_mode(FLUSH_DENORMALS), output_count(address(layout))
-        for tile in range(len(scratches)):
-            x, real, points = _tile(tiles, counts, layout[LOADER], first_tile + tile)
-            terms = address(scratches) + tile * scratches.shape[1]
-            summed += _sum_of_terms(terms, outputs, real)
-            if gradients.size:
-                gradient = address(gradients) + layout[START]
-                accumulate(address(layout), gradient, x, terms + outputs * STRIDE, points, share)
-        swap_float_mode(mode)
-        return summed
-
-    @pasted
-    def run_one(
-        layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, output: int, points: int
-    ) -> None:
-        """Unless `output` is `FORWARD_ONLY`, carry its derivatives back to every layer too."""
-        predicted = forward(layout, weights, buffers + layout[BUFFERS], x, scratch, points)
-        if output != FORWARD_ONLY:
-            for j in range(output_count(layout)):
-                for p in range(points):
-                    predicted[j * STRIDE + p] = j == output
-            backward(layout, weights, scratch, points)
-
-    def read_rows(
-        layout: Array,
-        weights: Array,
-        buffers: Array,
-        tiles: Array,
-        counts: Array,
-        scratch: Array,
-        output: int,
-        rows: Array,
-        out: Array,
-    ) -> None:
-        """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`."""
-        loader = layout[LOADER]
+@entry
+def evaluate(
+    layouts: Array,
+    active: Array,
+    weights: Array,
+    buffers: Array,
+    tiles: Array,
+    counts: Array,
+    scratch: Array,
+    loss: int,
+    softmax: bool,
+    losses: Array,
+    gradients: Array,
+) -> None:
+    """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
+    mode, terms, backward = swap_float_mode(FLUSH_DENORMALS), address(scratch), gradients.size > 0
+    for index in active:
+        layout = address(layouts) + index * layouts.shape[1]
+        loader, gradient = layout[LOADER], address(gradients) + layout[START]
+        weight, summed = _weight_of_a_term(layout, counts, softmax), 0.0
+        if backward:
+            for at in range(0, layout[LENGTH], lanes(gradient)):
+                store(gradient + at, fill(gradient, 0.0))
         for tile in range(_tile_count(counts, loader)):
             x, real, points = _tile(tiles, counts, loader, tile)
-            run_one(address(layout), address(weights), address(buffers), x, address(scratch), output, points)
-            for j in range(len(rows)):
-                source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
-                for p in range(real):
-                    copy[p] = source[p]
+            mean_loss = loss, softmax, weight
+            _forward_backward(layout, address(weights), address(buffers), x, terms, real, points, mean_loss, backward)
+            if losses.size:
+                summed += _sum_of_terms(terms, output_count(layout), real)
+            if backward:
+                _accumulate(layout, address(gradients), x, terms, points, (np.int64(0), np.int64(1)))
+        if losses.size:
+            losses[index] = summed * weight
+    swap_float_mode(mode)
 
-    def jacobian(
-        layout: Array,
-        weights: Array,
-        buffers: Array,
-        tiles: Array,
-        counts: Array,
-        scratch: Array,
-        output: int,
-        out: Array,
-    ) -> None:
-        """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
-        mode, loader = swap_float_mode(FLUSH_DENORMALS), layout[LOADER]
-        for tile in range(_tile_count(counts, loader)):
-            x, _, points = _tile(tiles, counts, loader, tile)
-            run_one(address(layout), address(weights), address(buffers), x, address(scratch), output, points)
-            spread(address(layout), address(out) + tile * TILE, out.shape[1], x, address(scratch), points)
-        swap_float_mode(mode)
 
-    return Entries(*(entry(each, f"_{kind}") for each in (evaluate, propagate, collect, read_rows, jacobian)))
+@entry
+def forward_backward_share(
+    layout: Array,
+    tiles: Array,
+    counts: Array,
+    scratches: Array,
+    first_tile: int,
+    weights: Array,
+    buffers: Array,
+    loss: int,
+    softmax: bool,
+    backward: bool,
+    share: Share,
+) -> None:
+    """The first half of `evaluate`, for a share of the points of some tiles. Each tile has a scratch space."""
+    mode, network, loader = swap_float_mode(FLUSH_DENORMALS), address(layout), layout[LOADER]
+    mean_loss = loss, softmax, _weight_of_a_term(network, counts, softmax)
+    start, stop = share_of(share, min(len(scratches) * TILE, counts[loader] - first_tile * TILE), ALIGN)
+    while start < stop:
+        tile, p = divmod(start, TILE)
+        x, terms = _tile(tiles, counts, loader, first_tile + tile)[0], address(scratches) + tile * scratches.shape[1]
+        real = min(TILE - p, stop - start)
+        points = _in_whole_vectors(real, x)
+        _forward_backward(
+            network, address(weights), address(buffers), x + p, terms + p, real, points, mean_loss, backward
+        )
+        start += real
+    swap_float_mode(mode)
+
+
+@entry
+def accumulate_share(
+    layout: Array,
+    tiles: Array,
+    counts: Array,
+    scratches: Array,
+    first_tile: int,
+    gradients: Array,
+    softmax: bool,
+    summed: float,
+    share: Share,
+) -> tuple[float, float]:
+    """The second half, for a share of the gradient. Returns `summed` plus the tiles' terms, and its mean loss."""
+    mode, network = swap_float_mode(FLUSH_DENORMALS), address(layout)
+    for tile in range(len(scratches)):
+        x, real, points = _tile(tiles, counts, layout[LOADER], first_tile + tile)
+        terms = address(scratches) + tile * scratches.shape[1]
+        summed += _sum_of_terms(terms, output_count(network), real)
+        if gradients.size:
+            _accumulate(network, address(gradients), x, terms, points, share)
+    mean = summed * _weight_of_a_term(network, counts, softmax)
+    swap_float_mode(mode)
+    return summed, mean
+
+
+@internal
+def _run_one(
+    layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, output: int, points: int
+) -> None:
+    """Unless `output` is `FORWARD_ONLY`, carry its derivatives back to every layer too."""
+    call_at(layout[FORWARD], (layout, weights, buffers + layout[BUFFERS], x, scratch, points))
+    if output != FORWARD_ONLY:
+        for j in range(output_count(layout)):
+            for p in range(0, points, lanes(x)):
+                store(scratch + ((layout[PREDICTIONS] + j) * STRIDE + p), fill(x, 1.0 if j == output else 0.0))
+        call_at(layout[BACKWARD], (layout, weights, scratch, points))
+
+
+@entry
+def read_rows(
+    layout: Array,
+    weights: Array,
+    buffers: Array,
+    tiles: Array,
+    counts: Array,
+    scratch: Array,
+    output: int,
+    rows: Array,
+    out: Array,
+) -> None:
+    """Run one network with its own `weights`, and copy the given rows of the scratch space to `out[row, point]`."""
+    loader = layout[LOADER]
+    for tile in range(_tile_count(counts, loader)):
+        x, real, points = _tile(tiles, counts, loader, tile)
+        _run_one(address(layout), address(weights), address(buffers), x, address(scratch), output, points)
+        for j in range(len(rows)):
+            source, copy = address(scratch) + rows[j] * STRIDE, address(out) + (j * out.shape[1] + tile * TILE)
+            for p in range(real):
+                copy[p] = source[p]
+
+
+@entry
+def jacobian(
+    layout: Array, weights: Array, buffers: Array, tiles: Array, counts: Array, scratch: Array, output: int, out: Array
+) -> None:
+    """Write the derivatives of one output to `out[parameter, point]`, whose rows hold whole vectors."""
+    mode, network, loader = swap_float_mode(FLUSH_DENORMALS), address(layout), layout[LOADER]
+    for tile in range(_tile_count(counts, loader)):
+        x, _, points = _tile(tiles, counts, loader, tile)
+        _run_one(network, address(weights), address(buffers), x, address(scratch), output, points)
+        call_at(layout[SPREAD], (network, address(out) + tile * TILE, out.shape[1], x, address(scratch), points))
+    swap_float_mode(mode)
 
 
 def _compile_update(name: str, rule: Rule) -> Callable[..., None]:

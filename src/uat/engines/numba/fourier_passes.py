@@ -4,17 +4,16 @@ The layout is that of one layer from the inputs to the outputs, then the feature
 the MLP's own. The buffers are the frequencies.
 """
 
-from uat.engines.numba import ops, passes
-from uat.engines.numba.compiling import Pointer, pasted
-from uat.engines.numba.layout import SIZES
-from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine
-from uat.engines.numba.simd import lanes, load, store
+from uat.engines.numba import ops
+from uat.engines.numba.compiling import Pointer
+from uat.engines.numba.layout import ACCUMULATE, BACKWARD, FORWARD, SIZES, SPREAD
+from uat.engines.numba.products import NO_BIAS, STRIDE, combine
+from uat.engines.numba.simd import call_at, lanes, load, store
 
 FEATURES_AT, MLP = range(SIZES + 2, SIZES + 4)
 
 
-@pasted
-def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
+def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
     inputs, count = layout[SIZES], layout[MLP + SIZES] // 2
     sines = scratch + layout[FEATURES_AT]
     combine(sines, count, x, inputs, buffers, (inputs, 1), NO_BIAS, points)
@@ -23,19 +22,19 @@ def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scr
             sine, cosine = ops.sin_and_cos(load(sines + at))
             store(sines + at, sine)
             store(sines + (count * STRIDE + at), cosine)
-    return passes.forward(layout + MLP, weights, buffers, sines, scratch, points)
+    call_at(layout[MLP + FORWARD], (layout + MLP, weights, buffers, sines, scratch, points))
 
 
-@pasted
 def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
-    passes.backward(layout + MLP, weights, scratch, points)
+    call_at(layout[MLP + BACKWARD], (layout + MLP, weights, scratch, points))
 
 
-@pasted
-def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
-    passes.accumulate(layout + MLP, gradient, scratch + layout[FEATURES_AT], scratch, points, share)
+def accumulate(
+    layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, part: int, parts: int
+) -> None:
+    features = scratch + layout[FEATURES_AT]
+    call_at(layout[MLP + ACCUMULATE], (layout + MLP, gradient, features, scratch, points, part, parts))
 
 
-@pasted
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
-    passes.spread(layout + MLP, out, stride, scratch + layout[FEATURES_AT], scratch, points)
+    call_at(layout[MLP + SPREAD], (layout + MLP, out, stride, scratch + layout[FEATURES_AT], scratch, points))

@@ -5,28 +5,26 @@ from typing import cast
 import numpy as np
 
 from uat.engines.numba import fourier_passes
-from uat.engines.numba.entries import compile_entries
-from uat.engines.numba.layout import LAYERS
+from uat.engines.numba.layout import FORWARD, compiled_passes
 from uat.engines.numba.mlp_trainer import describe
 from uat.engines.numba.products import STRIDE
 from uat.engines.numba.trainer import Described, KernelTrainer
 from uat.engines.pack import Pack
 from uat.models.architecture import Fourier
 
-_COMPILED = compile_entries("fourier", fourier_passes)
-
 
 def _describe(net: Fourier, dtype: np.dtype) -> Described:
     """The features' rows follow the MLP's."""
     mlp, _ = describe(net.mlp, {}, dtype)
-    fields = [mlp.rows * STRIDE, *[0] * LAYERS, *mlp.shape]
+    fields = [mlp.rows * STRIDE, *[0] * FORWARD, *mlp.layout_tail]
     frequencies = [0.0] * (net.widths[0] * net.inputs)
-    return Described((net.inputs, net.outputs), fields, mlp.rows + net.mlp.inputs, mlp.predictions, frequencies)
+    passes, rows = compiled_passes(fourier_passes, dtype), mlp.rows + net.mlp.inputs
+    return Described(passes, (net.inputs, net.outputs), fields, rows, mlp.predictions, frequencies)
 
 
 class FourierTrainer(KernelTrainer):
     def __init__(self, pack: Pack) -> None:
-        super().__init__(pack, _COMPILED, [_describe(cast(Fourier, net), pack.dtype) for net in pack.nets])
+        super().__init__(pack, [_describe(cast(Fourier, net), pack.dtype) for net in pack.nets])
 
     def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         return {"frequencies": self._own_buffers(index).reshape(-1, self.pack.nets[index].inputs)}

@@ -11,7 +11,7 @@ import numpy as np
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.formulas import for_vectors
 from uat.engines.numba.layout import LAYERS, LENGTH, SIZES, output_count, own_fields
-from uat.engines.numba.products import NO_BIAS, STRIDE, Share, combine, correlate, outer_products
+from uat.engines.numba.products import NO_BIAS, STRIDE, combine, correlate, outer_products
 from uat.engines.numba.simd import fill, lanes, load, store
 from uat.models import activations
 from uat.models.kan.splines import locate, raise_degree
@@ -81,8 +81,7 @@ def _expand(
             first[j * STRIDE] = values[j * STRIDE + p]
 
 
-@internal
-def forward(layout: Pointer, weights: Pointer, box: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
+def forward(layout: Pointer, weights: Pointer, box: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
     sizes, fields = layout + SIZES, own_fields(layout)
     for layer in range(layout[LAYERS]):
         features, kept, out = _rows_of(layout, layer, scratch)
@@ -94,10 +93,8 @@ def forward(layout: Pointer, weights: Pointer, box: Pointer, x: Pointer, scratch
         columns = sizes[layer] * fields[FEATURES]
         combine(out, sizes[layer + 1], features, columns, weights, (columns, 1), NO_BIAS, points)
         x, weights = out, weights + sizes[layer + 1] * columns
-    return scratch
 
 
-@internal
 def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
     sizes, features, degree = layout + SIZES, own_fields(layout)[FEATURES], own_fields(layout)[DEGREE]
     pulled = _working_space(layout, scratch)
@@ -119,16 +116,16 @@ def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -
             kept += (degree + 3) * STRIDE
 
 
-@internal
-def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
+def accumulate(
+    layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, part: int, parts: int
+) -> None:
     for layer in range(layout[LAYERS]):
         features, _, delta = _rows_of(layout, layer, scratch)
         nodes, columns = layout[SIZES + layer + 1], layout[SIZES + layer] * own_fields(layout)[FEATURES]
-        correlate(gradient, delta, nodes, features, columns, points, share)
+        correlate(gradient, delta, nodes, features, columns, points, (part, parts))
         gradient += nodes * columns
 
 
-@internal
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
     for layer in range(layout[LAYERS]):
         features, _, delta = _rows_of(layout, layer, scratch)

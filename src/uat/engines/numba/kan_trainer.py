@@ -5,24 +5,21 @@ from typing import cast
 import numpy as np
 
 from uat.engines.numba import kan_passes as passes
-from uat.engines.numba.entries import compile_entries
-from uat.engines.numba.layout import SIZES
+from uat.engines.numba.layout import SIZES, compiled_passes
 from uat.engines.numba.trainer import Described, KernelTrainer
 from uat.engines.pack import Pack
 from uat.models.kan.design import INTERVALS, Kan
 
-_COMPILED = compile_entries("kan", passes)
 
-
-def _describe(net: Kan) -> Described:
+def _describe(net: Kan, dtype: np.dtype) -> Described:
     fields, boxes = [net.degree, net.features, net.grid], [0.0] * (2 * sum(net.sizes[:-1]))
-    return Described(net.sizes, fields, net.values_per_row + net.features, 0, boxes)
+    return Described(compiled_passes(passes, dtype), net.sizes, fields, net.values_per_row + net.features, 0, boxes)
 
 
 class KanTrainer(KernelTrainer):
     def __init__(self, pack: Pack) -> None:
         self._nets = cast(list[Kan], pack.nets)
-        super().__init__(pack, _COMPILED, list(map(_describe, self._nets)))
+        super().__init__(pack, [_describe(net, pack.dtype) for net in self._nets])
 
     def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         net = self._nets[index]

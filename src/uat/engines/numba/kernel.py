@@ -10,12 +10,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from uat.engines.numba.entries import Entries
+from uat.engines.numba import entries
 from uat.engines.numba.layout import LENGTH, LOADER, START
-from uat.engines.numba.products import TILE, Share
+from uat.engines.numba.products import TILE, Share, share_of
 from uat.engines.numba.simd import CACHE_LINE
 from uat.engines.pack import ALIGN, Pack
-from uat.engines.threads import cores, side_by_side
+from uat.engines.threads import cores, run_in_threads
 from uat.losses import LOSS_FORMULAS
 
 Tiles = tuple[np.ndarray, np.ndarray]
@@ -26,6 +26,7 @@ _WORTH_A_THREAD = 2**23
 _IN_A_WAVE = 2**25
 """The same, for each thread between two waits for the others. More would push the scratch spaces out of the cache."""
 _WAVE_BYTES = 2**27
+"""No more than the idle workers, whose cores these are, were allowed."""
 _UPDATE_AS_POINTS = 64
 """Updating a weight takes about as long as so many points do."""
 
@@ -39,12 +40,11 @@ def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 class Kernel:
-    def __init__(self, pack: Pack, compiled: Entries, layouts: np.ndarray, buffers: np.ndarray, scratch: int) -> None:
+    def __init__(self, pack: Pack, layouts: np.ndarray, buffers: np.ndarray, scratch: int) -> None:
         """`scratch` is a number of values."""
-        self.compiled, self.layouts, self.buffers = compiled, layouts, buffers
+        self.layouts, self.buffers = layouts, buffers
         self.scratch = aligned((scratch,), pack.dtype)
         self._scratches = self.scratch[None]
-        self._terms_a_point = 1 if pack.loss.link == "softmax" else pack.nets[0].outputs
         self._loss = LOSS_FORMULAS.index(pack.loss.formula), pack.loss.link == "softmax"
         self._most_weights = int(layouts[:, LENGTH].max())
 
@@ -64,7 +64,7 @@ class Kernel:
         """Write each network's mean loss and its gradient. Pass an empty array for the one that is not wanted."""
         if threads == 1:
             arguments = self.layouts, active, weights, self.buffers, *batch, self.scratch, *self._loss
-            self.compiled.evaluate(*arguments, losses, gradients)
+            entries.evaluate(*arguments, losses, gradients)
             return
         for index in active:
             loss = self._evaluate_in_waves(self.layouts[index], weights, batch, gradients, threads)
@@ -75,19 +75,21 @@ class Kernel:
         self, layout: np.ndarray, weights: np.ndarray, batch: Tiles, gradients: np.ndarray, threads: int
     ) -> float:
         """A wave is as many tiles as there are scratch spaces for. Returns the mean loss."""
-        points = int(batch[1][layout[LOADER]])
-        tiles, summed = math.ceil(points / TILE), 0.0
+        tiles = math.ceil(batch[1][layout[LOADER]] / TILE)
         wanted = math.ceil(_IN_A_WAVE / (layout[LENGTH] * TILE)) * threads
         wave = max(min(wanted, tiles, _WAVE_BYTES // self.scratch.nbytes), 1)
         if len(self._scratches) < wave:
             self._scratches = aligned((wave, len(self.scratch)), self.scratch.dtype)
         gradients[layout[START] : layout[START] + layout[LENGTH]] = 0.0
-        for first in range(0, tiles, wave):
-            some = *batch, self._scratches[: min(wave, tiles - first)], first
-            there_and_back = layout, weights, self.buffers, *some, *self._loss, gradients.size > 0
-            side_by_side(functools.partial(self.compiled.propagate, *there_and_back), threads)
-            summed = side_by_side(functools.partial(self.compiled.collect, layout, gradients, *some, summed), threads)
-        return summed * (1.0 / (points * self._terms_a_point))
+        (loss, softmax), backward = self._loss, gradients.size > 0
+        summed = mean = 0.0
+        for first_tile in range(0, tiles, wave):
+            its_tiles = layout, *batch, self._scratches[: min(wave, tiles - first_tile)], first_tile
+            passes = functools.partial(entries.forward_backward_share, *its_tiles)
+            run_in_threads(functools.partial(passes, weights, self.buffers, loss, softmax, backward), threads)
+            accumulate = functools.partial(entries.accumulate_share, *its_tiles, gradients, softmax, summed)
+            summed, mean = run_in_threads(accumulate, threads)
+        return mean
 
     def update(self, rule: Callable[..., None], active: np.ndarray, threads: int, *arrays: np.ndarray) -> None:
         """`rule` is one of `entries.UPDATES`, and `arrays` are its other arguments."""
@@ -96,10 +98,10 @@ class Kernel:
             return
 
         def update_share(share: Share) -> None:
-            (part, parts), spans = share, self.layouts[:, : LENGTH + 1].copy()
-            blocks = -(-spans[:, LENGTH] // ALIGN)
-            spans[:, START] += blocks * part // parts * ALIGN
-            spans[:, LENGTH] = (blocks * (part + 1) // parts - blocks * part // parts) * ALIGN
+            spans = self.layouts[:, : LENGTH + 1].copy()
+            for span in spans:
+                start, stop = share_of.py_func(share, span[LENGTH], ALIGN)
+                span[START], span[LENGTH] = span[START] + start, stop - start
             rule(spans, active, *arrays)
 
-        side_by_side(update_share, threads)
+        run_in_threads(update_share, threads)

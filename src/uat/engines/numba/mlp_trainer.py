@@ -6,18 +6,16 @@ from typing import cast
 
 import numpy as np
 
+from uat.engines.layer_activations import activations_of
 from uat.engines.numba import passes
 from uat.engines.numba.activating import compiled_activation
-from uat.engines.numba.entries import compile_entries
 from uat.engines.numba.kernel import Tiles
+from uat.engines.numba.layout import compiled_passes
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.numba.trainer import Described, KernelTrainer
 from uat.engines.pack import Arrays, Pack
-from uat.engines.units import units_of
 from uat.models.architecture import NORM_PARAMETERS, Architecture
 from uat.optim.solvers.jacobian import LayerFactors
-
-_COMPILED = compile_entries("mlp", passes)
 
 
 def describe(net: Architecture, arrays: Arrays, dtype: np.dtype) -> tuple[Described, list[int]]:
@@ -28,20 +26,22 @@ def describe(net: Architecture, arrays: Arrays, dtype: np.dtype) -> tuple[Descri
     places: list[int] = []
     buffers: list[float] = []
     first_rows = [0]
-    for layer, (width, units) in enumerate(zip(net.widths, units_of(net, arrays), strict=True)):
+    for layer, (width, units) in enumerate(zip(net.widths, activations_of(net, arrays), strict=True)):
         row, trained = first_rows[-1], len(units.trained)
         activation = compiled_activation(units.formula, trained, len(units.fixed), dtype).address
         places_at = len(net.layers) * passes.FIELDS + len(places)
         fields += first_weights[layer], row * STRIDE, (row + width) * STRIDE
-        fields += fold, norm, net.skips(layer), activation, trained, places_at
+        by_trained = row + (1 + fold + norm) * width
+        norm_scale = by_trained + trained * width
+        fields += fold, norm, net.skips(layer), activation, trained, places_at, by_trained * STRIDE, norm_scale * STRIDE
         places += *units.trained.ravel().tolist(), *range(len(buffers), len(buffers) + units.fixed.size)
         buffers += units.fixed.ravel().tolist()
-        first_rows.append(row + (1 + fold + norm + trained) * width + bool(norm))
+        first_rows.append(norm_scale + bool(norm))
     predictions = first_rows[-1]
     fields += first_weights[-2], predictions * STRIDE, predictions * STRIDE, 1
     fields += [0] * (passes.FIELDS - passes.NORM)
     sizes, rows = (net.inputs, *net.widths, net.outputs), predictions + net.outputs + max(net.widths)
-    return Described(sizes, fields + places, rows, predictions, buffers), first_rows
+    return Described(compiled_passes(passes, dtype), sizes, fields + places, rows, predictions, buffers), first_rows
 
 
 class MlpTrainer(KernelTrainer):
@@ -50,7 +50,7 @@ class MlpTrainer(KernelTrainer):
         pairs = [describe(net, arrays, pack.dtype) for net, arrays in zip(self._nets, pack.initial, strict=True)]
         described, self._first_rows = zip(*pairs, strict=True)
         self.has_layer_factors = all(net.shapes == net.linear_shapes for net in self._nets)
-        super().__init__(pack, _COMPILED, described)
+        super().__init__(pack, described)
 
     def buffers(self, index: int) -> dict[str, np.ndarray]:
         """A traced activation never changes its own."""
@@ -73,7 +73,7 @@ class MlpTrainer(KernelTrainer):
         rows = self._read_scratch(index, weights, batch, np.arange(self._first_rows[index][-1] + net.outputs), output).T
         tiles = batch[0][loader, :, : net.inputs, :TILE]
         x = tiles.transpose(1, 0, 2).reshape(net.inputs, -1)[:, : batch[1][loader]].astype(np.float64)
-        sizes = [size for width in net.widths for size in (width, net.unit.fold * width)]
-        parts = [x, *np.split(rows, np.cumsum(sizes))]  # each hidden layer's outputs, and then its slopes
-        inputs, slopes = [x, *parts[1:-1:2]], [*parts[2::2], parts[-1]]
+        *hidden, by_predictions = np.split(rows, self._first_rows[index][1:])
+        inputs = [x, *(layer[:width] for layer, width in zip(hidden, net.widths, strict=True))]
+        slopes = [*(layer[width:] for layer, width in zip(hidden, net.widths, strict=True)), by_predictions]
         return list(map(LayerFactors, inputs, slopes))

@@ -1,6 +1,6 @@
 """Layer and RMS normalisation of a tile's pre-activations, over the units of each point.
 
-`kept` has a row for each unit and each of the norm's parameters, which ends up with the derivatives by that parameter.
+`saved` has a row for each unit and each of the norm's parameters, which ends up with the derivatives by that parameter.
 Until then the first set holds the normalised values. `scale` is one row, for 1 / sqrt(variance + eps).
 """
 
@@ -11,8 +11,8 @@ from uat.models.architecture import NORM_EPS
 
 
 @internal
-def normalise(
-    z: Pointer, kept: Pointer, scale: Pointer, weights: Pointer, centres: bool, units: int, points: int
+def norm_forward(
+    z: Pointer, saved: Pointer, scale: Pointer, weights: Pointer, centres: bool, units: int, points: int
 ) -> None:
     """In place. A norm that `centres` has biases after its weights."""
     end = units * STRIDE
@@ -30,13 +30,13 @@ def normalise(
         for j in range(units):
             at = j * STRIDE + p
             normalised = (load(z + at) - mean) * factor
-            store(kept + at, normalised)
+            store(saved + at, normalised)
             store(z + at, normalised * weights[j] + fill(z, weights[units + j] if centres else 0.0))
 
 
 @internal
-def pull_through_norm(
-    delta: Pointer, kept: Pointer, scale: Pointer, weights: Pointer, centres: bool, units: int, points: int
+def norm_backward(
+    delta: Pointer, saved: Pointer, scale: Pointer, weights: Pointer, centres: bool, units: int, points: int
 ) -> None:
     """Replace the derivatives by the norm's outputs by those by its inputs.
 
@@ -47,13 +47,13 @@ def pull_through_norm(
         for j in range(units):
             g = load(delta + (j * STRIDE + p)) * weights[j]
             mean += g
-            along += g * load(kept + (j * STRIDE + p))
+            along += g * load(saved + (j * STRIDE + p))
         mean = mean / units if centres else fill(delta, 0.0)
         along, factor = along / units, load(scale + p)
         for j in range(units):
             at = j * STRIDE + p
-            by_output, normalised = load(delta + at), load(kept + at)
+            by_output, normalised = load(delta + at), load(saved + at)
             store(delta + at, (by_output * weights[j] - mean - normalised * along) * factor)
-            store(kept + at, by_output * normalised)
+            store(saved + at, by_output * normalised)
             if centres:
-                store(kept + (units * STRIDE + at), by_output)
+                store(saved + (units * STRIDE + at), by_output)

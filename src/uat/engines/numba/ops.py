@@ -145,7 +145,7 @@ def exp(x: Vec) -> Vec:
 
 
 @inlined
-def exp_of_negative(x: Vec) -> Vec:
+def exp_nonpositive(x: Vec) -> Vec:
     scale, q = _exp_parts(x)
     return scale * q + scale
 
@@ -185,7 +185,7 @@ def tanh(x: Vec) -> Vec:
 @inlined
 def normal_cdf(x: Vec) -> Vec:
     t = TAIL_SCALE / (absolute(x) + TAIL_SCALE)
-    tail = exp_of_negative(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
+    tail = exp_nonpositive(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
     return where_less(x, 0.0, tail, 1.0 - tail)
 
 

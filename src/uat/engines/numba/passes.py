@@ -11,27 +11,27 @@ the predictions, and working space.
 
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.layout import LAYERS, SIZES, own_fields
-from uat.engines.numba.norms import normalise, pull_through_norm
+from uat.engines.numba.norms import norm_backward, norm_forward
 from uat.engines.numba.products import (
     NO_BIAS,
     PLUS_OUT,
     STRIDE,
     TIMES_OUT,
-    Share,
     can_multiply_out,
     combine,
     correlate,
     outer_products,
     row_sum,
-    rows_in,
+    share_of,
 )
 from uat.engines.numba.simd import call_at, fill, lanes, load, store
 
-WEIGHTS, OUTPUTS, SLOPES, FOLD, NORM, SKIPS, ACTIVATION, TRAINED, PLACES, FIELDS = range(10)
+WEIGHTS, OUTPUTS, SLOPES, FOLD, NORM, SKIPS, ACTIVATION, TRAINED, PLACES, BY_TRAINED, NORM_SCALE, FIELDS = range(12)
 """The layout has these fields for each layer, and then the tables that PLACES points to.
 
-WEIGHTS, OUTPUTS and SLOPES say where those start; the last layer's slopes are its outputs. FOLD is 2 if it is gated,
-else 1. NORM counts a norm's parameters for each unit. ACTIVATION is the address of a `compiled_activation`.
+WEIGHTS is a place among the weights. OUTPUTS, SLOPES, BY_TRAINED and NORM_SCALE are places in the scratch space; the
+last layer's slopes are its outputs. FOLD is 2 if it is gated, else 1. NORM counts a norm's parameters for each unit,
+and TRAINED the activation's trained arguments. ACTIVATION is the address of a `compiled_activation`.
 """
 _LAYER_NORM = 2
 
@@ -69,20 +69,12 @@ def _norm_arguments(
 ) -> tuple[Pointer, ...]:
     fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
     slopes = scratch + fields[SLOPES]
-    kept = slopes + fields[FOLD] * units * STRIDE
-    scale = kept + (fields[NORM] + fields[TRAINED]) * units * STRIDE
+    saved, scale = slopes + fields[FOLD] * units * STRIDE, scratch + fields[NORM_SCALE]
     its_weights = weights + (fields[WEIGHTS] + fields[FOLD] * units * (fan_in + 1))
-    return slopes, kept, scale, its_weights, fields[NORM] == _LAYER_NORM, units, points
+    return slopes, saved, scale, its_weights, fields[NORM] == _LAYER_NORM, units, points
 
 
-@inlined
-def _by_trained(fields: Pointer, scratch: Pointer, units: int) -> Pointer:
-    return scratch + (fields[SLOPES] + (fields[FOLD] + fields[NORM]) * units * STRIDE)
-
-
-@internal
-def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> Pointer:
-    """Run the network on a tile, and return where its predictions are."""
+def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scratch: Pointer, points: int) -> None:
     last = layout[LAYERS] - 1
     for layer in range(last + 1):
         fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
@@ -90,9 +82,9 @@ def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scr
         combine(slopes, rows, x, fan_in, weights + fields[WEIGHTS], (fan_in, 1), rows * fan_in, points)
         if layer < last:
             if fields[NORM]:
-                normalise(*_norm_arguments(layout, layer, weights, scratch, points))
-            by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
-            call_at(fields[ACTIVATION], (values, slopes, by_trained, weights, buffers, places, units, units, points))
+                norm_forward(*_norm_arguments(layout, layer, weights, scratch, points))
+            by_trained, places = scratch + fields[BY_TRAINED], own_fields(layout) + fields[PLACES]
+            call_at(fields[ACTIVATION], (values, slopes, by_trained, weights, buffers, places, units, points))
             if fields[FOLD] == 2:
                 _multiply(by_trained, fields[TRAINED], slopes + units * STRIDE, units, points)
                 _gate(values, slopes, units, points)
@@ -101,14 +93,11 @@ def forward(layout: Pointer, weights: Pointer, buffers: Pointer, x: Pointer, scr
                     for at in range(j * STRIDE, j * STRIDE + points, lanes(x)):
                         store(values + at, load(values + at) + load(x + at))
         x = values
-    return x
 
 
-@internal
 def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -> None:
-    """Carry the derivatives by the predictions, which have replaced them, back to every layer."""
     last = layout[LAYERS] - 1
-    pulled = scratch + (_fields(layout, last)[OUTPUTS] + layout[SIZES + last + 1] * STRIDE)
+    grad_output = scratch + (_fields(layout, last)[OUTPUTS] + layout[SIZES + last + 1] * STRIDE)
     for layer in range(last - 1, -1, -1):
         fields, above, units = _fields(layout, layer), _fields(layout, layer + 1), layout[SIZES + layer + 1]
         slopes, rows_above = scratch + fields[SLOPES], above[FOLD] * layout[SIZES + layer + 2]
@@ -117,36 +106,36 @@ def backward(layout: Pointer, weights: Pointer, scratch: Pointer, points: int) -
         if only_slopes_need_it and can_multiply_out(rows_above):
             combine(slopes, units, delta, rows_above, matrix, (1, units), TIMES_OUT, points)
         else:
-            combine(pulled, units, delta, rows_above, matrix, (1, units), PLUS_OUT if above[SKIPS] else NO_BIAS, points)
-            _multiply(slopes, fields[FOLD], pulled, units, points)
-            _multiply(_by_trained(fields, scratch, units), fields[TRAINED], pulled, units, points)
+            combine(
+                grad_output, units, delta, rows_above, matrix, (1, units), PLUS_OUT if above[SKIPS] else NO_BIAS, points
+            )
+            _multiply(slopes, fields[FOLD], grad_output, units, points)
+            _multiply(scratch + fields[BY_TRAINED], fields[TRAINED], grad_output, units, points)
         if fields[NORM]:
-            pull_through_norm(*_norm_arguments(layout, layer, weights, scratch, points))
+            norm_backward(*_norm_arguments(layout, layer, weights, scratch, points))
 
 
-@internal
-def accumulate(layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, share: Share) -> None:
-    """After `backward`, add the tile's part to that share of the gradient."""
+def accumulate(
+    layout: Pointer, gradient: Pointer, x: Pointer, scratch: Pointer, points: int, part: int, parts: int
+) -> None:
     for layer in range(layout[LAYERS]):
         fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
         delta, matrix = scratch + fields[SLOPES], gradient + fields[WEIGHTS]
-        correlate(matrix, delta, fields[FOLD] * units, x, fan_in, points, share)
+        correlate(matrix, delta, fields[FOLD] * units, x, fan_in, points, (part, parts))
 
         biases_and_norm = matrix + fields[FOLD] * units * fan_in
-        first, rows = rows_in(share, (fields[FOLD] + fields[NORM]) * units)
-        for j in range(first, first + rows):
+        first, stop = share_of((part, parts), (fields[FOLD] + fields[NORM]) * units, lanes(x))
+        for j in range(first, stop):
             biases_and_norm[j] += row_sum(delta + j * STRIDE, points)
 
-        if share[0] == 0:  # units may have a parameter in common
-            by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
+        if part == 0:  # units may have a parameter in common
+            by_trained, places = scratch + fields[BY_TRAINED], own_fields(layout) + fields[PLACES]
             for j in range(fields[TRAINED] * units):
                 gradient[places[j]] += row_sum(by_trained + j * STRIDE, points)
         x = scratch + fields[OUTPUTS]
 
 
-@internal
 def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Pointer, points: int) -> None:
-    """After `backward`, write each point's own gradient to `out[parameter * stride + point]`."""
     for layer in range(layout[LAYERS]):
         fields, fan_in, units = _fields(layout, layer), layout[SIZES + layer], layout[SIZES + layer + 1]
         delta = scratch + fields[SLOPES]
@@ -160,7 +149,7 @@ def spread(layout: Pointer, out: Pointer, stride: int, x: Pointer, scratch: Poin
             for parameter in range(start, _fields(layout, layer + 1)[WEIGHTS]):
                 for p in range(0, points, lanes(out)):
                     store(out + (parameter * stride + p), fill(out, 0.0))
-        by_trained, places = _by_trained(fields, scratch, units), own_fields(layout) + fields[PLACES]
+        by_trained, places = scratch + fields[BY_TRAINED], own_fields(layout) + fields[PLACES]
         for j in range(fields[TRAINED] * units):
             row = out + places[j] * stride
             for p in range(0, points, lanes(out)):

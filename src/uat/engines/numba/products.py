@@ -18,6 +18,7 @@ from uat.engines.numba.simd import (
     total,
     transpose_square,
 )
+from uat.engines.pack import ALIGN
 
 TILE = 256
 STRIDE = TILE + 16
@@ -26,6 +27,7 @@ NO_BIAS, PLUS_OUT, TIMES_OUT = -1, -2, -3
 """In place of a bias: nothing, or the product is added to what `out` holds, or multiplies it."""
 _TERMS = 64
 """A product goes by squares of weights with this side, which stay in the nearest cache with their sources."""
+assert _TERMS % ALIGN == 0 and _TERMS**2 <= STACK_VALUES
 _WORTH_TRANSPOSING = 24
 """Rows of a gradient."""
 _BLOCK = 4
@@ -36,14 +38,13 @@ Share = tuple[int, int]
 
 
 @inlined
-def rows_in(share: Share, rows: int) -> tuple[int, int]:
-    """The first row of that share, and how many it has."""
+def share_of(share: Share, count: int, block: int) -> tuple[int, int]:
+    """Where that share of so many things starts and stops. Shares are made of whole blocks."""
     part, parts = share
     if parts == 1:
-        return 0, rows
-    blocks = -(-rows // _BLOCK)
-    first = blocks * part // parts * _BLOCK
-    return first, min(blocks * (part + 1) // parts * _BLOCK, rows) - first
+        return 0, count
+    blocks = -(-count // block)
+    return blocks * part // parts * block, min(blocks * (part + 1) // parts * block, count)
 
 
 @inlined
@@ -144,8 +145,8 @@ def correlate(out: Pointer, left: Pointer, rows: int, right: Pointer, columns: i
     """
     vector, register, transposed = lanes(out), lanes(out) // PARTS, on_the_stack(out)
     whole = columns - columns % vector if rows >= _WORTH_TRANSPOSING else 0
-    first, rows = rows_in(share, rows)
-    out, left = out + first * columns, left + first * STRIDE
+    first, stop = share_of(share, rows, _BLOCK)
+    out, left, rows = out + first * columns, left + first * STRIDE, stop - first
     for k in range(0, whole, vector):
         for start in range(0, points, STACK_VALUES // vector):
             terms = min(STACK_VALUES // vector, points - start)

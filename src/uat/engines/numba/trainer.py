@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba.core.ccallback import CFunc
 
 from uat.engines.numba import entries
 from uat.engines.numba.kernel import Kernel, Tiles, aligned
-from uat.engines.numba.layout import LAYERS
+from uat.engines.numba.layout import FORWARD
 from uat.engines.numba.products import STRIDE, TILE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.trainer import WithJacobians
@@ -18,6 +19,7 @@ from uat.engines.trainer import WithJacobians
 class Described(NamedTuple):
     """A network, as the passes of its kind want it."""
 
+    passes: list[CFunc]
     sizes: Sequence[int]
     fields: list[int]
     """Those of its own kind."""
@@ -28,25 +30,27 @@ class Described(NamedTuple):
     buffers: list[float]
 
     @property
-    def shape(self) -> list[int]:
-        """Its layout from `LAYERS` on."""
-        return [len(self.sizes) - 1, *self.sizes, *self.fields]
+    def layout_tail(self) -> list[int]:
+        """Its layout from `FORWARD` on."""
+        addresses = (each.address for each in self.passes)
+        return [*addresses, self.predictions, len(self.sizes) - 1, *self.sizes, *self.fields]
 
 
 class KernelTrainer(WithJacobians):
     """What all kinds of network share."""
 
-    def __init__(self, pack: Pack, compiled: entries.Entries, described: Sequence[Described]) -> None:
+    def __init__(self, pack: Pack, described: Sequence[Described]) -> None:
         super().__init__(pack)
         self._described = described
         self._first_buffers = list(itertools.accumulate((len(each.buffers) for each in described), initial=0))
-        layouts = np.zeros((len(pack), LAYERS + max(len(each.shape) for each in described)), np.int64)
-        for index, (net, each) in enumerate(zip(pack.nets, described, strict=True)):
+        tails = [each.layout_tail for each in described]
+        layouts = np.zeros((len(pack), FORWARD + max(map(len, tails))), np.int64)
+        for index, (net, tail) in enumerate(zip(pack.nets, tails, strict=True)):
             fields = pack.starts[index], net.trainable_params, pack.loader_of[index], self._first_buffers[index]
-            layouts[index, : LAYERS + len(each.shape)] = *fields, *each.shape
+            layouts[index, : FORWARD + len(tail)] = *fields, *tail
         buffers = np.array([value for each in described for value in each.buffers], pack.dtype)
         rows = pack.nets[0].outputs + max(each.rows for each in described)
-        self._kernel = Kernel(pack, compiled, layouts, buffers, STRIDE * rows)
+        self._kernel = Kernel(pack, layouts, buffers, STRIDE * rows)
         self._jacobian = np.empty((0, 0))
 
         state_names = pack.rule.state if pack.rule else ()
@@ -88,7 +92,7 @@ class KernelTrainer(WithJacobians):
 
     def warm_up(self) -> None:
         no_networks = np.arange(0)
-        self.losses(next(self.batches(0, 1)), no_networks)
+        self.losses(next(self.batches(0, 1)), np.arange(1))
         if self.pack.rule and self.pack.settings.train.steps:
             self.run_steps(no_networks, 0, np.zeros((1, len(self.pack), len(self.pack.rule.coefficient_names))))
 
@@ -112,7 +116,7 @@ class KernelTrainer(WithJacobians):
         shape = len(weights), math.ceil(count / ALIGN) * ALIGN + STRIDE - TILE
         if len(self._jacobian) != shape[0] or self._jacobian.shape[1] < shape[1]:
             self._jacobian = aligned(shape, self.pack.dtype)
-        self._kernel.compiled.jacobian(*self._on_one(index, weights, batch), output, self._jacobian)
+        entries.jacobian(*self._on_one(index, weights, batch), output, self._jacobian)
         return self._jacobian[:, :count]
 
     def to_device(self, array: np.ndarray) -> np.ndarray:
@@ -129,7 +133,7 @@ class KernelTrainer(WithJacobians):
         self, index: int, weights: np.ndarray, batch: Tiles, rows: np.ndarray, output: int = entries.FORWARD_ONLY
     ) -> np.ndarray:
         out = np.empty((len(rows), batch[1][self.pack.loader_of[index]]))
-        self._kernel.compiled.read_rows(*self._on_one(index, weights, batch), output, rows, out)
+        entries.read_rows(*self._on_one(index, weights, batch), output, rows, out)
         return out.T
 
     def _on_one(self, index: int, weights: np.ndarray, batch: Tiles) -> tuple[np.ndarray, ...]:

@@ -66,7 +66,7 @@ class TritonEngine(Engine):
 
 def _sources(net: Architecture) -> frozenset[FormulaSource]:
     """Those of its layers' traced activations. The kernel is compiled for one, or for all that are built in."""
-    return frozenset(each.source for each in (net.traced or {}).values())
+    return frozenset(each.source for each in (net.traced.layers if net.traced else ()))
 
 
 def _share_of_a_full_gpu(trial: Trial) -> float:

@@ -174,7 +174,8 @@ def _forward(
             for index in tl.static_range(len(ACTIVATIONS)):
                 if activation == index:
                     value, slope = ACTIVATIONS[index](z)
-        is_unit = tl.arange(0, WIDTH)[None, :] < tl.load(network + WIDTHS + layer)
+        # For the padding, a user's activation may be NaN.
+        is_unit = is_real[:, None] & (tl.arange(0, WIDTH)[None, :] < tl.load(network + WIDTHS + layer))
         value, slope = tl.where(is_unit, value, 0.0), tl.where(is_unit, slope, 0.0)
         its_tiles = _tile(kept + layer * (KEPT_TILES + TRAINED) * POINTS * WIDTH, POINTS, WIDTH)
         partner = ops.ones_like(z)

@@ -48,7 +48,7 @@ def exp(x: Tensor) -> Tensor:
     return tl.exp(x)
 
 
-exp_of_negative = exp
+exp_nonpositive = exp
 
 
 @triton.jit

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from uat.engines.layer_activations import LayerActivation, activations_of
 from uat.engines.pack import Pack
 from uat.engines.torch.trainer import TorchBatch, TorchTrainer
 from uat.engines.triton import kernel
 from uat.engines.triton.layout import TILES, WIDTHS, padded_places, padded_width
-from uat.engines.units import Units, units_of
 from uat.losses import LOSS_FORMULAS
 from uat.models.activations import FORMULAS
 from uat.models.architecture import Architecture
@@ -34,7 +34,7 @@ class TritonTrainer(TorchTrainer):
         *first_rows, all_rows = itertools.accumulate(rows, initial=0)
         self._most_depth = max(len(net.widths) for net in nets)
 
-        all_units = [units_of(net, arrays) for net, arrays in zip(nets, pack.initial, strict=True)]
+        all_units = [activations_of(net, arrays) for net, arrays in zip(nets, pack.initial, strict=True)]
         first = all_units[0][0]
         formulas = (first.formula,) if nets[0].traced else tuple(FORMULAS)
         self._compiled_in = kernel.tables(formulas) | {"TRAINED": len(first.trained), "FIXED": len(first.fixed)}
@@ -55,7 +55,7 @@ class TritonTrainer(TorchTrainer):
         tiles = self._most_depth * (kernel.KEPT_TILES.value + len(first.trained))
         self._scratch = self._state.new_empty(len(nets), tiles, TILES[self._width].points, self._width)
 
-    def _tables_of(self, all_units: list[list[Units]], padded: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    def _tables_of(self, all_units: list[list[LayerActivation]], padded: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
         """The kernel's `all_places` and `all_fixed`. A spare value at the end keeps them from being empty."""
         first, layers = all_units[0][0], (len(all_units), self._most_depth)
         places = np.zeros((*layers, len(first.trained), self._width), np.int32)

@@ -10,7 +10,7 @@ from uat.models.architecture import Architecture
 from uat.tracing.operations import formula_of
 
 
-class Units(NamedTuple):
+class LayerActivation(NamedTuple):
     formula: Formula
     """(z, *trained, *fixed) -> (value, slope, *derivatives by the trained)"""
     trained: np.ndarray
@@ -19,19 +19,22 @@ class Units(NamedTuple):
     """(arguments, width): each unit's values."""
 
 
-def units_of(net: Architecture, arrays: Arrays) -> list[Units]:
+def activations_of(net: Architecture, arrays: Arrays) -> list[LayerActivation]:
     """`arrays` has the network's buffers and frozen parameters."""
     if not net.traced:
         assert net.unit.formula
-        return [Units(net.unit.formula, np.empty((0, width), np.int64), np.empty((0, width))) for width in net.widths]
+        return [
+            LayerActivation(net.unit.formula, np.empty((0, width), np.int64), np.empty((0, width)))
+            for width in net.widths
+        ]
     places, layers = net.unpack(np.arange(net.trainable_params)), []
     for layer, width in enumerate(net.widths):
-        traced, prefix = net.traced[width], f"hidden.{layer}.activation."
+        traced, prefix = net.traced.layers[layer], f"hidden.{layer}.activation."
         trained = [places[prefix + name].ravel()[at] for name, at in traced.trained]
         fixed = [
             (traced.unregistered[name] if name in traced.unregistered else arrays[prefix + name]).ravel()[at]
             for name, at in traced.fixed
         ]
         tables = np.array(trained, np.int64).reshape(-1, width), np.array(fixed, np.float64).reshape(-1, width)
-        layers.append(Units(formula_of(traced.source), *tables))
+        layers.append(LayerActivation(formula_of(traced.source), *tables))
     return layers
