@@ -120,8 +120,9 @@ def _with_data(caller: str, overrides: Sequence[str], data: Any, folder: Path) -
 
 def _composed(command: Command, overrides: Sequence[str]) -> list[Job]:
     with _hydras_resolvers(), plain_errors():
-        loader = ConfigLoaderImpl(create_config_search_path(str(config_dir())))
-        composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN))
+        folder = config_dir()
+        loader = ConfigLoaderImpl(create_config_search_path(str(folder)))
+        composer = Composer(loader, lambda job: loader.load_configuration(CONFIG_NAME, job, RunMode.RUN), folder)
         return list(map(composer.job, command.jobs(list(map(protect, overrides)), loader)))
 
 

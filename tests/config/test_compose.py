@@ -1,3 +1,5 @@
+import shutil
+
 import hydra
 import pytest
 from helpers import ROOT, SMALL
@@ -42,3 +44,11 @@ def test_a_value_that_is_quoted_already_is_kept():
 
 def test_a_checkout_reads_its_live_configuration():
     assert config_dir() == ROOT / "conf"
+
+
+def test_an_edited_config_file_takes_effect_in_the_same_process(run, tmp_path, monkeypatch):
+    conf = shutil.copytree(config_dir(), tmp_path / "conf")
+    monkeypatch.setattr("uat.api.config_dir", lambda: conf)
+    for degree in (2, 3):
+        (conf / "model" / "polynomial.yaml").write_text(f"name: polynomial\ndegree: {degree}\n")
+        assert run("target=runge model=polynomial").params.tolist() == [degree + 1]

@@ -1,7 +1,9 @@
 """Composing thousands of jobs in the time that Hydra takes for a few."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.config_loader import ConfigLoader
@@ -41,14 +43,24 @@ def make_job(config: dict[str, Any], overrides: Sequence[str]) -> Job:
 _TYPED: dict[frozenset[str], frozenset[str]] = {}
 
 
+@functools.lru_cache(maxsize=1)
+def _composed_from(files: frozenset[tuple[Path, bytes]]) -> dict[tuple[str, ...], dict[str, Any]]:
+    """By the choices. It is empty again once any file has changed."""
+    return {}
+
+
 class Composer:
     """Has Hydra compose once for each choice of config groups, and sets each job's plain values on a copy.
 
     A job with anything else (additions, deletions, dictionaries, interpolations) is left to Hydra whole.
     """
 
-    def __init__(self, loader: ConfigLoader, compose: Callable[[list[str]], DictConfig]) -> None:
+    def __init__(
+        self, loader: ConfigLoader, compose: Callable[[list[str]], DictConfig], folder: Path | None = None
+    ) -> None:
+        """If `folder` comes first on the search path, choices among its files are remembered for later calls too."""
         self._compose = compose
+        self._files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.yaml")} if folder else {}
         self._groups = set(loader.list_groups(""))
         self._bases: dict[tuple[str, ...], dict[str, Any] | None] = {}
 
@@ -73,9 +85,19 @@ class Composer:
 
     def _base(self, choices: tuple[str, ...]) -> dict[str, Any] | None:
         if choices not in self._bases:
-            base = plain(self._compose(list(choices)), resolve=False)
+            base = self._composed(choices)
             self._bases[choices] = base if _is_plain(base) else None
         return self._bases[choices]
+
+    def _composed(self, choices: tuple[str, ...]) -> dict[str, Any]:
+        """Hydra takes a tenth of a second, which is longer than many a trial."""
+        is_from_the_files = all(Path(f"{choice.replace('=', '/')}.yaml") in self._files for choice in choices)
+        if not (self._files and is_from_the_files):
+            return plain(self._compose(list(choices)), resolve=False)
+        remembered = _composed_from(frozenset(self._files.items()))
+        if choices not in remembered:
+            remembered[choices] = plain(self._compose(list(choices)), resolve=False)
+        return copy.deepcopy(remembered[choices])
 
     def _whole(self, overrides: Sequence[str]) -> dict[str, Any]:
         config = self._compose(list(overrides))
