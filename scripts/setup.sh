@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Make .venv in the checkout and install uat there, with the extras named in $1, at the pinned versions.
-# Set PYTHON to choose the interpreter.
+# Further arguments go to pip. Set PYTHON to choose the interpreter.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 extras=${1:-}
@@ -17,5 +17,5 @@ if [ ! -x .venv/bin/python ]; then
   "$python" -m venv .venv
 fi
 echo "Installing uat into $PWD/.venv. This happens once, and can take a few minutes." >&2
-.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable ".${extras:+[$extras]}"
+.venv/bin/python -m pip install --quiet "${@:2}" --constraint constraints.txt --editable ".${extras:+[$extras]}"
 echo "$wanted" >"$stamp"

@@ -3,8 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh dev
-# Hundreds of processes import uat, and would each compile it where PYTHONDONTWRITEBYTECODE is set.
-.venv/bin/python -m compileall -q src
+unset PYTHONDONTWRITEBYTECODE # or each of hundreds of processes would compile all that it imports
 # The tests run a process for each core, so more threads would only wait for each other.
 export OMP_NUM_THREADS=1
 exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 "$@"

@@ -120,7 +120,8 @@ def test_the_interpolant_is_numpys(knots, seed):
 
 def test_training_can_start_from_a_construction(run):
     table = run(
-        "target=sawtooth target.folds=3 model.init=construction model.width=2,6 train.steps=0,20 optim.lr=1e-3 dtype=float64"
+        "target=sawtooth target.folds=3 model.init=construction model.width=2,6 train.steps=0,20 optim.lr=1e-3 dtype=float64",
+        "data.n_train=300",
     )
     assert (
         table.depth.eq(3).all()

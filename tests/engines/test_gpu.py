@@ -64,7 +64,7 @@ def test_float32_means_float32(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda:0", marks=needs_gpu)])
 def test_a_sweep_checkpointed_on_another_device_resumes_on_the_kernel(run, tmp_path, monkeypatch, device):
-    sweep, advance = f"{MIXED} train.steps=40 train.log_every=10", Training.advance
+    sweep, advance = f"{MIXED} train.steps=40 train.log_every=10 optim.lr=0.01 workers=1", Training.advance
 
     def interrupted_at_step_10(self, most):
         if self.step == 10:

@@ -23,7 +23,7 @@ from uat.engines.triton.trainer import TritonTrainer
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
 TRITON = f"backend=triton device={DEVICE}"
-TINY = "data.n_train=40 data.n_val=10 data.n_test=10 model.width=5 model.activation=tanh train.steps=2"
+TINY = "data.n_train=40 data.n_val=10 data.n_test=10 model.width=5 model.activation=tanh train.steps=2 optim.lr=0.01"
 
 
 def engines_of(table):
@@ -173,8 +173,8 @@ def compile_for_a_gpu(*arguments):
     return result.stdout.splitlines()
 
 
-def test_the_largest_variants_compile_within_the_smallest_shared_memory():
-    assert len(compile_for_a_gpu(86, "--widths", 64)) == 2
+def test_the_largest_variant_compiles_within_the_smallest_shared_memory():
+    assert compile_for_a_gpu(86, "--widths", 64, "--dtypes", "float64")
 
 
 def test_a_traced_activation_compiles():

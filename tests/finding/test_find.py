@@ -169,7 +169,7 @@ def test_the_time_bounds_it_and_the_exit_status_says_so(tmp_path):
         "model.depth=1",
         "model.activation=tanh",
         "--rmse=1e-12",
-        "--seconds=6",
+        "--seconds=3",
         "report=false",
         cwd=tmp_path,
     )

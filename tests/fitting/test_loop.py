@@ -110,6 +110,7 @@ def test_a_diverged_trial_is_marked_and_has_no_model(run, backend):
 
 @pytest.mark.parametrize("optim", choices("optim"))
 def test_every_optimiser_learns_a_line_and_a_class(run, optim):
+    optim += " optim.lr=0.03" if optim in ("muon", "torch") else ""  # their steps are too slow for a search
     line = run(f"{SMALL} target=line model=linear_stack model.width=3 optim={optim}")
     assert line.test_rmse[0] < 1e-4
     # The classes are separable, so without a stop the solvers drive the logits to infinity.

@@ -19,10 +19,15 @@ def net(dtype=torch.float64):
     return nn.Sequential(nn.Linear(1, 6), nn.Tanh(), nn.Linear(6, 1)).to(dtype)
 
 
-def test_the_poisson_example_is_short_and_gets_nine_digits():
+@pytest.mark.slow
+def test_the_poisson_example_gets_nine_digits():
     script = ROOT / "examples" / "poisson.py"
     printed = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True).stdout
     assert float(printed.rpartition(": ")[2]) < 1e-9
+
+
+def test_the_poisson_example_is_short_and_in_the_manual():
+    script = ROOT / "examples" / "poisson.py"
     assert len(script.read_text().splitlines()) < 25
     assert script.read_text() in (ROOT / "docs" / "own-script.md").read_text()
 

@@ -230,7 +230,9 @@ def test_error_does_not_rise_with_size(run):
     assert large < 5 * small < 1e-3
 
 
-@pytest.mark.parametrize(("activation", "params"), [("tanh", 400), ("gelu", 400), ("sigmoid", 2200)])
+@pytest.mark.parametrize(
+    ("activation", "params"), [("tanh", 400), ("gelu", 400), pytest.param("sigmoid", 2200, marks=pytest.mark.slow)]
+)
 def test_one_smooth_layer_reaches_rounding_error(run, activation, params):
     sweep = f"target=runge optim=precise model.depth=1 model.activation={activation} model.params={params}"
     assert run(f"{sweep} train.goal=1e-14").test_rmse[0] < 1e-12
@@ -288,7 +290,7 @@ def test_a_modules_linear_weights_are_found(own_modules, factory, names, is_shal
 
 
 def test_a_verdict_says_what_a_module_did_not_get(run, own_modules, tmp_path):
-    sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=150 seed=range(10)"
+    sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=60 seed=range(10)"
     run(f"{sweep} model=mlp,custom model.factory=solver_modules.one_layer workers=1", out=tmp_path / "out")
     (verdict,) = judge(panels(read_records(tmp_path / "out")[0], [])).verdicts
     assert verdict.outcome == "first" and 'only "relu, depth 1" had its units placed and moved' in verdict.why

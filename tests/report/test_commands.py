@@ -3,7 +3,7 @@ import shlex
 import pytest
 import yaml
 from helpers import ROOT
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
@@ -17,6 +17,8 @@ texts = st.text("ab ,'\"\\[]{}()$=:^*-.1é#", min_size=1, max_size=8) | st.sampl
 
 
 @given(texts | st.lists(texts, min_size=1, max_size=3))
+@example([")", "1"])
+@example(["(", "a", ")"])
 def test_a_users_text_comes_back_as_it_was(value):
     (word,) = shlex.split(train_command({"target.y": [value]}))[2:]
     config = OmegaConf.create({"y": parse_override(protect(word)).value()})

@@ -137,7 +137,7 @@ def test_the_answer_comes_first_and_its_commands_work_from_anywhere(tmp_path):
     before_the_figure = page.find("figure").find_previous_siblings()[::-1]
     assert [each.name for each in before_the_figure] == ["h1", "h2", "div", "p", "p", "pre", "h3", "div"]
     assert len(before_the_figure[2].find_all("p")) == 2 and "The fewest parameters" in printed
-    for line in before_the_figure[4].text.splitlines():
+    for line in before_the_figure[5].text.splitlines():
         assert line in printed and command(*shlex.split(line)[1:], cwd="/").returncode == 0
     assert "no data are shown" not in Path(shlex.split(line)[-1], "inspect.html").read_text()
 

@@ -32,6 +32,7 @@ _NAMES = (
     "slurm.arguments",
     "ray.address",
 )
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 _IN_QUOTES = r"""(?<![^\[,])(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")(?![^\],])"""
 """A whole item of a list or a sweep. An apostrophe within a name opens nothing."""
@@ -43,10 +44,13 @@ def quoted(text: str) -> str:
 
 def _split_at_commas(text: str, in_prose: bool = True) -> list[str]:
     """Split at commas outside all brackets and quotes. One before a space, as in "Length, mm", may be spared."""
-    parts, depth = [""], 0
+    parts, closers = [""], list[str]()
     for token in re.finditer(f"{_IN_QUOTES}|.", text, re.DOTALL):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        if token[0] == "," and depth <= 0 and (in_prose or not text.startswith(" ", token.end())):
+        if token[0] in _CLOSERS:
+            closers.append(_CLOSERS[token[0]])
+        elif closers and token[0] == closers[-1]:  # any other, as in "a) rate", is text
+            closers.pop()
+        if token[0] == "," and not closers and (in_prose or not text.startswith(" ", token.end())):
             parts.append("")
         else:
             parts[-1] += token[0]

@@ -1,5 +1,6 @@
 """Writing settings as a `uat train` command."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,13 +21,19 @@ def _quoted(text: str) -> str:
     return f"'{escaped}'"
 
 
+def _parentheses_match(text: str) -> bool:
+    depths = list(itertools.accumulate((each == "(") - (each == ")") for each in text))
+    return min(depths) >= 0 and depths[-1] == 0
+
+
 def _typed(value: Any, always_quote: bool = False) -> str:
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{key}:{_typed(item, always_quote=True)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ",".join(_typed(item, always_quote) for item in value) + "]"
     if isinstance(value, str):
-        return value if _NEEDS_NO_QUOTES.fullmatch(value) and not always_quote else _quoted(value)
+        is_plain = _NEEDS_NO_QUOTES.fullmatch(value) and _parentheses_match(value)
+        return value if is_plain and not always_quote else _quoted(value)
     return "null" if value is None else str(value).lower()
 
 
