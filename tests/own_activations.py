@@ -96,6 +96,24 @@ class Mixture(nn.Module):
         return (torch.stack([z.relu(), z.tanh(), z], dim=-1) * self.logits.softmax(-1)).sum(-1)
 
 
+class SReLU(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.threshold = nn.Parameter(torch.full((width,), -0.5))
+
+    def forward(self, z):
+        return torch.where(z < self.threshold, self.threshold + 0.1 * z, z).relu_()
+
+
+class TinyNetwork(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(1, 3), nn.Parameter(torch.ones(3))
+
+    def forward(self, z):
+        return torch.einsum("...k,k->...", self.first(z[..., None]).tanh(), self.second)
+
+
 class Grouped(nn.Module):
     """Neighbouring units have a slope in common, and the first slope scales them all."""
 
@@ -233,3 +251,19 @@ class Rebinding(Counting):
     def forward(self, z):
         self.calls = self.calls + 1
         return torch.where(self.calls < 1000, z.tanh(), z)
+
+
+class Projected(SReLU):
+    def forward(self, z):
+        self.threshold.data.clamp_(-1, 1)
+        return super().forward(z)
+
+
+class Replaced(SReLU):
+    def forward(self, z):
+        self.threshold.data = self.threshold.data.clamp(-1, 1)
+        return super().forward(z)
+
+
+def overwriting(z):
+    return z.tanh_()

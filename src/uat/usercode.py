@@ -43,14 +43,20 @@ def blamed_on_user(what: str) -> Iterator[None]:
         ) from error
 
 
+def _is_own(frame: traceback.FrameSummary) -> bool:
+    return not frame.filename.startswith("<frozen") and not _is_library(Path(frame.filename))
+
+
+def own_line(error: BaseException) -> str:
+    """As in " (myact.py, line 7)": the last of the user's lines that was running, if any."""
+    own = list(filter(_is_own, traceback.extract_tb(error.__traceback__)))
+    return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+
+
 def own_traceback(error: BaseException) -> str:
     """Empty if none of the user's code was running."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        index
-        for index, frame in enumerate(frames)
-        if not frame.filename.startswith("<frozen") and not _is_library(Path(frame.filename))
-    ]
+    own = [index for index, frame in enumerate(frames) if _is_own(frame)]
     if not own and not isinstance(error, SyntaxError):
         return ""
     shown = (

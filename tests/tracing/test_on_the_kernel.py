@@ -94,6 +94,12 @@ def test_the_points_that_fill_a_vector_bring_no_nan(run):
     assert engines(table) == ["kernel"] and table.status[0] == "ok"
 
 
+def test_an_activation_may_overwrite_its_input_in_a_gated_layer(run):
+    sweep = f"{SMALL} model.activation=own_activations.overwriting model.gated=true train.steps=3 optim.lr=0.01"
+    table = run(f"{sweep} dtype=float64 backend=auto,torch workers=1")
+    assert engines(table) == ["kernel", "torch"] and table.test_rmse[0] == pytest.approx(table.test_rmse[1], rel=1e-9)
+
+
 def test_what_cannot_be_traced_trains_in_torch_and_says_why_once(run, capsys):
     table = run(f"{SMALL} model.activation=own_activations.softmax model.width=3,4 train.steps=3 workers=1")
     assert engines(table) == ["torch"] * 2 and set(table.status) == {"ok"}

@@ -35,6 +35,10 @@ FUNCTIONS = {
         "sinh",
         "cosh",
         "asinh",
+        "asin",
+        "acos",
+        "acosh",
+        "logit",
         "atanh",
         "erf",
         "erfc",
@@ -79,6 +83,17 @@ def test_values_and_slopes_are_autograds_at_kinks_too(name):
     assert_formula_is_autograds(FUNCTIONS[name])
 
 
+@pytest.mark.parametrize("name", ["SReLU", "TinyNetwork"])
+def test_modules_that_compare_with_a_parameter_or_hold_layers(name):
+    net, why_not = Tracer()(surveyed(Architecture(1, 1, (70,), f"own_activations.{name}")))
+    assert not why_not and len(net.traced.layers[0].trained) == {"SReLU": 1, "TinyNetwork": 9}[name]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+def test_a_scripted_function():
+    assert_formula_is_autograds(torch.jit.script(own_activations.gaussian))
+
+
 def applied(operation, *parts):
     return lambda z: operation(*(part(z) for part in parts))
 
@@ -110,6 +125,8 @@ def test_any_composition(function):
         ("Annealed", "changes from call to call"),
         ("Rebinding", "changes from call to call"),
         ("SharedBuffer", "share a parameter or a buffer"),
+        ("Projected", "through .data or .detach() (own_activations.py, line"),
+        ("Replaced", "changes its parameters"),
         ("Counting", "changes its parameters or buffers"),
         ("noisy", "random"),
         ("bessel", "no formula for torch's special_i0e"),

@@ -46,7 +46,7 @@ def _content(folder: Path, format: str, trust: bool) -> bytes:
     if format in ("c", "numpy"):
         return program.source(C if format == "c" else NumPy, record, read_weights(folder, record)).encode()
     if format == "formula" and not has_formula(design := design_of(record)):
-        raise UatError(f"{design.label} has no short formula. Export it in another --format, such as numpy or torch.")
+        raise UatError(f"{design.label} has no short formula. Export it in another --format, such as torch.")
 
     from uat.exporting import formula, graphs  # these load torch
     from uat.models.fitted import load

@@ -36,7 +36,8 @@ class Hidden(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         z = self.linear(x)
         if self.gated:
-            gate, partner = z.chunk(2, dim=-1)
+            half = z.shape[-1] // 2
+            gate, partner = z[..., :half], z[..., half:]  # an activation may overwrite a slice, but not a chunk
             h = self.activation(self.norm(gate)) * partner
         else:
             h = self.activation(self.norm(z))

@@ -54,7 +54,7 @@ def _compare(traced: TracedActivation, module: nn.Module, z: Tensor, upstream: T
         own_gradients[name].index_add_(0, torch.tensor(places), (derivatives * upstream).sum(0))
 
     if not _agree(own_value, value.detach()) or (own_value.isfinite() & ~value.isfinite()).any():
-        raise UntraceableError("the traced formula gives other values than it does")
+        raise UntraceableError("its values differ from the traced formula's, as a cast to float32 would make them")
     is_defined = value.isfinite() & z.isfinite()
     pairs = [(own_slope[is_defined], (slope / upstream)[is_defined])]
     if is_defined.all():

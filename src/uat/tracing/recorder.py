@@ -31,6 +31,11 @@ _READS_ONLY_THE_SHAPE = {
     *("new_ones", "new_zeros", "new_full", "new_empty"),
 }
 _INTO_PYTHON = "it takes a tensor's values into Python or NumPy, or branches on them"
+_REASONS = {
+    **dict.fromkeys(("_local_scalar_dense", "equal", "any", "all"), _INTO_PYTHON),
+    **dict.fromkeys(("index", "index_put", "gather"), "it indexes by values, where torch.where may do"),
+}
+_CHANGES_ITS_STATE = "it changes its parameters or buffers as it runs"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,8 @@ class Recorder(TorchDispatchMode):
         for name, tensor in given.items():
             self._set_ids(tensor, self._add(tensor.shape, name))
         self._given = set(self._shadows)
+        self._detached: set[int] = set()
+        """A detached tensor is recorded as a copy, so a write to it would not reach its source."""
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -79,7 +86,11 @@ class Recorder(TorchDispatchMode):
         return isinstance(value, Tensor) and _address(value) in self._shadows
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        name, options = operator.overloadpacket.__name__, options or {}
+        with torch._C.DisableTorchFunction():  # under TorchScript, `NoEscape` would refuse our own calls
+            return self._dispatch(operator, arguments, options or {})
+
+    def _dispatch(self, operator: Any, arguments: Any, options: Mapping[str, Any]) -> Any:
+        name = operator.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in operator.tags:
             raise UntraceableError("it draws random numbers")
         is_constant = name in _READS_ONLY_THE_SHAPE or not any(map(self.is_traced, tree_leaves((arguments, options))))
@@ -97,7 +108,9 @@ class Recorder(TorchDispatchMode):
     def _in_place(self, name: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> Tensor:
         target: Tensor = arguments[0]
         if _address(target) in self._given:
-            raise UntraceableError("it changes its parameters or buffers as it runs")
+            raise UntraceableError(_CHANGES_ITS_STATE)
+        if _address(target) in self._detached:
+            raise UntraceableError("it writes to a tensor through .data or .detach()")
         if name in ("copy", "fill", "zero"):
             result = arguments[1] if name != "zero" else 0.0
         else:
@@ -116,9 +129,10 @@ class Recorder(TorchDispatchMode):
             ids = operator(tree_map(self.ids, arguments[0]), *arguments[1:], **options)
             return self._set_ids(operator(*arguments, **options).clone(), ids)
         if name not in OPERATIONS or "out" in options:
-            reads_values = name in ("_local_scalar_dense", "equal", "any", "all")
-            raise UntraceableError(_INTO_PYTHON if reads_values else f"the kernel has no formula for torch's {name}")
+            raise UntraceableError(_REASONS.get(name, f"the kernel has no formula for torch's {name}"))
         result = operator(*arguments, **options).clone()
+        if name == "detach":
+            self._detached.add(_address(result))
         sources = [self.ids(each).expand(result.shape).flatten().numpy().copy() for each in arguments]
         return self._set_ids(result, self._add(result.shape, name, sources))
 
@@ -156,4 +170,6 @@ class NoEscape(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         if function in (Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.data_ptr):
             raise UntraceableError(_INTO_PYTHON)
+        if function == Tensor.data.__set__:  # type: ignore[attr-defined]
+            raise UntraceableError(_CHANGES_ITS_STATE)
         return function(*arguments, **options or {})

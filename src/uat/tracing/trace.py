@@ -21,6 +21,7 @@ from uat.tracing.checking import check
 from uat.tracing.recorder import NoEscape, Recorder
 from uat.tracing.rewrites import UntraceableError
 from uat.tracing.writing import INPUT, Writer
+from uat.usercode import own_line
 
 
 class Tracer:
@@ -35,7 +36,7 @@ class Tracer:
             with seeded_everywhere(0):
                 return dataclasses.replace(net, traced=self._trace_network(net)), ""
         except UntraceableError as error:
-            reason = str(error)
+            reason = str(error) + own_line(error)
         except Exception as error:  # the module has run without tracing, so torch can still train it
             reason = f"tracing it raised {traceback.format_exception_only(error)[-1].strip().splitlines()[0]}"
         return net, f"{net.code} runs in torch, which is slower than the kernel, because {reason.rstrip('.')}."
