@@ -1,4 +1,4 @@
-"""A sweep as `jit(vmap(scan))` in JAX. Usage: python -m bench.jax_peer whole|sharded WORKLOAD
+"""A sweep as `jit(vmap(scan))` in JAX. Usage: python -m bench.jax_peer whole|sharded WORKLOAD [compile]
 
 `sharded` deals the shapes out to one pinned process for each core. Compilations are cached on disk, and no
 results are written. Prints JSON with each trial's last training loss.
@@ -21,7 +21,7 @@ from bench.workloads import GAUSSIAN, SNAKE, WORKLOADS, Workload
 Shape = tuple[int, int, str]
 
 
-def train(work: Workload, shapes: list[Shape], cache: str) -> dict[str, Any]:
+def train(work: Workload, shapes: list[Shape], cache: str, only_compiles: bool = False) -> dict[str, Any]:
     import jax
     import optax
 
@@ -72,6 +72,8 @@ def train(work: Workload, shapes: list[Shape], cache: str) -> dict[str, Any]:
         layers = [*((*layer, norm, own) for layer in hidden), last]
         arguments = layers, x, y, rates, batches
         compiled = jax.jit(jax.vmap(functools.partial(fit, units[shape[2]]))).lower(*arguments).compile()
+        if only_compiles:
+            continue
         started = time.perf_counter()
         losses += np.asarray(compiled(*arguments)[1])[:, -1].tolist()
         seconds += time.perf_counter() - started
@@ -87,16 +89,16 @@ def deal(work: Workload, hands: int) -> list[list[Shape]]:
     return dealt
 
 
-def main(mode: str, name: str) -> dict[str, Any]:
+def main(mode: str, name: str, *flags: str) -> dict[str, Any]:
     work, cores = WORKLOADS[name], sorted(os.sched_getaffinity(0))
     if mode == "whole":
-        return train(work, work.shapes(), mode)
+        return train(work, work.shapes(), mode, "compile" in flags)
     if mode == "sharded":
-        commands = [[sys.executable, "-m", "bench.jax_peer", str(hand), name] for hand in range(len(cores))]
+        commands = [[sys.executable, "-m", "bench.jax_peer", str(hand), name, *flags] for hand in range(len(cores))]
         children = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
         return {"losses": [loss for child in children for loss in json.loads(child.communicate()[0])["losses"]]}
     os.sched_setaffinity(0, [cores[int(mode)]])
-    return train(work, deal(work, len(cores))[int(mode)], mode)
+    return train(work, deal(work, len(cores))[int(mode)], mode, "compile" in flags)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,6 @@ _CHOSEN = {
     "small": (*_USUAL, "stock Hydra"),
     "large": (*_USUAL, "JAX", "torch.func", "stock Hydra"),
     "custom": (*_USUAL, "torch.func"),
-    **{name: (*_USUAL, "JAX") for name in WORKLOADS if name.startswith("idea")},
     "single-large": ("PyTorch script", "JAX"),
     "single": ("PyTorch script",),
 }
@@ -51,7 +50,7 @@ def _rows(name: str) -> list[list[object]]:
     rows: list[list[object]] = [[name, "**uat**", f"{ours.seconds:.1f}", rate, f"{ours.gigabytes:.2f}", f"{error:.3f}"]]
     for peer in _CHOSEN.get(name, _USUAL):
         if PEERS[peer][0] == _JAX:
-            measure("-m", *PEERS[peer], name)  # fills its compilation cache
+            measure("-m", *PEERS[peer], name, "compile")  # fills its compilation cache
         theirs = measure("-m", *PEERS[peer], name)
         result, seconds = json.loads(theirs.output), theirs.seconds
         seconds = scaled(seconds, result, work.seeds)
