@@ -12,8 +12,6 @@ import pandas as pd
 from bench.measure import Measured, measure, print_table, scratch, sweep
 from bench.workloads import REFERENCE
 
-_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.2"}
-
 
 def _uat(*arguments: object, cwd: Path, status: int = 0, **environment: str) -> Measured:
     return measure("-m", "uat", *arguments, cwd=cwd, status=status, **environment)
@@ -52,9 +50,6 @@ def _start() -> Iterator[list[str]]:
         yield _row("... stopping early on noise", early, f"{steps:.0f} of 2,000 steps on average")
         one = sweep([*REFERENCE.overrides(), "workers=1"], folder / "one")
         yield _row("... on one core", one, f"{one.seconds / whole.seconds:.2f}x the time")
-        sweep(replace(REFERENCE, steps=2).overrides(), folder / "warm", **fresh, **_AVX2)
-        narrow = sweep(REFERENCE.overrides(), folder / "avx2", **fresh, **_AVX2)
-        yield _row("... with AVX2 alone", narrow, f"{narrow.seconds / whole.seconds:.2f}x the time")
 
 
 def _scale() -> Iterator[list[str]]:

@@ -21,10 +21,7 @@ from uat.tracing.operations import OPERATIONS
 from uat.tracing.rewrites import REWRITES, UntraceableError
 
 _MOST_OPERATIONS = 400
-_MOVES = {
-    *("clone", "cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather"),
-    *("_unsafe_view", "lift_fresh_copy"),
-}
+_MOVES = {"clone", "cat", "stack", "repeat", "flip", "roll", "index", "index_select", "gather", "_unsafe_view"}
 """Each copies elements of its first argument."""
 _READS_ONLY_THE_SHAPE = {
     *("ones_like", "zeros_like", "full_like", "empty_like"),
