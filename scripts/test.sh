@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Run the tests. Further arguments go to pytest: `-m slow` runs the few that would take .ci/run past 10 minutes.
+# Run the tests. Further arguments go to pytest: `-m slow` runs those that would take .ci/run past 10 minutes.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh dev

@@ -26,6 +26,7 @@ def trees(tmp_path):
     return f"target=table target.path={tmp_path}/t.csv target.y=kind train.loss=cross_entropy"
 
 
+@pytest.mark.slow
 def test_a_net_of_3000_parameters_reads_digits(run):
     table = run("target=digits model.params=3000 seed=range(5)")
     assert table.params.le(3000).all() and table.test_accuracy.median() >= 0.96

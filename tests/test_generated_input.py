@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+import pytest
 from helpers import choices
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -75,13 +76,14 @@ values = st.sampled_from(
 keys = st.sampled_from([key for key in KEY_TYPES if key not in OPTION_KEYS] + ["tune", "model", "data", "~seed", "+x"])
 
 
-@settings(max_examples=150)
-@given(
-    st.sampled_from(["runge", "ball", "radial", "sawtooth", "teacher"]),
-    st.sampled_from(choices("optim")),
-    st.lists(st.tuples(keys, values), max_size=2),
-)
-def test_configurations(target, optim, changes):
+@pytest.mark.parametrize("examples", [50, pytest.param(150, marks=pytest.mark.slow)])
+def test_configurations(examples):
+    targets = st.sampled_from(["runge", "ball", "radial", "sawtooth", "teacher"])
+    generated = given(targets, st.sampled_from(choices("optim")), st.lists(st.tuples(keys, values), max_size=2))
+    settings(max_examples=examples)(generated(runs_or_refuses_with))()
+
+
+def runs_or_refuses_with(target, optim, changes):
     models = "model=mlp,polynomial,piecewise_linear,random_features"
     runs_or_refuses(
         f"target={target}", f"optim={optim}", models, *TINY.split(), *(f"{key}={value}" for key, value in changes)

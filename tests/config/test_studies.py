@@ -47,6 +47,7 @@ def test_every_study_ends_in_findings_and_figures_at_a_reduced_size(run, tmp_pat
     assert study.figures and all(draw(plot, records).axes[0].lines for plot in study.figures)
 
 
+@pytest.mark.slow
 def test_an_installed_wheel_has_every_study(tmp_path, tmp_path_factory):
     options = {"cwd": tmp_path, "env": install(tmp_path_factory), "capture_output": True, "text": True}
     assert (

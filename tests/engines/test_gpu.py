@@ -64,16 +64,16 @@ def test_float32_means_float32(monkeypatch):
 
 @pytest.mark.parametrize("device", ["cpu:0", pytest.param("cuda:0", marks=needs_gpu)])
 def test_a_sweep_checkpointed_on_another_device_resumes_on_the_kernel(run, tmp_path, monkeypatch, device):
-    sweep, advance = f"{MIXED} train.steps=40 train.log_every=10 optim.lr=0.01 workers=1", Training.advance
+    sweep, advance = f"{MIXED} train.steps=12 train.log_every=3 optim.lr=0.01 workers=1", Training.advance
 
-    def interrupted_at_step_10(self, most):
-        if self.step == 10:
+    def interrupted_at_step_3(self, most):
+        if self.step == 3:
             raise KeyboardInterrupt
-        return advance(self, 10)
+        return advance(self, 3)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         use_gpus(patch, device)
-        patch.setattr(Training, "advance", interrupted_at_step_10)
+        patch.setattr(Training, "advance", interrupted_at_step_3)
         patch.setattr("uat.sweep.executors.local._WORTH_A_POOL", np.inf)  # other processes would not be interrupted
         run(f"{sweep} device=cuda checkpoint_seconds=0", out=tmp_path / "out")
     assert len(list(tmp_path.glob("out/*/checkpoint.msgpack"))) == 8

@@ -112,7 +112,7 @@ def test_a_result_depends_neither_on_its_pack_nor_on_its_launches(run, monkeypat
 def test_what_it_lacks_goes_to_the_graph_or_to_torch(run):
     assert engines_of(run(f"{TINY} {TRITON} model.width=65")) == {"graph"}
     assert engines_of(run(f"{TINY} {TRITON} model.residual=true")) == {"graph"}
-    assert engines_of(run(f"{TINY} {TRITON} optim=lbfgs")) == {"torch"}
+    assert engines_of(run(f"{TINY} {TRITON} optim=lbfgs optim.lr=auto")) == {"torch"}
 
 
 def spoil_gradients(monkeypatch):

@@ -199,6 +199,7 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, overrides, op
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_trials_that_stop_at_their_goal_and_miss_elsewhere_get_a_lower_goal(tmp_path):
     """Near 0 a root is steep, so the error between the training points is above the error on them."""
     root = "target=formula target.expr=sqrt(x)*cos(6*x) target.domain=[0,1]"

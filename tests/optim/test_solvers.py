@@ -105,7 +105,9 @@ def test_a_linear_stack_reaches_the_closed_form(run, optim, backend):
     np.testing.assert_allclose(uat.load(row.folder)(data.x[data.train]), best, atol=1e-5)
 
 
-@pytest.mark.parametrize("optim", choices("optim"))
+@pytest.mark.parametrize(
+    "optim", [pytest.param(name, marks=[pytest.mark.slow] * (name == "muon")) for name in choices("optim")]
+)
 def test_a_trial_does_not_depend_on_its_neighbours(run, optim, monkeypatch):
     common = f"{SMALL} optim={optim} train.steps=40"
     alone = run(f"{common} model.width=5 model.activation=relu seed=1").iloc[0]
@@ -289,8 +291,9 @@ def test_a_modules_linear_weights_are_found(own_modules, factory, names, is_shal
     assert [name for name, part in is_linear.items() if part.any()] == names and problem.is_shallow == is_shallow
 
 
+@pytest.mark.slow
 def test_a_verdict_says_what_a_module_did_not_get(run, own_modules, tmp_path):
-    sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=60 seed=range(10)"
+    sweep = "target=runge data.n_train=300 optim=precise model.depth=1 model.width=16 train.steps=150 seed=range(10)"
     run(f"{sweep} model=mlp,custom model.factory=solver_modules.one_layer workers=1", out=tmp_path / "out")
     (verdict,) = judge(panels(read_records(tmp_path / "out")[0], [])).verdicts
     assert verdict.outcome == "first" and 'only "relu, depth 1" had its units placed and moved' in verdict.why

@@ -13,6 +13,7 @@ def largest_on_a_grid(folder):
     return np.abs(uat.load(folder)(x).numpy()[:, 0] - np.exp(np.sin(np.pi * x[:, 0]) + x[:, 1] ** 2)).max()
 
 
+@pytest.mark.slow
 def test_the_largest_error_holds_on_a_dense_grid(run, tmp_path):
     sweep = "target=exp_sin data.n_train=300 model=mlp,polynomial,spline model.activation=gelu model.params=60,150"
     table = run(f"{sweep} optim=precise train.steps=60", out=tmp_path)
