@@ -156,11 +156,14 @@ def _answer(
     if any("(interval" in each.text for each in statements[:_HEADLINE]):
         page.text("An interval holds the true ratio with a confidence of 95% or more.")
     if use:
-        words = "The trial to use, the seed of that architecture with the lowest validation error:"
+        words = "The trial to use is the seed of that architecture with the lowest validation error."
         trial = trials_in / use.trial
-        page.text(f"{words.removesuffix(':')}. These write a page about it, and a PyTorch file that runs without uat:")
+        page.text(f"{words} These commands write a page about it, and a PyTorch file that runs without uat:")
         page.code("\n".join(_commands(use, trial.absolute())))
-        terminal.lines += [words, *(f"    {command}" for command in _commands(use, trial))]
+        terminal.lines += [
+            f"{words} To inspect and export it:",
+            *(f"    {command}" for command in _commands(use, trial)),
+        ]
     if levels.rows:
         writer.save_table(levels.name + suffix, levels.header, levels.rows)
         writer.show_table(levels.name + suffix, levels.title, levels.header, levels.rows, _MOST_SERIES)

@@ -11,6 +11,7 @@ from typing import Any
 
 import loky
 
+from uat.engines.choice import ENGINES
 from uat.settings import Options
 from uat.sweep.devices import gpu_index, has_driver, measured_gpus, named_gpus
 from uat.sweep.executors import worker
@@ -62,7 +63,8 @@ class LocalExecutor(Executor):
         side_by_side = min(self._workers, len(self._for_cores)) + len(self._gpus)
         can_share = side_by_side > 1 or any(len(plan.trials) > _WORTH_HANDING_OVER for plan in self._for_gpus)
         is_long = sum(sum(plan.costs) for plan in plans) >= _WORTH_A_POOL
-        is_loaded = self._early and not self._gpus  # a worker has its libraries by now, and this process has not
+        # An early worker has loaded the kernel by now, and this process has not.
+        is_loaded = self._early and all(plan.place.engine is ENGINES["kernel"] for plan in plans)
         if not (self._pool or local_code) and (is_loaded or (can_share and (self._early or is_long))):
             self._pool = self._early or WorkerPool()
         elif self._early and not self._pool:
