@@ -15,13 +15,13 @@ from uat.data.sample import Sample
 from uat.errors import InfeasibleError
 from uat.losses import LOSSES
 from uat.models.design import rows_at_a_time
+from uat.models.qr import triangular_factor
 
 MAX_FEATURES = 5000
 MAX_LOGISTIC_VALUES = 250_000_000
 REGRESSION_LOSSES = tuple(name for name, loss in LOSSES.items() if loss.curvature)
 """Those that a weighted least-squares fit, or a series of them, can minimise."""
 
-_QR_BLOCK = 32
 _MOST_REWEIGHTINGS = 200
 _ABSENT_LOGIT = -30.0
 """For a class that no training row has."""
@@ -68,9 +68,7 @@ def least_squares(
         block[:, :count], block[:, count:] = features(sample.x(rows)), targets(rows)
         if row_weights:
             block *= np.sqrt(row_weights(rows))[:, None]
-        # On tall matrices this routine is several times as fast as the one behind `qr`.
-        factored, _, _ = scipy.linalg.lapack.dgeqrt(min(_QR_BLOCK, *stacked.shape), stacked, overwrite_a=True)
-        triangle = np.triu(factored[:columns])
+        triangle = triangular_factor(stacked)
     cutoff = np.finfo(np.float64).eps * count
     weights, _, _, singular = scipy.linalg.lstsq(triangle[:count, :count], triangle[:count, count:], cond=cutoff)
     return weights, float(singular[0] / singular[-1]) if len(singular) == count and singular[-1] else math.inf

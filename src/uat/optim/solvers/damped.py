@@ -10,13 +10,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from uat.models.qr import QR_BLOCK, triangular_factor
 from uat.optim.solvers.jacobian import Curvature, Jacobian
 
 Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """(slopes by the predictions, pull on the weights) -> step"""
 
 EPS = float(np.finfo(np.float64).eps)
-_QR_BLOCK = 32
 
 
 def cholesky(matrix: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None:
@@ -27,17 +27,11 @@ def cholesky(matrix: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None
     return None if trouble else factor
 
 
-def _triangle(matrix: np.ndarray) -> np.ndarray:
-    """R of a QR factorisation. The matrix is overwritten."""
-    factors = lapack.dgeqrt(min(_QR_BLOCK, *matrix.shape), matrix, overwrite_a=True)[0]
-    return np.asfortranarray(np.triu(factors[: matrix.shape[1]]))
-
-
 def _shifted_triangle(triangle: np.ndarray, shift: float | np.ndarray) -> np.ndarray:
     """The upper factor of R' R + diag(shift), without forming that."""
     rows, size = triangle.shape
     roots = np.diag(np.broadcast_to(np.sqrt(shift), size)).T
-    return lapack.dtpqrt(rows, min(_QR_BLOCK, size), roots, triangle, overwrite_a=True)[0]
+    return lapack.dtpqrt(rows, min(QR_BLOCK, size), roots, triangle, overwrite_a=True)[0]
 
 
 class DampedSystem:
@@ -49,7 +43,7 @@ class DampedSystem:
         if orthogonal:
             weighted = jacobian.weighted(curvature)
             self.trace = float(np.vdot(weighted, weighted))
-            self._matrix = _triangle(weighted if over_rows else weighted.T)
+            self._matrix = triangular_factor(weighted if over_rows else weighted.T)
         else:
             self._matrix = jacobian.kernel(curvature) if over_rows else jacobian.gram(curvature)
             self.trace = float(self._matrix.trace())
