@@ -24,16 +24,13 @@ from uat.engines.numba.layout import (
     START,
     output_count,
 )
+from uat.engines.numba.pointers import CACHE_LINE, address, call_at, prefetch
 from uat.engines.numba.products import STRIDE, TILE, Share, share_of
 from uat.engines.numba.simd import (
-    CACHE_LINE,
     FLUSH_DENORMALS,
-    address,
-    call_at,
     fill,
     lanes,
     load,
-    prefetch,
     store,
     store_each,
     swap_float_mode,

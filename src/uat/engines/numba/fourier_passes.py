@@ -7,8 +7,9 @@ the MLP's own. The buffers are the frequencies.
 from uat.engines.numba import ops
 from uat.engines.numba.compiling import Pointer
 from uat.engines.numba.layout import ACCUMULATE, BACKWARD, FORWARD, SIZES, SPREAD
+from uat.engines.numba.pointers import call_at
 from uat.engines.numba.products import NO_BIAS, STRIDE, combine
-from uat.engines.numba.simd import call_at, lanes, load, store
+from uat.engines.numba.simd import lanes, load, store
 
 FEATURES_AT, MLP = range(SIZES + 2, SIZES + 4)
 

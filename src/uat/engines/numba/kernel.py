@@ -12,8 +12,8 @@ import numpy as np
 
 from uat.engines.numba import entries
 from uat.engines.numba.layout import LENGTH, LOADER, START
+from uat.engines.numba.pointers import CACHE_LINE
 from uat.engines.numba.products import TILE, Share, share_of
-from uat.engines.numba.simd import CACHE_LINE
 from uat.engines.pack import ALIGN, Pack
 from uat.engines.threads import cores, run_in_threads
 from uat.losses import LOSS_FORMULAS
@@ -24,7 +24,7 @@ Tiles = tuple[np.ndarray, np.ndarray]
 _WORTH_A_THREAD = 2**23
 """Weights times points. That is a third of a millisecond, and several times what it takes to wake a thread."""
 _IN_A_WAVE = 2**25
-"""The same, for each thread between two waits for the others. More would push the scratch spaces out of the cache."""
+"""The same, for each thread between two waits for the others. More takes memory and gains nothing."""
 _WAVE_BYTES = 2**27
 """No more than the idle workers, whose cores these are, were allowed."""
 _UPDATE_AS_POINTS = 64

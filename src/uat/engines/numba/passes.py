@@ -12,6 +12,7 @@ the predictions, and working space.
 from uat.engines.numba.compiling import Pointer, inlined, internal
 from uat.engines.numba.layout import LAYERS, SIZES, own_fields
 from uat.engines.numba.norms import norm_backward, norm_forward
+from uat.engines.numba.pointers import call_at
 from uat.engines.numba.products import (
     NO_BIAS,
     PLUS_OUT,
@@ -24,7 +25,7 @@ from uat.engines.numba.products import (
     row_sum,
     share_of,
 )
-from uat.engines.numba.simd import call_at, fill, lanes, load, store
+from uat.engines.numba.simd import fill, lanes, load, store
 
 WEIGHTS, OUTPUTS, SLOPES, FOLD, NORM, SKIPS, ACTIVATION, TRAINED, PLACES, BY_TRAINED, NORM_SCALE, FIELDS = range(12)
 """The layout has these fields for each layer, and then the tables that PLACES points to.

@@ -5,19 +5,8 @@ needs padding. `points` is always a whole number of vectors.
 """
 
 from uat.engines.numba.compiling import Pointer, Vec, inlined, internal
-from uat.engines.numba.simd import (
-    PARTS,
-    STACK_VALUES,
-    add_totals,
-    fill,
-    lanes,
-    load,
-    load_rows,
-    on_the_stack,
-    store,
-    total,
-    transpose_square,
-)
+from uat.engines.numba.pointers import STACK_VALUES, on_the_stack
+from uat.engines.numba.simd import PARTS, add_totals, fill, lanes, load, load_rows, store, total, transpose_square
 from uat.engines.pack import ALIGN
 
 TILE = 256

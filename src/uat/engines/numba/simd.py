@@ -1,4 +1,4 @@
-"""Pointers and SIMD vectors for Numba code.
+"""SIMD vectors for Numba code.
 
 Numba has no vector type, and LLVM's loop vectoriser will not keep a block of a matrix product in registers.
 This module adds the type. A `Vector` is `PARTS` of the processor's registers wide and has the usual
@@ -15,14 +15,14 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from uat.engines.numba.pointers import strided
+
 _features = config.CPU_FEATURES
 if _features is None:
     _features = binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _features else 32 if "+avx" in _features else 16
 PARTS = 2 if REGISTER_BYTES == 32 or ("+neon" not in _features and REGISTER_BYTES == 16) else 4
 """Four vectors of sums fill half the registers: AVX-512 and NEON have 32, AVX2 and SSE have 16."""
-
-CACHE_LINE = 64
 
 _I32 = ir.IntType(32)
 _FUSE = ("contract",)  # a * b + c may become one instruction; nothing is reordered
@@ -176,25 +176,6 @@ def by_precision(_: Any, vector: Any, single: Any, double: Any) -> Any:
     return types.float64(vector, types.float64, types.float64), lambda _c, _b, _s, values: values[index]
 
 
-@intrinsic
-def address(_: Any, array: Any) -> Any:
-    """A pointer to the start of a contiguous array. The caller keeps the array alive."""
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return context.make_array(array)(context, builder, values[0]).data
-
-    return types.CPointer(array.dtype)(array), generate
-
-
-@intrinsic
-def _advance(_: Any, pointer: Any, count: Any) -> Any:
-    return pointer(pointer, types.intp), lambda _c, builder, _s, values: builder.gep(values[0], [values[1]])
-
-
-for _symbol in (operator.add, operator.iadd):
-    overload(_symbol)(lambda a, b: (lambda a, b: _advance(a, b)) if isinstance(a, types.CPointer) else None)
-
-
 def lane_counter(parts: int) -> Any:
     """A function that says how many of a pointer's values so many registers hold."""
 
@@ -238,7 +219,7 @@ def tuple_loader(count: int, of_vectors: bool) -> Any:
             start, step = values
             items = []
             for index in range(count):
-                at = builder.gep(start, [builder.mul(step.type(index), step)])
+                at = strided(builder, start, step, index)
                 items.append(_read(builder, at, vector.dtype, vector.lanes) if of_vectors else builder.load(at))
             return context.make_tuple(builder, kind, items)
 
@@ -254,7 +235,7 @@ def store_each(_: Any, pointer: Any, stride: Any, vectors: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         start, step, packed = values
         for index, value in enumerate(cgutils.unpack_tuple(builder, packed)):
-            _write(builder, builder.gep(start, [builder.mul(step.type(index), step)]), pointer.dtype, value)
+            _write(builder, strided(builder, start, step, index), pointer.dtype, value)
         return context.get_dummy_value()
 
     return types.none(pointer, types.intp, vectors), generate
@@ -274,40 +255,13 @@ def gather_each(count: int, parts: int) -> Any:
             start, table, step = values
             items = []
             for index in range(count):
-                place = builder.load(builder.gep(table, [builder.mul(step.type(index), step)]))
+                place = builder.load(strided(builder, table, step, index))
                 items.append(_repeat(builder, builder.load(builder.gep(start, [place])), vector.lanes))
             return context.make_tuple(builder, kind, items)
 
         return kind(pointer, places, types.intp), generate
 
     return intrinsic(typer)
-
-
-@intrinsic
-def call_at(_: Any, location: Any, arguments: Any) -> Any:
-    """Call the C function at that address, which takes this tuple's types and returns nothing."""
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        unpacked = cgutils.unpack_tuple(builder, values[1])
-        kind = ir.FunctionType(ir.VoidType(), [each.type for each in unpacked])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), unpacked)
-        return context.get_dummy_value()
-
-    return types.none(types.int64, arguments), generate
-
-
-@intrinsic
-def prefetch(_: Any, pointer: Any) -> Any:
-    """Have its cache line fetched, without waiting for it."""
-
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        to_read, into_every_cache, as_data = _I32(0), _I32(3), _I32(1)
-        builder.call(function, [builder.bitcast(values[0], cgutils.voidptr_t), to_read, into_every_cache, as_data])
-        return context.get_dummy_value()
-
-    return types.none(pointer), generate
 
 
 @intrinsic
@@ -386,7 +340,7 @@ def add_totals(_: Any, pointer: Any, stride: Any, vectors: Any, columns: Any) ->
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         start, step, packed, count = values
         sums = _sums_of_registers(builder, cgutils.unpack_tuple(builder, packed), pointer.dtype)
-        rows = [builder.gep(start, [builder.mul(step.type(j), step)]) for j in range(vectors.count)]
+        rows = [strided(builder, start, step, j) for j in range(vectors.count)]
         whole = builder.icmp_signed(">=", count, count.type(PARTS))
         with builder.if_else(whole, likely=True) as (all_columns, some_columns):
             with all_columns:
@@ -412,10 +366,9 @@ def transpose_square(_: Any, out: Any, out_stride: Any, source: Any, stride: Any
     size = Vector(source.dtype, 1).lanes
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        def row(start: Any, step: Any, index: int) -> Any:
-            return builder.gep(start, [builder.mul(step.type(index), step)])
-
-        rows = [_read(builder, row(values[2], values[3], index), source.dtype, size) for index in range(size)]
+        rows = [
+            _read(builder, strided(builder, values[2], values[3], index), source.dtype, size) for index in range(size)
+        ]
         for block in (2**level for level in range(size.bit_length() - 1)):
             upper = [size + lane - block if lane & block else lane for lane in range(size)]
             lower = [lane + block for lane in upper]
@@ -423,25 +376,10 @@ def transpose_square(_: Any, out: Any, out_stride: Any, source: Any, stride: Any
                 pair = rows[a], rows[a + block]
                 rows[a], rows[a + block] = _shuffle(builder, *pair, upper), _shuffle(builder, *pair, lower)
         for index, value in enumerate(rows):
-            _write(builder, row(values[0], values[1], index), source.dtype, value)
+            _write(builder, strided(builder, values[0], values[1], index), source.dtype, value)
         return context.get_dummy_value()
 
     return types.none(out, types.intp, source, types.intp), generate
-
-
-STACK_VALUES = 4096
-
-
-@intrinsic
-def on_the_stack(_: Any, like: Any) -> Any:
-    """Room for `STACK_VALUES` values, which stay in the nearest cache, until the calling function returns."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        room = cgutils.alloca_once(builder, values[0].type.pointee, STACK_VALUES)
-        room.align = CACHE_LINE
-        return room
-
-    return like(like), generate
 
 
 FLUSH_DENORMALS = 0x9FC0
