@@ -1,11 +1,9 @@
 """Comparing a traced formula with the module that it came from, and with autograd."""
 
-import copy
-
 import torch
 from torch import Tensor, nn
 
-from uat.models.modules import convert, state_of
+from uat.models.modules import state_of
 from uat.models.traced import Argument, TracedActivation
 from uat.tracing.operations import formula_of
 from uat.tracing.rewrites import UntraceableError
@@ -18,8 +16,11 @@ _TOLERANCE = 1e-7
 
 
 def check(traced: TracedActivation, module: nn.Module, width: int) -> None:
-    """At the initial weights, and at others, since a weight that starts at 0 or 1 hides what it does."""
-    module, generator = convert(copy.deepcopy(module), torch.float64), torch.Generator().manual_seed(0)
+    """At the initial weights, and at others, since a weight that starts at 0 or 1 hides what it does.
+
+    The module is in float64, and its weights are changed.
+    """
+    generator = torch.Generator().manual_seed(0)
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, dtype=torch.float64, generator=generator)
