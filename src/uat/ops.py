@@ -13,6 +13,8 @@ import numpy as np
 Array = Any
 """A NumPy array, a torch tensor, or a kernel's vector."""
 
+NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+
 
 def _library(x: Array) -> Any:
     return sys.modules["torch"] if hasattr(x, "requires_grad") else np
@@ -80,9 +82,9 @@ def sin_and_cos(x: Array) -> tuple[Array, Array]:
     return _library(x).sin(x), _library(x).cos(x)
 
 
-def normal_cdf(x: Array) -> Array:
+def normal_cdf_and_density(x: Array) -> tuple[Array, Array]:
     erfc = np.vectorize(math.erfc) if _library(x) is np else _library(x).erfc
-    return erfc(x / -math.sqrt(2)) / 2
+    return erfc(x / -math.sqrt(2)) / 2, exp(x * x / -2) * NORMAL_PEAK
 
 
 def erf(x: Array) -> Array:

@@ -16,6 +16,7 @@ from uat.engines.numba.ops import TAIL_SCALE, tail_coefficients
 from uat.errors import UatError
 from uat.models.activations import ACTIVATIONS
 from uat.models.fitted import FittedModel
+from uat.ops import NORMAL_PEAK
 
 
 class _Whole(nn.Module):
@@ -33,12 +34,12 @@ class _PlainGELU(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # A buffer, as the exporter rounds Python's numbers to float32.
-        self.register_buffer("coefficients", torch.tensor(tail_coefficients(64), dtype=torch.float64))
+        self.register_buffer("coefficients", torch.tensor(tail_coefficients(64), dtype=torch.float64) * NORMAL_PEAK)
 
     def forward(self, z: Tensor) -> Tensor:
         t, series = TAIL_SCALE / (z.abs() + TAIL_SCALE), torch.zeros_like(z)
         for coefficient in self.get_buffer("coefficients").unbind():
-            series = series * (2 * t - 1) + coefficient
+            series = series * (t - 0.5) + coefficient
         tail = torch.exp(z * z * -0.5) * t * series
         return z * torch.where(z < 0, tail, 1 - tail)
 

@@ -10,7 +10,6 @@ from uat import ops
 from uat.formulas import Formula, log_add_exp, sigmoid
 from uat.ops import Array
 
-_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 _SOFTPLUS_THRESHOLD = 20.0
 """Above this, torch's softplus is the identity."""
 
@@ -48,9 +47,8 @@ def _relu(z: Array) -> tuple[Array, Array]:
 
 
 def gelu(z: Array) -> tuple[Array, Array]:
-    cdf = ops.normal_cdf(z)
-    bell = ops.exp_nonpositive(z * z * -0.5)
-    return z * cdf, z * bell * _NORMAL_PEAK + cdf
+    cdf, density = ops.normal_cdf_and_density(z)
+    return z * cdf, z * density + cdf
 
 
 def tanh(z: Array) -> tuple[Array, Array]:

@@ -10,14 +10,14 @@ import filelock
 import numba
 from numba.core.ccallback import CFunc
 
-from uat import formulas, losses
+from uat import formulas, losses, ops
 from uat.engines import pack
 from uat.models import activations, architecture
 from uat.models.kan import splines
 from uat.optim import rules
 from uat.tracing import operations
 
-_COMPILED_IN = formulas, activations, architecture, operations, splines, losses, rules, pack
+_COMPILED_IN = ops, formulas, activations, architecture, operations, splines, losses, rules, pack
 """The modules whose formulas or constants end up in machine code, beside this package's own."""
 _SOURCES = sorted(Path(__file__).parent.glob("*.py"))
 _SOURCES += [Path(str(module.__file__)) for module in _COMPILED_IN]

@@ -20,11 +20,14 @@ from uat.engines.numba.simd import (
     where_less,
     with_sign,
 )
+from uat.ops import NORMAL_PEAK
 
 __all__ = ["absolute", "floor", "sqrt", "where_at_most", "where_less"]  # beside those defined here
 
-TAIL_SCALE = 4.0
+TAIL_SCALE = 3.5
 _SINC_REACH = 1.61
+_TANH_REACH = 20.0
+"""From here on tanh rounds to 1."""
 
 
 @functools.cache
@@ -37,20 +40,38 @@ def _expm1_coefficients(bits: int) -> list[float]:
     return [float(c) for c in fit]
 
 
+def _expm1_of_twice_coefficients(bits: int) -> list[float]:
+    """(exp(2 r) - 1) / r."""
+    return _stretched(_expm1_coefficients(bits), inner=2.0, outer=2.0)
+
+
+def _density_coefficients(bits: int) -> list[float]:
+    """exp(-r / 2) / sqrt(2 pi)."""
+    return _stretched([*_expm1_coefficients(bits), 1.0], inner=-0.5, outer=NORMAL_PEAK)
+
+
+def _stretched(coefficients: list[float], inner: float, outer: float) -> list[float]:
+    """Those of outer * p(inner * r), from those of p(r)."""
+    return [outer * c * inner ** (len(coefficients) - 1 - index) for index, c in enumerate(coefficients)]
+
+
 @functools.cache
 def tail_coefficients(bits: int) -> list[float]:
-    """Phi(-a) exp(a^2 / 2) / t, which is smooth in u = 2 t - 1, where t = 1 / (1 + a / 4)."""
+    """Phi(-a) / (t phi(a)) as a polynomial in t - 1/2, where t = 1 / (1 + a / TAIL_SCALE).
+
+    The least-squares fit is weighted, so that the error of Phi, and of a Phi, is below rounding.
+    """
     import mpmath
 
-    def scaled_tail(u: float) -> float:
-        t = (u + 1) / 2
-        a = TAIL_SCALE * (1 / t - 1)
-        return mpmath.ncdf(-a) * mpmath.exp(a * a / 2) / t
-
-    # Where the fit ends, at a = 7.4 and a = 16, the tail is far below the rounding of the dtype.
-    start, terms = (-0.3, 8) if bits == 32 else (-0.6, 20)
+    terms, reach = (6, 5.0) if bits == 32 else (15, 8.0)
     with mpmath.workdps(40):
-        return [float(c) for c in mpmath.chebyfit(scaled_tail, [start, 1], terms)]
+        smallest, rows, targets = TAIL_SCALE / (TAIL_SCALE + reach), [], []
+        for angle in mpmath.linspace(0, mpmath.pi, 3 * terms):
+            t = smallest + (1 - smallest) * (1 + mpmath.cos(angle)) / 2
+            a = TAIL_SCALE * (1 / t - 1)
+            rows.append([(1 + a) * mpmath.npdf(a) * t * (t - 0.5) ** power for power in reversed(range(terms))])
+            targets.append((1 + a) * mpmath.ncdf(-a))
+        return [float(c) for c in mpmath.qr_solve(rows, targets)[0]]
 
 
 @functools.cache
@@ -90,7 +111,10 @@ _erf_over_x = polynomial(_erf_coefficients)
 _sin_over_r = polynomial(_sinc_coefficients)
 _atanh_over_s = polynomial(_atanh_coefficients)
 _expm1_over_r = polynomial(_expm1_coefficients)
+_expm1_of_twice_over_r = polynomial(_expm1_of_twice_coefficients)
+_density_of_square = polynomial(_density_coefficients)
 _scaled_tail = polynomial(tail_coefficients)
+_LOG_2 = math.log(2)
 _LOG2_E = math.log2(math.e)
 _LOG2_HIGH = 0.693145751953125  # few enough bits that its product with the exponent is exact
 _LOG2_LOW = 1.42860682030941723212e-6
@@ -100,12 +124,14 @@ _PI_LOW = 1.509957990978376432e-7
 
 
 @inlined
-def _split_exp(x: Vec, halvings: float) -> tuple[Vec, Vec]:
-    """The s and q with exp(x) = s (1 + q) 2^halvings, where s is a power of two, or 0 just below the dtype's range."""
-    rounded = x * _LOG2_E + (_rounder(x) - halvings)
-    exponent = rounded - (_rounder(x) - halvings)
-    r = x - exponent * _LOG2_HIGH - exponent * _LOG2_LOW
-    return shift_into_exponent(rounded), r * _expm1_over_r(r)
+def _at_least(x: Vec, lowest: float) -> Vec:
+    """A NaN stays."""
+    return where_less(x, lowest, lowest, x)
+
+
+@inlined
+def _at_most(x: Vec, highest: float) -> Vec:
+    return where_less(highest, x, highest, x)
 
 
 @inlined
@@ -115,17 +141,29 @@ def _rounder(x: Vec) -> float:
 
 
 @inlined
-def _exp_parts(x: Vec) -> tuple[Vec, Vec]:
-    """For x <= 0, the s and q with exp(x) = s (1 + q)."""
-    lowest = by_precision(x, -88.0, -709.0)
-    return _split_exp(where_less(x, lowest, lowest, x), 0.0)
+def _reduce(x: Vec, rate: float) -> tuple[Vec, Vec]:
+    """The s and small r with exp(rate x) = s exp(rate r). s is a power of two, or 0 just below the dtype's range.
+
+    Far from 0 this is off by as much as the last bit of x would make it, which a function that levels off there hides.
+    """
+    rounded = x * (rate * _LOG2_E) + _rounder(x)
+    return shift_into_exponent(rounded), x - (rounded - _rounder(x)) * (_LOG_2 / rate)
+
+
+@inlined
+def _lowest(x: Vec) -> float:
+    """Where `_reduce` gives 0."""
+    return by_precision(x, -88.0, -709.0)
 
 
 @inlined
 def _half_exp_parts(x: Vec) -> tuple[Vec, Vec]:
     """For any x, the s and q with exp(x) = 2 s (1 + q). Halved, s is finite even where exp(x) has just overflowed."""
-    lowest, highest = by_precision(x, -87.3, -708.3), by_precision(x, 89.0, 710.0)
-    return _split_exp(where_less(x, lowest, lowest, where_less(highest, x, highest, x)), 1.0)
+    x = _at_least(_at_most(x, by_precision(x, 89.0, 710.0)), by_precision(x, -87.3, -708.3))
+    rounded = x * _LOG2_E + (_rounder(x) - 1.0)
+    exponent = rounded - (_rounder(x) - 1.0)
+    r = x - exponent * _LOG2_HIGH - exponent * _LOG2_LOW
+    return shift_into_exponent(rounded), r * _expm1_over_r(r)
 
 
 @inlined
@@ -146,8 +184,8 @@ def exp(x: Vec) -> Vec:
 
 @inlined
 def exp_nonpositive(x: Vec) -> Vec:
-    scale, q = _exp_parts(x)
-    return scale * q + scale
+    scale, r = _reduce(_at_least(x, _lowest(x)), 1.0)
+    return scale * (r * _expm1_over_r(r) + 1.0)
 
 
 @inlined
@@ -177,21 +215,24 @@ def log(x: Vec) -> Vec:
 
 @inlined
 def tanh(x: Vec) -> Vec:
-    scale, q = _exp_parts(absolute(x) * -2.0)
-    expm1 = scale * q + (scale - 1.0)  # keeps its relative accuracy near 0
-    return with_sign(expm1 / (expm1 + 2.0), x)
+    scale, r = _reduce(_at_least(_at_most(x, _TANH_REACH), -_TANH_REACH), 2.0)
+    expm1 = scale * r * _expm1_of_twice_over_r(r) + (scale - 1.0)  # keeps its relative accuracy near 0
+    return expm1 / (expm1 + 2.0)
 
 
 @inlined
-def normal_cdf(x: Vec) -> Vec:
+def normal_cdf_and_density(x: Vec) -> tuple[Vec, Vec]:
+    scale, r = _reduce(_at_most(x * x, _lowest(x) * -2.0), -0.5)
+    density = scale * _density_of_square(r)
     t = TAIL_SCALE / (absolute(x) + TAIL_SCALE)
-    tail = exp_nonpositive(x * x * -0.5) * t * _scaled_tail(t * 2.0 - 1.0)
-    return where_less(x, 0.0, tail, 1.0 - tail)
+    tail = density * t * _scaled_tail(t - 0.5)
+    return where_less(x, 0.0, tail, 1.0 - tail), density
 
 
 @inlined
 def erf(x: Vec) -> Vec:
-    far = with_sign(1.0 - normal_cdf(absolute(x) * -math.sqrt(2.0)) * 2.0, x)
+    tail, _ = normal_cdf_and_density(absolute(x) * -math.sqrt(2.0))
+    far = with_sign(1.0 - tail * 2.0, x)
     return where_less(absolute(x), 0.5, x * _erf_over_x(x * x), far)
 
 
@@ -199,7 +240,7 @@ def erf(x: Vec) -> Vec:
 def _sin_less(x: Vec, half_turns: Vec) -> Vec:
     """sin(x - half_turns pi), where that is about pi / 2 at most. It stays bounded where rounding has lost it."""
     r = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
-    r = where_less(_SINC_REACH, absolute(r), with_sign(_SINC_REACH, r), r)
+    r = _at_least(_at_most(r, _SINC_REACH), -_SINC_REACH)
     return r * _sin_over_r(r * r)
 
 

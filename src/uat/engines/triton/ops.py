@@ -85,8 +85,8 @@ def sin_and_cos(x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 @triton.jit
-def normal_cdf(x: Tensor) -> Tensor:
-    return 0.5 + 0.5 * tl.erf(x * 0.7071067811865476)
+def normal_cdf_and_density(x: Tensor) -> tuple[Tensor, Tensor]:
+    return 0.5 + 0.5 * tl.erf(x * 0.7071067811865476), tl.exp(x * x * -0.5) * 0.3989422804014327
 
 
 @triton.jit
