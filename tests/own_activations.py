@@ -267,3 +267,7 @@ class Replaced(SReLU):
 
 def overwriting(z):
     return z.tanh_()
+
+
+def with_dropout(inputs, outputs, width, depth):
+    return nn.Sequential(nn.Linear(inputs, width), nn.Dropout(0.5), nn.Linear(width, outputs))

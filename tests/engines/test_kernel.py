@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from uat.engines.numba.mlp_trainer import MlpTrainer
 from uat.engines.one_network import OneNetwork
-from uat.engines.threads import run_in_threads
 from uat.engines.torch.trainer import TorchTrainer
 from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
 from uat.records.store import read_record
+from uat.threads import run_in_threads
 
 
 @pytest.mark.parametrize("dtype", TOLERANCE)

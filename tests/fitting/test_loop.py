@@ -121,3 +121,20 @@ def test_every_optimiser_learns_a_line_and_a_class(run, optim):
 def test_a_pack_shares_one_copy_of_its_rows():
     pack = pack_of([Architecture(2, 1, (width,), "relu") for width in (3, 4, 5)], 10)
     assert len(pack.datasets) == 1 and np.shares_memory(pack.x, pack.datasets[0].x)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "train.batch_size=16",
+        "model=kan model.grid=20",
+        "backend=torch train.batch_size=16",
+        "backend=graph",
+        "model=custom model.factory=own_activations.with_dropout",
+    ],
+)
+def test_logging_points_change_no_weight(run, how):
+    """The step after one starts from its gradients."""
+    table = run(f"{SMALL} model.width=5 {how} optim.lr=0.01 train.steps=24 train.keep_best=false train.log_every=1,24")
+    often, once = map(saved_weights, table.folder)
+    assert all(np.array_equal(often[name], once[name]) for name in once)

@@ -21,14 +21,17 @@ from uat.models.modules import build_module
 from uat.models.network import Custom
 from uat.models.survey import surveyed
 from uat.optim.solvers import limits
+from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.damped import DampedSystem
 from uat.optim.solvers.jacobian import Curvature
 from uat.optim.solvers.problem import ALL, Problem
-from uat.optim.solvers.quasi_newton import HISTORY, LBFGS
+from uat.optim.solvers.quasi_newton import HISTORY, LBFGS, Broyden
 from uat.optim.solvers.renewal import move_a_unit
+from uat.records.checkpoint import decode, encode
 from uat.records.store import read_record, read_records
 from uat.report.groups import panels
 from uat.report.judge import judge
+from uat.threads import run_in_threads, using_cores
 
 SOLVERS = ["lbfgs", "lm", "precise"]
 BACKENDS = {"kernel": MlpTrainer, "torch": lambda pack: TorchTrainer(pack, "cpu")}
@@ -311,3 +314,46 @@ def test_the_gauss_newton_matrix_is_the_hessian_in_the_output_layer(loss, monkey
     jacobian = problem.linearise(w)
     np.testing.assert_allclose(jacobian.gram(curvature)[last, last], hessian[:, last], atol=1e-8)
     np.testing.assert_allclose(jacobian.vjp(curvature.times(jacobian.jvp(w))), jacobian.gram(curvature) @ w, atol=1e-12)
+
+
+@given(size=st.integers(1, 90), block=st.integers(3, 40), cores=st.integers(2, 4), one_shift=st.booleans())
+def test_cholesky_in_blocks_is_numpys_on_any_number_of_cores(size, block, cores, one_shift):
+    rng = np.random.default_rng(size)
+    tall = rng.standard_normal((size + 5, size))
+    matrix, shift = tall.T @ tall, 0.5 if one_shift else rng.random(size)
+    upper_half = np.where(np.tri(size, k=-1), np.nan, matrix)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("uat.optim.solvers.cholesky._FACTORISED_WHOLE", 0)
+        patch.setattr("uat.optim.solvers.cholesky._SOLVED_AT_ONCE", 7)
+        patch.setattr("uat.threads._BLOCK", block)
+        alone = np.tril(cholesky(upper_half, shift))
+        with using_cores(cores):
+            assert np.array_equal(np.tril(cholesky(upper_half, shift)), alone)
+            assert cholesky(upper_half, -1.01 * np.linalg.eigvalsh(matrix)[0]) is None
+    np.testing.assert_allclose(alone, np.linalg.cholesky(matrix + np.eye(size) * shift), atol=1e-11)
+
+
+@pytest.mark.parametrize("rows", [1100, 1500], ids=["over the rows", "over the weights"])
+def test_the_number_of_cores_changes_no_bit_of_a_solver(run, monkeypatch, rows):
+    threads = set()
+    monkeypatch.setattr("uat.threads.run_in_threads", lambda w, n: threads.add(n) or run_in_threads(w, n))
+    width = 40 if rows == 1100 else 31
+    sweep = f"target=exp_sin optim=lm model.width={width} model.depth=2 data.n_train={rows} data.n_test=9 train.steps=2"
+    alone, shared = (run(f"{sweep} workers={cores}").folder[0] for cores in (1, 3))
+    assert 3 in threads and read_record(shared).curve.train[-1] < read_record(shared).curve.train[0] / 2
+    for name, weights in saved_weights(alone).items():
+        assert np.array_equal(weights, saved_weights(shared)[name])
+
+
+def test_pending_updates_give_the_steps_of_broyden_without_them(monkeypatch):
+    problem, w = problem_of(Architecture(2, 1, (6, 6), "tanh"), 100)
+    ends = []
+    for weights_a_vector in (1000, 5):
+        monkeypatch.setattr("uat.optim.solvers.quasi_newton._WEIGHTS_A_PENDING_VECTOR", weights_a_vector)
+        solver = Broyden.start(problem, w)
+        for _ in range(12):
+            assert solver.step(problem)
+            solver = decode(encode(solver), Broyden)
+        ends.append(solver)
+    assert not ends[0].pending and ends[1].pending
+    np.testing.assert_allclose(ends[1].w, ends[0].w, atol=1e-8)

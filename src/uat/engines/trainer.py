@@ -28,6 +28,8 @@ class Trainer(ABC):
     gradients: DeviceArray
     rule_state: dict[str, DeviceArray]
     """What the pack's update rule keeps, by name."""
+    gradients_at: int | None = None
+    """The step whose `gradients` a logging point has worked out already, so that an engine may go on from them."""
 
     def __init__(self, pack: Pack) -> None:
         self.pack = pack
@@ -94,6 +96,7 @@ class Trainer(ABC):
 
     def set_weights(self, index: int, weights: np.ndarray) -> None:
         self.weights[self.pack.span(index)] = self.to_device(weights)
+        self.gradients_at = None
 
     def copy_weights(self, indices: list[int], into: DeviceArray) -> None:
         """Copy these networks' weights into an array like `weights`, with no transfer to the host."""

@@ -110,6 +110,8 @@ class Training:
         if ended := monitor.endings(step, train_loss, active):
             self.endings |= ended
             self.active = active[~np.isin(active, list(ended))]
+        else:  # a stack that has lost a network rounds differently
+            trainer.gradients_at = step
         return Observation(step, time.time(), active, metrics | self._stepper.metrics(step), layer_metrics)
 
     def _keep_as_best(self, indices: list[int]) -> None:

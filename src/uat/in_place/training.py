@@ -17,7 +17,6 @@ from torch import nn
 from tqdm import tqdm
 
 from uat.engines.choice import able_engines
-from uat.engines.threads import using_cores
 from uat.errors import UatError
 from uat.fitting.fit import fit
 from uat.fitting.loop import Training
@@ -26,6 +25,7 @@ from uat.fitting.search import Search
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
 from uat.optim.search import with_choice
+from uat.threads import using_cores
 from uat.trial import Trial
 
 _MOSTLY_ROUNDING = 100.0

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 import threadpoolctl
 
-from uat.engines.threads import using_cores
 from uat.sweep.folder import SweepFolder
 from uat.sweep.pack_run import fit_pack
 from uat.sweep.plan import Plan
 from uat.sweep.pools import ONE_THREAD
 from uat.sweep.progress import Progress
 from uat.sweep.worker import Worker
+from uat.threads import using_cores
 from uat.usercode import own_traceback
 
 if any(os.environ.get(name) != count for name, count in ONE_THREAD.items()):  # a worker starts with these

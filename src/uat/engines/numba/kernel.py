@@ -15,8 +15,8 @@ from uat.engines.numba.layout import LENGTH, LOADER, START
 from uat.engines.numba.pointers import CACHE_LINE
 from uat.engines.numba.products import TILE, Share, share_of
 from uat.engines.pack import ALIGN, Pack
-from uat.engines.threads import cores, run_in_threads
 from uat.losses import LOSS_FORMULAS
+from uat.threads import cores, run_in_threads
 
 Tiles = tuple[np.ndarray, np.ndarray]
 """A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""

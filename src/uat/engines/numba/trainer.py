@@ -86,8 +86,9 @@ class KernelTrainer(WithJacobians):
         kernel, rule, no_losses = self._kernel, entries.UPDATES[self.pack.rule], np.empty(0)
         threads = kernel.threads_for(int(self.batch_order.counts.max()))
         batches = self.batches(start, start + len(coefficients))
-        for batch, of_this_step in zip(batches, self.to_device(coefficients), strict=True):
-            kernel.evaluate(active, self.weights, batch, no_losses, self.gradients, threads)
+        for step, (batch, of_this_step) in enumerate(zip(batches, self.to_device(coefficients), strict=True), start):
+            if step != self.gradients_at:
+                kernel.evaluate(active, self.weights, batch, no_losses, self.gradients, threads)
             kernel.update(rule, active, threads, self._state, self.gradients, of_this_step)
 
     def warm_up(self) -> None:

@@ -22,12 +22,12 @@ class GraphTrainer(TorchTrainer):
         super().__init__(pack, device)
         self._replay: Callable[[], None] | None = None
 
-    def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int) -> None:
+    def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int | None) -> None:
         if self._replay is None:
             self._coefficients = coefficients.clone()
             everyone = np.arange(len(self.pack))
             before = self._state.clone()
-            self._replay = self._capture(lambda: TorchTrainer._step(self, batch, everyone, self._coefficients, 0))
+            self._replay = self._capture(lambda: TorchTrainer._step(self, batch, everyone, self._coefficients, None))
             self._state.copy_(before)
         self._coefficients.copy_(coefficients)
         self._replay()

@@ -65,10 +65,12 @@ class TorchTrainer(WithJacobians):
         for step, (batch, of_this_step) in enumerate(zip(batches, self.to_device(coefficients), strict=True), start):
             self._step(batch, active, of_this_step, step)
 
-    def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int) -> None:
+    def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int | None) -> None:
+        """Networks that do not depend on the `step` need none."""
         assert self.pack.rule
         for group, chosen in self._active_groups(active):
-            self._evaluate(group, chosen, batch, backward=True, step=step)
+            if step is None or step != self.gradients_at or group.stack.net.stochastic:
+                self._evaluate(group, chosen, batch, backward=True, step=step)
             weights, *state = group.state[:, chosen]
             each_as_a_column = coefficients[group.indices][chosen].T[..., None]
             updated = self.pack.rule.update(weights, group.gradients[chosen], *state, *each_as_a_column)

@@ -8,23 +8,16 @@ small enough for those to count, the triangular factor comes from a QR factorisa
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from uat.models.qr import QR_BLOCK, triangular_factor
+from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.jacobian import Curvature, Jacobian
 
 Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """(slopes by the predictions, pull on the weights) -> step"""
 
 EPS = float(np.finfo(np.float64).eps)
-
-
-def cholesky(matrix: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None:
-    """The lower factor of matrix + diag(shift), or None if rounding leaves that indefinite. It reads the upper half."""
-    shifted = matrix.copy()
-    shifted.flat[:: len(matrix) + 1] += shift
-    factor, trouble = lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
-    return None if trouble else factor
 
 
 def _shifted_triangle(triangle: np.ndarray, shift: float | np.ndarray) -> np.ndarray:
@@ -58,10 +51,12 @@ class DampedSystem:
         factor = _shifted_triangle(self._matrix, shift) if self._orthogonal else cholesky(self._matrix, shift)
         if factor is None:
             return None
-        jacobian, curvature = self.jacobian, self.curvature
+        jacobian, curvature, is_lower = self.jacobian, self.curvature, not self._orthogonal
 
         def inverse_times(vector: np.ndarray) -> np.ndarray:
-            return lapack.dpotrs(factor, vector, lower=not self._orthogonal)[0]
+            """Two substitutions. LAPACK's routine for this is made for many vectors, and takes twice as long."""
+            halfway = blas.dtrsv(factor, vector, lower=is_lower, trans=not is_lower)
+            return blas.dtrsv(factor, halfway, lower=is_lower, trans=is_lower)
 
         def over_weights(slopes: np.ndarray, pull: np.ndarray) -> np.ndarray:
             return inverse_times(jacobian.vjp(slopes) + pull)

@@ -1,11 +1,14 @@
 """What a solver asks of an engine, and products with the Jacobian that it gets."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+
+from uat.threads import blocks, for_each
 
 Batch = Any
 """Standardised rows, in whatever form the engine computes on."""
@@ -92,6 +95,21 @@ class Curvature:
         return slopes / self._root
 
 
+def _times_own_transpose(matrix: Any) -> Any:
+    if not isinstance(matrix, np.ndarray):  # a tensor stays on its device
+        return matrix @ matrix.T
+    product = np.empty((len(matrix), len(matrix)), matrix.dtype)
+
+    def fill(block: tuple[slice, slice]) -> None:
+        rows, columns = block
+        np.matmul(matrix[rows], matrix[columns].T, out=product[rows, columns])
+        if rows != columns:
+            product[columns, rows] = product[rows, columns].T
+
+    for_each(fill, list(itertools.combinations_with_replacement(blocks(len(matrix)), 2)))
+    return product
+
+
 class Jacobian:
     """Products with the derivatives J of the predictions by the weights."""
 
@@ -120,8 +138,7 @@ class Jacobian:
 
     def kernel(self, curvature: Curvature) -> np.ndarray:
         """L' J J' L. Only its upper half need be right."""
-        weighted = self.weighted(curvature)
-        return weighted.T @ weighted
+        return _times_own_transpose(self.weighted(curvature).T)
 
     def gram(self, curvature: Curvature) -> np.ndarray:
         """The Gauss-Newton matrix J' curvature J."""
@@ -131,13 +148,13 @@ class Jacobian:
         for (output, rows), block in self._blocks():
             scaled = block * to_device(np.sqrt(diagonal[output, rows])) if isinstance(diagonal, np.ndarray) else block
             if total is None:
-                total = scaled @ scaled.T
+                total = _times_own_transpose(scaled)
             else:
-                total += scaled @ scaled.T
+                total += _times_own_transpose(scaled)
             if curvature.coupling is not None:
                 coupled = coupled + block * to_device(curvature.coupling[output, rows])
                 if output == self._shape[0] - 1:
-                    total -= coupled @ coupled.T
+                    total -= _times_own_transpose(coupled)
                     coupled = 0.0
         factor = 1.0 if isinstance(diagonal, np.ndarray) else diagonal
         return np.multiply(self._model.to_host(total), factor, dtype=np.float64)
@@ -183,14 +200,16 @@ class LayerJacobian(Jacobian):
     def kernel(self, curvature: Curvature) -> np.ndarray:
         outputs, rows = self._shape
         kernel = np.zeros((outputs * rows, outputs * rows))
-        for inputs, slopes in zip(self._inputs, self._slopes, strict=True):
-            a = np.tile(np.vstack([inputs, np.ones(rows)]), outputs)
-            d = curvature.root_transposed_times(slopes).reshape(len(slopes), -1)
-            for start in range(0, len(kernel), _KERNEL_BLOCK):
-                some = slice(start, start + _KERNEL_BLOCK)
-                product = a[:, some].T @ a[:, start:]
-                product *= d[:, some].T @ d[:, start:]
-                kernel[some, start:] += product
+        all_inputs = [np.tile(np.vstack([inputs, np.ones(rows)]), outputs) for inputs in self._inputs]
+        all_slopes = [curvature.root_transposed_times(slopes).reshape(len(slopes), -1) for slopes in self._slopes]
+
+        def fill(some: slice) -> None:
+            for a, d in zip(all_inputs, all_slopes, strict=True):
+                product = a[:, some].T @ a[:, some.start :]
+                product *= d[:, some].T @ d[:, some.start :]
+                kernel[some, some.start :] += product
+
+        for_each(fill, blocks(len(kernel), _KERNEL_BLOCK))
         return kernel
 
     def vjp(self, values: np.ndarray) -> np.ndarray:

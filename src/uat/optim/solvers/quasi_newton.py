@@ -7,11 +7,13 @@ import msgspec
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from uat.optim.solvers.damped import cholesky
+from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.problem import Problem
 
 HISTORY = 32
 _TRIES = 40
+_WEIGHTS_A_PENDING_VECTOR = 40
+"""Rewriting a large matrix is bound by memory, so Broyden's updates wait until there are enough of them."""
 
 
 class _QuasiNewton(msgspec.Struct):
@@ -108,6 +110,10 @@ class Broyden(_QuasiNewton, tag=True):
     """Keeps a dense inverse Hessian, and rescales it at every step so that it can follow a falling loss."""
 
     inverse: np.ndarray
+    scale: float = 1.0
+    pending: list[np.ndarray] = []
+    factors: list[float] = []
+    """The inverse Hessian is scale * inverse, plus factor * v v' for each pending vector v."""
 
     @classmethod
     def start(cls, problem: Problem, w: np.ndarray) -> "Broyden":
@@ -121,19 +127,38 @@ class Broyden(_QuasiNewton, tag=True):
         return cls(w, value, gradient, 1.0, False, np.ascontiguousarray(lower + np.tril(lower, -1).T))
 
     def _direction(self) -> np.ndarray:
-        return blas.dsymv(-1.0, self.inverse.T, self.gradient)
+        return -self._times(self.gradient)
+
+    def _times(self, vector: np.ndarray) -> np.ndarray:
+        product = blas.dsymv(self.scale, self.inverse.T, vector)
+        if not self.pending:
+            return product
+        pending = np.array(self.pending)
+        return product + (pending @ vector * self.factors) @ pending
 
     def _learn(self, s: np.ndarray, y: np.ndarray, expected: float) -> None:
         sy = s @ y
         if self.fresh:
-            self.inverse = np.eye(len(s)) * (sy / (y @ y))
+            self._set_inverse(np.eye(len(s)) * (sy / (y @ y)))
             expected = (s @ s) * (y @ y) / sy
-        hy = blas.dsymv(1.0, self.inverse.T, y)
+        hy = self._times(y)
         yhy = y @ hy
         shrink, mix = _self_scaling(expected / sy, yhy / sy, len(s))
-        vectors = np.array([hy, s / sy - hy / yhy, s]).T
-        weighted = vectors * (-1 / (yhy * shrink), mix * yhy / shrink, 1 / sy)
-        self.inverse = blas.dgemm(1.0, weighted, vectors, 1 / shrink, self.inverse.T, trans_b=1, overwrite_c=1).T
+        self.scale /= shrink
+        self.pending += hy, s / sy - hy / yhy, s
+        self.factors = [factor / shrink for factor in self.factors]
+        self.factors += -1 / (yhy * shrink), mix * yhy / shrink, 1 / sy
+        if len(self.pending) * _WEIGHTS_A_PENDING_VECTOR >= len(s):
+            vectors = np.array(self.pending).T
+            updated = blas.dgemm(
+                1.0, vectors * self.factors, vectors, self.scale, self.inverse.T, trans_b=1, overwrite_c=1
+            )
+            self._set_inverse(updated.T)
+
+    def _set_inverse(self, inverse: np.ndarray) -> None:
+        self.inverse = inverse
+        self.scale = 1.0
+        self.pending, self.factors = [], []
 
 
 def _self_scaling(b: np.float64, h: np.float64, size: int) -> tuple[np.float64, np.float64]:
