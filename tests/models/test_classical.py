@@ -1,4 +1,5 @@
 import re
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -6,11 +7,15 @@ import pytest
 import scipy.interpolate
 import torch
 from helpers import SHARED, SMALL, choices, dataset_of, needs_public_data
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import uat
+from uat.models.classical.growing import grow
 
 MODELS = [name for name in choices("model") if name not in ("construction", "custom")]
 
@@ -154,3 +159,46 @@ def test_a_size_that_would_explode_is_refused_or_skipped(run, model, size):
         run(f"target=radial target.dim=20 model={model}")
     table = run(f"target=radial target.dim=20,1 model={model}").set_index("target.dim")
     assert table.status.to_dict() == {1: "ok", 20: "skipped"} and re.search(size, table.reason[20])
+
+
+@given(
+    rows=st.integers(1, 200),
+    features=st.integers(1, 6),
+    levels=st.sampled_from([1, 3, 1000]),
+    leaves=st.integers(2, 40),
+    seed=st.integers(0, 99),
+)
+def test_a_grown_tree_is_scikit_learns(rows, features, levels, leaves, seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(levels, size=(features, rows)).astype(np.float32), rng.standard_normal(rows)
+    fit = np.full(rows, np.nan)
+    with mock.patch("uat.models.classical.growing._VALUES_AT_A_TIME", 256):
+        for _, reaching in grow(x, x.argsort(axis=1), y, leaves, rng).leaves(x):
+            fit[reaching] = y[reaching].mean()
+    np.testing.assert_allclose(fit, DecisionTreeRegressor(max_leaf_nodes=leaves).fit(x.T, y).predict(x.T), atol=1e-12)
+
+
+def test_a_split_separates_neighbouring_floats():
+    x = np.float32(1) + np.finfo(np.float32).eps * np.array([[1, 2]], np.float32)
+    tree = grow(x, x.argsort(axis=1), np.array([0.0, 1.0]), 2, np.random.default_rng(0))
+    assert sorted(rows.tolist() for _, rows in tree.leaves(x)) == [[0], [1]]
+
+
+def test_trees_on_samples_of_the_rows_fit_about_as_well(run, monkeypatch):
+    sweep = "target=exp_sin model=boosted_trees model.trees=40 data.n_train=3000"
+    on_all = run(sweep).test_rmse[0]
+    monkeypatch.setattr("uat.models.classical.trees._ROWS_PER_TREE", 1000)
+    assert on_all != (on_samples := run(sweep).test_rmse[0]) and on_samples < 1.2 * on_all
+
+
+def test_robust_trees_resist_outliers(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (1000, 1))
+    y = np.sin(3 * x[:, 0]) + 30 * (rng.random(1000) < 0.03)
+    sweep = "model=boosted_trees model.trees=30 model.leaves=4 train.loss=mse,l1,huber report=false progress=false"
+    table = uat.run(sweep.split(), tmp_path, data=(x, y))
+    errors = {
+        loss: np.median(np.abs(uat.load(tmp_path / name)(x).numpy() - np.sin(3 * x)))
+        for loss, name in zip(table["train.loss"], table.trial, strict=True)
+    }
+    assert max(errors["l1"], errors["huber"]) < errors["mse"] / 5

@@ -1,1 +1,1 @@
-"""Methods that are fitted in closed form or by scikit-learn."""
+"""Methods that are fitted without an optimiser of `uat.optim`."""
