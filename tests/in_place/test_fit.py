@@ -44,7 +44,11 @@ class Functional(nn.Module):
         return self.last(self.second(torch.tanh(self.first(x))))
 
 
-@pytest.mark.parametrize("make", [mlp, lambda: mlp(activation=nn.Mish)], ids=["on the kernel", "through torch"])
+@pytest.mark.parametrize(
+    "make",
+    [mlp, lambda: mlp(activation=nn.Mish), lambda: Functional(lambda y: y * 2)],
+    ids=["built in", "traced", "through torch"],
+)
 def test_precise_takes_a_module_to_many_digits(make):
     module = make().double()
     result = uat.fit(module, X.numpy(), Y[:, 0].numpy(), steps=150, progress=False)
@@ -68,8 +72,8 @@ def test_a_linear_layer_ends_at_least_squares_in_any_units(x_scale, y_scale, see
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_an_mlp_is_recognised_by_what_it_computes(activation):
     module = uat.MLP(1, 2, [3, 4], activation=activation).double()
-    assert as_mlp(module, X) == module.architecture
-    assert as_mlp(Functional().double(), X).activation == "tanh"
+    assert as_mlp(module, X, may_trace=True).net == module.architecture
+    assert as_mlp(Functional().double(), X, may_trace=True).net.activation == "tanh"
 
 
 @pytest.mark.parametrize(
@@ -83,7 +87,7 @@ def test_an_mlp_is_recognised_by_what_it_computes(activation):
     ],
 )
 def test_what_is_nearly_an_mlp_is_not_taken_for_one(make):
-    assert as_mlp(make().double(), X) is None
+    assert as_mlp(make().double(), X, may_trace=False) is None
 
 
 @pytest.mark.parametrize(
@@ -110,7 +114,7 @@ def test_a_module_comes_back_as_it_went_in(device, optim, frozen):
 def test_a_difference_on_one_row_is_enough():
     module = mlp().double()
     module.register_forward_pre_hook(lambda _, arguments: arguments[0].clamp(max=0.999))
-    assert as_mlp(module, X[:-1]) and not as_mlp(module, X)
+    assert as_mlp(module, X[:-1], may_trace=True) and not as_mlp(module, X, may_trace=True)
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm")

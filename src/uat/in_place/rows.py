@@ -2,8 +2,9 @@
 
 import copy
 import dataclasses
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ from uat.errors import UatError
 from uat.in_place.recognition import as_mlp
 from uat.in_place.task import GivenRows, State, Task, trainable_parameters
 from uat.losses import Loss
-from uat.models.layers import flat, in_data_units, paired, standardised
+from uat.models.architecture import Architecture
+from uat.models.layers import Layers, in_data_units, paired, standardised
 from uat.models.modules import convert, state_of
 from uat.models.network import Given
 from uat.models.survey import is_stochastic, survey_of
@@ -135,6 +137,13 @@ def _runs_in(dtype: torch.dtype, own: _OnFlatRows, probe: Tensor) -> _OnFlatRows
         return None
 
 
+def _rescaled(
+    mlp: Architecture, arrays: Mapping[str, np.ndarray], rescale: Callable[[Layers, Scaling], Layers], scaling: Scaling
+) -> dict[str, np.ndarray]:
+    layers = rescale(paired([arrays[name] for name in mlp.linear_shapes]), scaling)
+    return {**arrays, **dict(zip(mlp.linear_shapes, itertools.chain(*layers), strict=True))}
+
+
 @torch.no_grad()
 def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss, is_for_a_solver: bool) -> Task:
     """A solver works on the CPU, and in float64 if the module can."""
@@ -163,15 +172,16 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     device = "cpu" if is_for_a_solver or like.device.type != "cuda" else str(like.device)
     stochastic = is_stochastic(copy.deepcopy(own), probe.to(like))
 
-    if in_float64 and not stochastic and (mlp := as_mlp(in_float64, torch.from_numpy(flat_x))):
-        layers = paired([tensor.numpy() for tensor in in_float64.parameters()])
+    may_trace = device == "cpu" and bool(loss.formula)
+    if in_float64 and not stochastic and (recognised := as_mlp(in_float64, torch.from_numpy(flat_x), may_trace)):
+        mlp, names = recognised
 
         def in_own_units(arrays: Mapping[str, np.ndarray]) -> State:
-            layers = in_data_units(paired([arrays[name] for name in mlp.shapes]), sample.scaling)
-            names = (name for name, _ in module.named_parameters())
-            return as_own(dict(zip(names, (part for layer in layers for part in layer), strict=True)))
+            arrays = _rescaled(mlp, arrays, in_data_units, sample.scaling)
+            return as_own({names[name].removeprefix(_PREFIX): arrays[name] for name in mlp.shapes})
 
-        start = mlp.unpack(flat(standardised(layers, sample.scaling)))
+        as_given = {name: state_of(in_float64)[own_name].numpy() for name, own_name in names.items()}
+        start = _rescaled(mlp, as_given, standardised, sample.scaling)
         return Task(mlp, start, sample, dtype, in_own_units, measure, device)
 
     # Any other module gets its inputs as they are, and its outputs are standardised after it.

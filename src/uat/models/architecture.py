@@ -106,6 +106,19 @@ class Siren(Architecture):
 
 
 @dataclass(frozen=True)
+class GivenMlp(Architecture):
+    """A module given to `uat.fit`. Its activations are known only as traced, so only a kernel can train it."""
+
+    @cached_property
+    def unit(self) -> Activation:
+        return Activation(self.activation, None)
+
+    @property
+    def plain(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
 class Fourier(Network):
     """An MLP on the sines and cosines of fixed random frequencies (Tancik et al. 2020, arXiv 2006.10739).
 
