@@ -6,7 +6,21 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 
 import argparse
 
-from bench import commands, defaults, exact, finding, gpu, kans, lab, poisson, precision, solvers, sweeps, tables
+from bench import (
+    commands,
+    defaults,
+    exact,
+    finding,
+    gpu,
+    in_place,
+    kans,
+    lab,
+    poisson,
+    precision,
+    solvers,
+    sweeps,
+    tables,
+)
 from bench.workloads import WORKLOADS
 
 from uat.records.environment import environment
@@ -19,6 +33,7 @@ PARTS = {
     "precision-by-size": precision.sizes,
     "kan-paper": kans.against_the_paper,
     "pykan": kans.against_pykan,
+    "fit": in_place.run,
     "poisson": poisson.run,
     "find": finding.answers,
     "find-grid": finding.against_the_grid,

@@ -271,3 +271,13 @@ def overwriting(z):
 
 def with_dropout(inputs, outputs, width, depth):
     return nn.Sequential(nn.Linear(inputs, width), nn.Dropout(0.5), nn.Linear(width, outputs))
+
+
+class ThroughALambda(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Parameter(torch.ones(()))
+        self.function = lambda z: torch.sin(self.a.exp() * z)
+
+    def forward(self, z):
+        return self.function(z)

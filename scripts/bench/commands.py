@@ -51,6 +51,11 @@ def _start() -> Iterator[list[str]]:
         one = sweep([*REFERENCE.overrides(), "workers=1"], folder / "one")
         yield _row("... on one core", one, f"{one.seconds / whole.seconds:.2f}x the time")
 
+        solver = "target=compositional model.activation=gelu model.params=5000 optim=lm train.steps=20 report=false"
+        shared, alone = (sweep([*solver.split(), *more], folder / f"lm{len(more)}") for more in ([], ["workers=1"]))
+        yield _row("One `lm` trial of 5,000 parameters on 4,096 points, 20 steps", shared)
+        yield _row("... on one core", alone, f"{alone.seconds / shared.seconds:.2f}x the time")
+
 
 def _scale() -> Iterator[list[str]]:
     def overrides(seeds: int) -> list[str]:

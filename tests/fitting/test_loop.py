@@ -5,6 +5,8 @@ from helpers import SMALL, choices, dataset_of, pack_of, saved_weights
 from torch import nn
 
 import uat
+from uat.engines.choice import ENGINES
+from uat.engines.numba.kernel import Kernel
 from uat.models.architecture import Architecture
 from uat.optim.schedules import SCHEDULES, factors
 from uat.records.store import read_record
@@ -138,3 +140,23 @@ def test_logging_points_change_no_weight(run, how):
     table = run(f"{SMALL} model.width=5 {how} optim.lr=0.01 train.steps=24 train.keep_best=false train.log_every=1,24")
     often, once = map(saved_weights, table.folder)
     assert all(np.array_equal(often[name], once[name]) for name in once)
+
+
+def test_a_logging_point_costs_no_further_gradient(run, monkeypatch):
+    gradients, evaluate = [], Kernel.evaluate
+
+    def counting(kernel, active, weights, batch, losses, out, threads):
+        gradients.append(len(active) if out.size else 0)
+        evaluate(kernel, active, weights, batch, losses, out, threads)
+
+    monkeypatch.setattr(Kernel, "evaluate", counting)
+    run(f"{SMALL} optim.lr=0.01 train.steps=10 train.log_every=1")
+    assert sum(gradients) == 11
+
+
+def test_new_weights_need_new_gradients():
+    trainer = ENGINES["kernel"].open(pack_of([Architecture(2, 1, (3,), "tanh")], 20), "cpu")
+    trainer.gradients_at = 0
+    trainer.set_weights(0, trainer.get_weights(0) + 1)
+    trainer.run_steps(np.arange(1), 0, np.zeros((1, 1, len(trainer.pack.rule.coefficient_names))))
+    assert trainer.gradients.any()

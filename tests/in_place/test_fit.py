@@ -1,6 +1,7 @@
 import copy
 
 import numpy as np
+import own_activations
 import pandas as pd
 import pytest
 import torch
@@ -196,3 +197,38 @@ def test_bad_input_names_its_cause_and_leaves_the_weights(arguments, message):
     with pytest.raises(uat.UatError, match=message):
         uat.fit(module, **{"x": X, "y": Y} | arguments)
     torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+
+
+def behind_a_layer_at_zero():
+    module = mlp(activation=lambda: nn.BatchNorm1d(12))
+    nn.init.zeros_(module[2].weight)
+    return module
+
+
+def with_a_settled_spectral_norm():
+    module = mlp(activation=lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(12, 12)))
+    for _ in range(300):
+        module(X.float())
+    return module
+
+
+def with_a_gradient_hook():
+    module = mlp()
+    module[0].weight.register_hook(torch.zeros_like)
+    return module
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (behind_a_layer_at_zero, "differently in training"),
+        (with_a_settled_spectral_norm, "differently in training"),
+        (with_a_gradient_hook, "0.weight has a gradient hook"),
+        (lambda: mlp(activation=own_activations.ThroughALambda), "parameter 1.a through a lambda"),
+        (lambda: torch.jit.script(mlp()), "TorchScript"),
+    ],
+)
+def test_a_module_that_would_be_trained_as_another_is_refused(make, message):
+    with pytest.raises(uat.UatError, match=message):
+        uat.fit(make(), X, Y)

@@ -72,7 +72,7 @@ def test_recognised_modules_train_as_in_a_torch_loop(kind):
     result = uat.fit(module, x, y, optim="sgd", lr=0.01, steps=1, progress=False)
     functional.mse_loss(by_hand(x), y).backward()
     torch.optim.SGD(by_hand.parameters(), lr=0.01).step()
-    assert result.step == 1
+    assert (result.step, result.backend) == (1, "kernel")
     torch.testing.assert_close(module.state_dict(), by_hand.state_dict(), rtol=0, atol=1e-12)
 
 
@@ -99,6 +99,8 @@ NOT_TRACED = {
     "a parameter that is not used": lambda: Written(lambda m, x: m.last(m.middle(m.first(x).sin()).sin())),
     "scaled inputs": lambda: Written(lambda m, x: m.last(m.middle(m.a * m.first(2 * x)).sin())),
     "a frozen layer": lambda: frozen(in_series(nn.Mish(), nn.Mish()), "2.bias"),
+    "a far clamp after the layers": lambda: nn.Sequential(in_series(nn.Mish(), nn.Mish()), nn.Hardtanh(-1e6, 1e6)),
+    "the same, on one side": lambda: nn.Sequential(in_series(nn.Tanh(), nn.Tanh()), nn.Hardtanh(-torch.inf, 1e6)),
     "no bias": lambda: nn.Sequential(nn.Linear(2, 4, bias=False), nn.Mish(), nn.Linear(4, 1)),
 }
 
@@ -120,4 +122,13 @@ def test_a_built_in_activation_with_another_gradient_is_not_taken_for_it():
 def test_with_a_loss_of_ones_own_it_trains_through_torch():
     module = in_series(nn.Mish(), nn.Mish())
     result = uat.fit(module, X, Y, loss="torch.nn.SmoothL1Loss", optim="adam", lr=0.03, steps=30, progress=False)
-    assert result.rmse < result.history.train_rmse[0] / 2
+    assert result.backend == "torch" and result.rmse < result.history.train_rmse[0] / 2
+
+
+def test_a_module_that_autograd_cannot_follow_is_recognised_by_its_outputs():
+    class InPlaceSilu(nn.Module):
+        def forward(self, z):
+            return z.sigmoid().mul_(z)
+
+    module = in_series(InPlaceSilu(), InPlaceSilu())
+    assert uat.fit(module, X, Y, steps=2, progress=False).backend == "kernel"

@@ -170,7 +170,7 @@ def test_a_size_that_would_explode_is_refused_or_skipped(run, model, size):
 )
 def test_a_grown_tree_is_scikit_learns(rows, features, levels, leaves, seed):
     rng = np.random.default_rng(seed)
-    x, y = rng.integers(levels, size=(features, rows)).astype(np.float32), rng.standard_normal(rows)
+    x, y = rng.integers(levels, size=(features, rows)).astype(np.float64), rng.standard_normal(rows)
     fit = np.full(rows, np.nan)
     with mock.patch("uat.models.classical.growing._VALUES_AT_A_TIME", 256):
         for _, reaching in grow(x, x.argsort(axis=1), y, leaves, rng).leaves(x):
@@ -179,7 +179,7 @@ def test_a_grown_tree_is_scikit_learns(rows, features, levels, leaves, seed):
 
 
 def test_a_split_separates_neighbouring_floats():
-    x = np.float32(1) + np.finfo(np.float32).eps * np.array([[1, 2]], np.float32)
+    x = 2.0**20 * (1 + np.finfo(np.float64).eps * np.array([[1, 2]]))
     tree = grow(x, x.argsort(axis=1), np.array([0.0, 1.0]), 2, np.random.default_rng(0))
     assert sorted(rows.tolist() for _, rows in tree.leaves(x)) == [[0], [1]]
 
@@ -187,7 +187,7 @@ def test_a_split_separates_neighbouring_floats():
 def test_trees_on_samples_of_the_rows_fit_about_as_well(run, monkeypatch):
     sweep = "target=exp_sin model=boosted_trees model.trees=40 data.n_train=3000"
     on_all = run(sweep).test_rmse[0]
-    monkeypatch.setattr("uat.models.classical.trees._ROWS_PER_TREE", 1000)
+    monkeypatch.setattr("uat.models.classical.boosting.ROWS_PER_TREE", 1000)
     assert on_all != (on_samples := run(sweep).test_rmse[0]) and on_samples < 1.2 * on_all
 
 
@@ -202,3 +202,9 @@ def test_robust_trees_resist_outliers(tmp_path):
         for loss, name in zip(table["train.loss"], table.trial, strict=True)
     }
     assert max(errors["l1"], errors["huber"]) < errors["mse"] / 5
+
+
+def test_trees_tell_apart_the_small_values_of_a_wide_ranging_input(tmp_path):
+    x = 10 ** np.random.default_rng(0).uniform(0, 11, (500, 1))
+    words = "model=boosted_trees report=false progress=false target.missing=[]"
+    assert uat.run(words.split(), tmp_path, data=(x, np.sin(np.log10(x)))).train_rmse[0] < 0.02

@@ -128,6 +128,7 @@ def test_any_composition(function):
         ("Projected", "through .data or .detach() (own_activations.py, line"),
         ("Replaced", "changes its parameters"),
         ("Counting", "changes its parameters or buffers"),
+        ("ThroughALambda", "reaches a parameter through a lambda"),
         ("noisy", "random"),
         ("bessel", "no formula for torch's special_i0e"),
         ("surrogate", "its backward pass is not"),

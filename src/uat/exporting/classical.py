@@ -93,7 +93,7 @@ def spline(code: Code, design: Spline, arrays: Arrays, u: str) -> str:
 
 
 def trees(code: Code, design: Trees, arrays: Arrays, u: str) -> str:
-    """A leaf is its own child. The inputs are compared in float32, as they were when the trees grew."""
+    """A leaf is its own child."""
     code.table("values", arrays["values"])
     code.table("roots", arrays["roots"])
     code.vector("out", design.outputs)
@@ -103,7 +103,8 @@ def trees(code: Code, design: Trees, arrays: Arrays, u: str) -> str:
             code.table("feature", arrays["feature"])
             code.table("children", np.column_stack([arrays["left"], arrays["right"]]))
             with code.loop("level", design.levels):
-                code.let("goes_right", f"single(pick({u}, feature[node])) > values[node]")
+                value = f"pick({u}, feature[node])"
+                code.let("goes_right", f"{f'single({value})' if design.rounds_inputs else value} > values[node]")
                 code.set("node", "children[2 * node + whole(goes_right)]")
         code.set("out[n]", "out[n] + values[node]")
     return "out"

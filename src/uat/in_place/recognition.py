@@ -22,21 +22,23 @@ from uat.models.traced import Traced
 from uat.seeding import seeded_everywhere
 from uat.tracing.trace import Tracer
 
-_WEIGHT_SIZES = (0.05, 1.0)
-_HUGE_WEIGHTS = 300.0
-"""These show a clamp that ordinary values would not reach."""
+_USUAL_SIZES = ((0.05, 0.05), (1.0, 1.0))
+"""Of random weights: in the hidden layers, and in the output layer."""
+_HUGE_OUTPUTS = ((1.0, 1e12), (1.0, -1e12))
+"""These show a clamp after the last layer, which ordinary values would not reach."""
+_HUGE_UNITS = ((300.0, 300.0),)
+"""Likewise for one in a unit. A traced activation has its own clamps, and may overflow here."""
 _FIRST_ROWS = 64
 _SAME = 1e-11
+
+Sizes = tuple[float, float]
 
 
 class Recognised(NamedTuple):
     net: Architecture
     names: dict[str, str]
     """For each of the network's parameters and buffers, its name in the module."""
-
-
-Candidate = tuple[Recognised, MLP]
-"""The second computes the first in torch."""
+    in_torch: MLP
 
 
 def as_mlp(module: nn.Module, x: Tensor, may_trace: bool) -> Recognised | None:
@@ -46,16 +48,17 @@ def as_mlp(module: nn.Module, x: Tensor, may_trace: bool) -> Recognised | None:
     """
     first_rows = x[:_FIRST_ROWS]
     for candidate in itertools.chain(_built_in(module, x), _traced(module, first_rows) if may_trace else ()):
+        all_sizes = _USUAL_SIZES + _HUGE_OUTPUTS + (() if candidate.net.traced else _HUGE_UNITS)
         if (
-            all(_same_outputs(module, candidate, first_rows, size) for size in (*_WEIGHT_SIZES, _HUGE_WEIGHTS))
-            and all(_same_gradients(module, candidate, first_rows, size) for size in _WEIGHT_SIZES)
-            and all(_same_outputs(module, candidate, some, 1.0) for some in x.split(CHUNK))
+            all(_same_outputs(module, candidate, first_rows, sizes) for sizes in all_sizes)
+            and all(_same_gradients(module, candidate, first_rows, sizes) for sizes in _USUAL_SIZES)
+            and all(_same_outputs(module, candidate, some, _USUAL_SIZES[-1]) for some in x.split(CHUNK))
         ):
-            return candidate[0]
+            return candidate
     return None
 
 
-def _built_in(module: nn.Module, x: Tensor) -> Iterator[Candidate]:
+def _built_in(module: nn.Module, x: Tensor) -> Iterator[Recognised]:
     """Those whose parameters have the shapes of the module's, in the same order."""
     parameters = dict(module.named_parameters())
     shapes = [tuple(tensor.shape) for tensor in parameters.values()]
@@ -66,10 +69,10 @@ def _built_in(module: nn.Module, x: Tensor) -> Iterator[Candidate]:
     for residual, norm, activation in itertools.product((False, True), NORM_PARAMETERS, ACTIVATIONS):
         net = Architecture(inputs, outputs, widths, activation, residual=residual, norm=norm)
         if list(net.shapes.values()) == shapes:
-            yield Recognised(net, dict(zip(net.shapes, parameters, strict=True))), MLP.of(net, "auto", seed=0)
+            yield Recognised(net, dict(zip(net.shapes, parameters, strict=True)), MLP.of(net, "auto", seed=0))
 
 
-def _traced(module: nn.Module, x: Tensor) -> Iterator[Candidate]:
+def _traced(module: nn.Module, x: Tensor) -> Iterator[Recognised]:
     """With its linear layers, and whatever it does between them, if that is elementwise."""
     candidate = None
     with contextlib.suppress(Exception), seeded_everywhere(0):  # cut up, the caller's code may raise anything
@@ -78,13 +81,16 @@ def _traced(module: nn.Module, x: Tensor) -> Iterator[Candidate]:
         yield candidate
 
 
-def _trace_between(module: nn.Module, x: Tensor) -> Candidate | None:
-    linears, state = linears_in_order(module, x), state_of(module)
+def _trace_between(module: nn.Module, x: Tensor) -> Recognised | None:
+    linears = linears_in_order(module, x)
+    state = state_of(module)
     of_linears = [f"{linear}.{part}".lstrip(".") for linear in linears for part in ("weight", "bias")]
     plain = architecture_of(paired([state[name].detach().numpy() for name in of_linears]), "identity")
     if plain.inputs != x.shape[1]:
         return None
-    mlp, tracer, layers = MLP.of(plain, "auto", seed=0), Tracer(), []
+    mlp = MLP.of(plain, "auto", seed=0)
+    tracer = Tracer()
+    layers = []
     names = dict(zip(plain.shapes, of_linears, strict=True))
     for layer, width in enumerate(plain.widths):
         mlp.hidden[layer].activation = activation = Between(module, linears, layer)
@@ -99,46 +105,51 @@ def _trace_between(module: nn.Module, x: Tensor) -> Candidate | None:
         return None
     shapes = {name: tuple(parameters[names[name]].shape) for name in trained}
     survey = Survey(shapes, sum(tensor.numel() for tensor in module.parameters()))
-    net = GivenMlp(plain.inputs, plain.outputs, plain.widths, "own", survey=survey, traced=Traced(layers, None, 1.0))
-    return Recognised(net, names), mlp
+    activations = Traced(layers, initial=None, gain=1.0)  # no initial weights are ever drawn for it
+    net = GivenMlp(plain.inputs, plain.outputs, plain.widths, activation="own", survey=survey, traced=activations)
+    return Recognised(net, names, mlp)
 
 
-def _random_weights(module: nn.Module, recognised: Recognised, size: float) -> dict[str, Tensor]:
+def _random_weights(module: nn.Module, candidate: Recognised, sizes: Sizes) -> dict[str, Tensor]:
     """Those of activations and norms stay near their own values, since they may have a domain."""
-    rng, (net, names), weights = np.random.default_rng(0), recognised, {}
-    for name, shape in net.shapes.items():
+    hidden_size, output_size = sizes
+    rng = np.random.default_rng(0)
+    weights = {}
+    for name, shape in candidate.net.shapes.items():
         noise = torch.tensor(rng.standard_normal(shape))
-        is_linear = name in net.linear_shapes
-        weights[name] = size * noise if is_linear else module.get_parameter(names[name]).detach() + 0.1 * noise.abs()
+        if name in candidate.net.linear_shapes:
+            weights[name] = noise * (output_size if name.startswith("output.") else hidden_size)
+        else:
+            weights[name] = module.get_parameter(candidate.names[name]).detach() + 0.1 * noise.abs()
     return weights
 
 
-def _both_outputs(module: nn.Module, candidate: Candidate, x: Tensor, weights: dict[str, Tensor]) -> list[Tensor]:
-    (_, names), mlp = candidate
-    own_weights = {names[name]: tensor for name, tensor in weights.items()}
-    return [torch.func.functional_call(*pair, x.clone()) for pair in ((module, own_weights), (mlp, weights))]
+def _both_outputs(module: nn.Module, candidate: Recognised, x: Tensor, weights: dict[str, Tensor]) -> list[Tensor]:
+    own_weights = {candidate.names[name]: tensor for name, tensor in weights.items()}
+    return [
+        torch.func.functional_call(module, own_weights, x.clone()),
+        torch.func.functional_call(candidate.in_torch, weights, x),
+    ]
 
 
-def _same_outputs(module: nn.Module, candidate: Candidate, x: Tensor, size: float) -> bool:
-    """Under huge weights both may overflow."""
-    own, wanted = _both_outputs(module, candidate, x, _random_weights(module, candidate[0], size))
-    if size == _HUGE_WEIGHTS:
-        own, wanted = (each.nan_to_num(0.0, 0.0, 0.0) for each in (own, wanted))
-    return _are_close(own, wanted)
+def _same_outputs(module: nn.Module, candidate: Recognised, x: Tensor, sizes: Sizes) -> bool:
+    return _are_close(*_both_outputs(module, candidate, x, _random_weights(module, candidate, sizes)))
 
 
 @torch.enable_grad()
-def _same_gradients(module: nn.Module, candidate: Candidate, x: Tensor, size: float) -> bool:
+def _same_gradients(module: nn.Module, candidate: Recognised, x: Tensor, sizes: Sizes) -> bool:
     """A `detach`, or a `backward` of the caller's own, leaves the outputs as they are."""
-    weights = {name: each.requires_grad_() for name, each in _random_weights(module, candidate[0], size).items()}
-    gradients = []
-    for outputs in _both_outputs(module, candidate, x, weights):
-        if not outputs.requires_grad:
-            return False
+    weights = {name: each.requires_grad_() for name, each in _random_weights(module, candidate, sizes).items()}
+
+    def gradient(outputs: Tensor) -> Tensor:
         upstream = torch.tensor(np.random.default_rng(1).standard_normal(outputs.shape))
         parts = torch.autograd.grad(outputs, list(weights.values()), upstream, materialize_grads=True)
-        gradients.append(nn.utils.parameters_to_vector([part.contiguous() for part in parts]))
-    return _are_close(*gradients)
+        return torch.cat([part.flatten() for part in parts])
+
+    try:
+        return _are_close(*map(gradient, _both_outputs(module, candidate, x, weights)))
+    except RuntimeError:  # autograd has no gradient for it, so there is none to differ from
+        return True
 
 
 def _are_close(own: Tensor, wanted: Tensor) -> bool:

@@ -1,5 +1,6 @@
 """The task of `uat.fit`: a module, and rows of inputs and outputs."""
 
+import contextlib
 import copy
 import dataclasses
 import itertools
@@ -21,7 +22,7 @@ from uat.models.architecture import Architecture
 from uat.models.layers import Layers, in_data_units, paired, standardised
 from uat.models.modules import convert, state_of
 from uat.models.network import Given
-from uat.models.survey import is_stochastic, survey_of
+from uat.models.survey import is_stochastic, survey_of, trainable
 from uat.usercode import blamed_on_user
 
 _PROBE_ROWS = 64
@@ -127,6 +128,22 @@ def _output_shape(own: _OnFlatRows, probe: Tensor, x: Tensor) -> tuple[int, ...]
     return tuple(outputs.shape[1:])
 
 
+def _check_copy(module: nn.Module, own: _OnFlatRows, probe: Tensor) -> None:
+    """The copy is trained, so it must have all the parameters, and use its own."""
+    parameters = trainable(module)
+    if trainable(own.module).keys() != parameters.keys():
+        raise UatError("The module's parameters cannot be copied, as under TorchScript. Pass the original module.")
+    with torch.enable_grad(), contextlib.suppress(RuntimeError):  # that it has no gradient
+        outputs = copy.deepcopy(own)(probe)  # a module may keep parts of its graph
+        gradients = torch.autograd.grad(outputs.sum(), list(parameters.values()), allow_unused=True)
+        for name, gradient in zip(parameters, gradients, strict=True):
+            if gradient is not None:
+                raise UatError(
+                    f"The module reaches its parameter {name} through a lambda, a hook or a global variable, which a "
+                    "copy of it cannot follow. Use the parameter in a method or a submodule, or call uat.minimize."
+                )
+
+
 def _runs_in(dtype: torch.dtype, own: _OnFlatRows, probe: Tensor) -> _OnFlatRows | None:
     """A copy on the CPU in that dtype, unless the module makes tensors of another itself."""
     converted = copy.deepcopy(own)
@@ -153,6 +170,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     flat_x = x.reshape(len(x), -1).double().numpy()
     probe = torch.tensor(thinned(flat_x[:train_rows], _PROBE_ROWS))
     flat_y = _targets(y, _output_shape(own, probe.to(like), x), loss).double().numpy()
+    _check_copy(module, own, probe.to(like))
     train, val = np.split(np.arange(len(x)), [train_rows])
     # Without validation rows, a search for the learning rate goes by the training rows.
     dataset = Dataset(flat_x, flat_y, train, val if len(val) or is_for_a_solver else train, val[:0])
@@ -174,7 +192,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
 
     may_trace = device == "cpu" and bool(loss.formula)
     if in_float64 and not stochastic and (recognised := as_mlp(in_float64, torch.from_numpy(flat_x), may_trace)):
-        mlp, names = recognised
+        mlp, names = recognised.net, recognised.names
 
         def in_own_units(arrays: Mapping[str, np.ndarray]) -> State:
             arrays = _rescaled(mlp, arrays, in_data_units, sample.scaling)

@@ -74,6 +74,11 @@ def trainable_parameters(module: nn.Module) -> dict[str, Tensor]:
             raise UatError(f"The parameter {name} has no shape yet. Call the module once first.")
         if tensor.is_complex() or not tensor.isfinite().all():
             raise UatError(f"The parameter {name} must hold finite, real numbers.")
+        if tensor._backward_hooks:
+            raise UatError(
+                f"The parameter {name} has a gradient hook, which uat would not run. To freeze it, set "
+                "requires_grad=False; to mask it, multiply by the mask in forward."
+            )
     return parameters
 
 

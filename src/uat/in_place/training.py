@@ -37,9 +37,11 @@ class FitResult:
     ended: str
     """Why training ended: as in a sweep's `ended` column, `out_of_time` or `at_rounding`."""
     rmse: float
-    """Of the module as it is now, on the training rows or the residuals."""
+    """Of the module as it is now, in evaluation mode, on the training rows or the residuals."""
     step: int
     """The step whose weights it has."""
+    backend: str
+    """The engine that trained it: `kernel` if it was recognised as an MLP, and else mostly `torch`."""
     history: pd.DataFrame = field(repr=False)
     """A row for each logging point, with the module measured in its own precision."""
 
@@ -96,7 +98,8 @@ def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, pr
             raise
     _load(module, history.best_state)
     best = history.best_row
-    return FitResult(ended, best["train_rmse"], int(best["step"]), pd.DataFrame(history.rows))
+    backend = able_engines(trial, task.device)[0].name
+    return FitResult(ended, best["train_rmse"], int(best["step"]), backend, pd.DataFrame(history.rows))
 
 
 def _searched(task: Task, trial: Trial, deadline: float, bar: Any) -> Trial:

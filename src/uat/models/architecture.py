@@ -109,6 +109,9 @@ class Siren(Architecture):
 class GivenMlp(Architecture):
     """A module given to `uat.fit`. Its activations are known only as traced, so only a kernel can train it."""
 
+    is_standardised: ClassVar[bool] = False
+    """An activation such as sin(30 z) puts the weights in other units."""
+
     @cached_property
     def unit(self) -> Activation:
         return Activation(self.activation, None)
@@ -156,7 +159,7 @@ class Fourier(Network):
 
 def has_units_in_series(net: Network) -> TypeGuard[Architecture]:
     """Whether a solver can tell what each unit does, and so place it or move it."""
-    return isinstance(net, Architecture) and net.sequential
+    return isinstance(net, Architecture) and net.sequential and net.is_standardised
 
 
 def has_formulas(net: Network) -> TypeGuard[Architecture]:

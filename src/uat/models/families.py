@@ -13,11 +13,12 @@ from uat.data.sample import Sample
 from uat.errors import InfeasibleError, UatError, choose
 from uat.losses import find_loss
 from uat.models.architecture import Architecture, Fourier, Siren
+from uat.models.classical.boosting import BOOSTED_LOSSES
 from uat.models.classical.grids import Grid, PiecewiseLinear, Spline, check_grid, fit_grid, grid_bytes
 from uat.models.classical.polynomial import Polynomial, fit_linear, fit_polynomial
 from uat.models.classical.random_features import fit_random_features
 from uat.models.classical.regression import REGRESSION_LOSSES, check_features, count_text
-from uat.models.classical.trees import BOOSTED_LOSSES, Trees, fit_trees
+from uat.models.classical.trees import Trees, fit_trees, trees_bytes
 from uat.models.constructed import RECIPES, check_start, fit_construction, shape_of
 from uat.models.design import Design, Solution
 from uat.models.init import SCHEMES
@@ -268,6 +269,7 @@ FAMILIES = {
         _trees,
         fit_trees,
         losses=BOOSTED_LOSSES,
+        bytes=trees_bytes,
         seconds=lambda design, rows: (
             design.outputs * design.trees * (1e-4 * design.leaves + 5e-8 * min(rows, 10**5) * design.inputs)
         ),

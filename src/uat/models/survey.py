@@ -40,11 +40,16 @@ def _differ(first: Tensor, second: Tensor) -> bool:
     return not torch.allclose(first, second, rtol=1e-6, atol=0, equal_nan=True)
 
 
+def _disturb(module: nn.Module) -> None:
+    """As training would. A layer that starts at zero hides all that comes before it."""
+    for parameter in trainable(module).values():
+        parameter.data += 0.1 * torch.rand_like(parameter)
+
+
 def _has_hidden_randomness(net: Network) -> bool:
     """Whether modules from two seeds differ even with the same parameters and buffers."""
     first, second = (build_module(net, seed=seed).eval() for seed in (0, 1))
-    for parameter in first.parameters():
-        parameter.data += 0.1 * torch.rand_like(parameter)  # a layer that starts at zero would hide everything
+    _disturb(first)
     for source, copy in zip(state_of(first).values(), state_of(second).values(), strict=True):
         copy.data = source.data
     return _differ(probe(first, net.inputs), probe(second, net.inputs))
@@ -55,8 +60,9 @@ def trainable(module: nn.Module) -> dict[str, Tensor]:
 
 
 def is_stochastic(module: nn.Module, x: Tensor) -> bool:
-    """Whether it acts differently in training, as dropout and batch normalisation do. This may change its buffers."""
+    """Whether it acts differently in training, as dropout and batch normalisation do. This changes its state."""
     with torch.no_grad(), seeded(0):
+        _disturb(module)
         in_evaluation, in_training = module.eval()(x), module.train()(x)
     dropouts = (part for part in module.modules() if isinstance(part, nn.modules.dropout._DropoutNd))
     return any(part.training and part.p > 0 for part in dropouts) or _differ(in_evaluation, in_training)

@@ -90,7 +90,10 @@ class Recorder(TorchDispatchMode):
         name = operator.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in operator.tags:
             raise UntraceableError("it draws random numbers")
-        is_constant = name in _READS_ONLY_THE_SHAPE or not any(map(self.is_traced, tree_leaves((arguments, options))))
+        tensors = [each for each in tree_leaves((arguments, options)) if isinstance(each, Tensor)]
+        if any(each.requires_grad and not self.is_traced(each) for each in tensors):
+            raise UntraceableError("it reaches a parameter through a lambda, a hook or a global variable")
+        is_constant = name in _READS_ONLY_THE_SHAPE or not any(map(self.is_traced, tensors))
         if is_constant:
             return operator(*arguments, **options)
         if operator.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd):

@@ -59,7 +59,8 @@ def _stretched(coefficients: list[float], inner: float, outer: float) -> list[fl
 def tail_coefficients(bits: int) -> list[float]:
     """Phi(-a) / (t phi(a)) as a polynomial in t - 1/2, where t = 1 / (1 + a / TAIL_SCALE).
 
-    The least-squares fit is weighted, so that the error of Phi, and of a Phi, is below rounding.
+    The least-squares fit is weighted, so that the absolute errors of Phi and of a Phi are below rounding. As in
+    torch's GELU, the tiny values far out have fewer correct digits.
     """
     import mpmath
 

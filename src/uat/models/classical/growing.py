@@ -1,11 +1,11 @@
 """Growing one regression tree by least squares, always splitting the leaf that gains most.
 
-It is scikit-learn's tree. That sorts a node's rows by every input, where this sorts once and keeps the order through
-each split, which is several times as fast.
+The rows are sorted by every input once. Each split keeps those orders, so no node needs to sort again.
 """
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _VALUES_AT_A_TIME = 2**15
 """So many stay in cache."""
 _TIED = 1 - 1e-9
 """Inputs that gain this share of the most differ only by rounding. Drawing one of them varies the trees."""
+_APART = 1e-12
+"""Standardised inputs that are nearer than this differ only by rounding, and are never separated."""
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -23,8 +25,7 @@ class Split(NamedTuple):
     gain: float
     """In the sum of squares."""
     feature: int
-    threshold: np.float64
-    """Halfway between two float32 values. NumPy would round a plain float to one of them."""
+    threshold: float
 
 
 @dataclass(eq=False, slots=True)
@@ -32,7 +33,7 @@ class Node:
     depth: int = 0
     split: Split | None = None
     children: tuple["Node", ...] = ()
-    """None in a leaf; else those for values up to the threshold, and above it."""
+    """A leaf has none. Else those for values up to the threshold, and above it."""
     value: float = 0.0
 
     def __iter__(self) -> Iterator["Node"]:
@@ -56,7 +57,9 @@ class Node:
 def grow(x: np.ndarray, order: np.ndarray, targets: np.ndarray, leaves: int, rng: np.random.Generator) -> Node:
     """A tree without its values. `x` is (features, rows), and `order` sorts each feature."""
     candidates: list[tuple[float, int, Node, Split, np.ndarray]] = []
-    numbers, goes_left = itertools.count(), np.empty(len(targets), bool)
+    """A heap, by gain and then by age."""
+    numbers = itertools.count()
+    goes_left = np.empty(len(targets), bool)
     root = Node()
     new_leaves = [(root, order)]
     for _ in range(leaves - 1):
@@ -83,7 +86,8 @@ def _partition(rows: np.ndarray, goes_left: np.ndarray) -> tuple[np.ndarray, np.
 
 def _best_split(x: np.ndarray, order: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Split | None:
     """If the first i of n centred targets add up to s, splitting after them gains s^2 n / (i (n - i))."""
-    (features, count), own_targets = order.shape, targets.take(order[0])
+    features, count = order.shape
+    own_targets = targets.take(order[0])
     mean = own_targets.sum() / count
     if not np.square(own_targets - mean).sum() > count * _EPS:
         return None
@@ -95,11 +99,12 @@ def _best_split(x: np.ndarray, order: np.ndarray, targets: np.ndarray, rng: np.r
         some = slice(first, first + at_a_time)
         values = x[some].take(order[some] + np.arange(0, x[some].size, x.shape[1])[:, None])
         gains = np.square(np.cumsum(targets.take(order[some, :-1]) - mean, axis=1)) * weights
-        gains[values[:, :-1] == values[:, 1:]] = -1.0
+        gains[values[:, 1:] - values[:, :-1] <= _APART] = -1.0
         best_gains[some], places[some] = gains.max(axis=1), gains.argmax(axis=1)
     if (gain := best_gains.max()) < 0:
         return None
     (tied,) = np.nonzero(best_gains >= gain * _TIED)
     feature = tied[rng.integers(len(tied))]
-    neighbours = x[feature, order[feature, places[feature] :][:2]]
-    return Split(float(gain), int(feature), neighbours.sum(dtype=np.float64) / 2)
+    below, above = x[feature, order[feature, places[feature] :][:2]].tolist()
+    halfway = min((below + above) / 2, math.nextafter(above, below))
+    return Split(float(gain), int(feature), halfway)

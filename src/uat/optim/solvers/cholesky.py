@@ -20,7 +20,9 @@ def cholesky(matrix: np.ndarray, shift: float | np.ndarray) -> np.ndarray | None
     size = len(matrix)
     if size <= _FACTORISED_WHOLE:
         return _factorise_whole(matrix, shift)
-    upper, shifts, spans = np.zeros((size, size)), np.broadcast_to(shift, size), blocks(size)
+    upper = np.zeros((size, size))
+    shifts = np.broadcast_to(shift, size)
+    spans = blocks(size)
     for index, rows in enumerate(spans):
         if not _factorise_rows(upper, matrix, shifts[rows], rows, spans[index + 1 :]):
             return None

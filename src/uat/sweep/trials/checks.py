@@ -72,7 +72,8 @@ def _check_solver(solver: Solver, settings: Settings, net: Network) -> None:
     name = f"optim={settings.optim.name}"
     if net.stochastic:
         raise InfeasibleError(
-            f"{net.label} has dropout or batch statistics, so its loss is no fixed function for {name} to search. "
+            f"{net.label} acts differently in training, as dropout, batch statistics and spectral norms do, "
+            f"so its loss is no fixed function for {name} to search. "
             f"Use optim=adam{', or call its eval() first' if isinstance(net, Given) else ''}."
         )
     if solver.needs_curvature and not find_loss(settings.train.loss).curvature:
