@@ -19,6 +19,7 @@ from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
 from uat.models.modules import build_module
 from uat.models.network import Custom
+from uat.models.qr import shifted_triangle, triangular_factor
 from uat.models.survey import surveyed
 from uat.optim.solvers import limits
 from uat.optim.solvers.cholesky import cholesky
@@ -357,3 +358,22 @@ def test_pending_updates_give_the_steps_of_broyden_without_them(monkeypatch):
         ends.append(solver)
     assert not ends[0].pending and ends[1].pending
     np.testing.assert_allclose(ends[1].w, ends[0].w, atol=1e-8)
+
+
+@given(rows=st.integers(1, 60), size=st.integers(1, 40), panel=st.integers(1, 12), order=st.sampled_from("CF"))
+def test_qr_in_panels_is_numpys_on_any_number_of_cores(rows, size, panel, order):
+    rng = np.random.default_rng(size)
+    matrix, shift = rng.standard_normal((rows, size)), 0.1 + rng.random(size)
+
+    def factors():
+        triangle = triangular_factor(matrix.copy(order))
+        return triangle, shifted_triangle(triangle, shift)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ("_FACTORISED_WHOLE", 0), ("_PANEL", panel), ("_COLUMNS_A_THREAD", 5):
+            patch.setattr(f"uat.models.qr.{name}", value)
+        alone = factors()
+        with using_cores(3):
+            assert all(map(np.array_equal, factors(), alone))
+    for ours, whole in zip(alone, (matrix, np.vstack([matrix, np.diag(shift**0.5)])), strict=True):
+        np.testing.assert_allclose(np.abs(ours), np.abs(np.linalg.qr(whole, "r")), atol=1e-11)

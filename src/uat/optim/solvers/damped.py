@@ -8,9 +8,9 @@ small enough for those to count, the triangular factor comes from a QR factorisa
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from uat.models.qr import QR_BLOCK, triangular_factor
+from uat.models.qr import shifted_triangle, triangular_factor
 from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.jacobian import Curvature, Jacobian
 
@@ -18,13 +18,6 @@ Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """(slopes by the predictions, pull on the weights) -> step"""
 
 EPS = float(np.finfo(np.float64).eps)
-
-
-def _shifted_triangle(triangle: np.ndarray, shift: float | np.ndarray) -> np.ndarray:
-    """The upper factor of R' R + diag(shift), without forming that."""
-    rows, size = triangle.shape
-    roots = np.diag(np.broadcast_to(np.sqrt(shift), size)).T
-    return lapack.dtpqrt(rows, min(QR_BLOCK, size), roots, triangle, overwrite_a=True)[0]
 
 
 class DampedSystem:
@@ -48,7 +41,7 @@ class DampedSystem:
 
     def factorise(self, shift: float | np.ndarray) -> Solve | None:
         """Over the weights, each may have its own shift. None if it is too small."""
-        factor = _shifted_triangle(self._matrix, shift) if self._orthogonal else cholesky(self._matrix, shift)
+        factor = shifted_triangle(self._matrix, shift) if self._orthogonal else cholesky(self._matrix, shift)
         if factor is None:
             return None
         jacobian, curvature, is_lower = self.jacobian, self.curvature, not self._orthogonal
