@@ -208,3 +208,10 @@ def test_trees_tell_apart_the_small_values_of_a_wide_ranging_input(tmp_path):
     x = 10 ** np.random.default_rng(0).uniform(0, 11, (500, 1))
     words = "model=boosted_trees report=false progress=false target.missing=[]"
     assert uat.run(words.split(), tmp_path, data=(x, np.sin(np.log10(x)))).train_rmse[0] < 0.02
+
+
+@given(shift=st.floats(-50, 50), scale=st.floats(0.1, 30))
+def test_a_value_halfway_between_two_goes_left_in_any_units(shift, scale):
+    x = (np.array([[1.0, 3.0, 2.0]]) - shift) / scale
+    tree = grow(x[:, :2], np.array([[0, 1]]), np.array([0.0, 1.0]), 2, np.random.default_rng(0))
+    assert sorted(rows.tolist() for _, rows in tree.leaves(x)) == [[0, 2], [1]]

@@ -66,7 +66,8 @@ def tail_coefficients(bits: int) -> list[float]:
 
     terms, reach = (6, 5.0) if bits == 32 else (15, 8.0)
     with mpmath.workdps(40):
-        smallest, rows, targets = TAIL_SCALE / (TAIL_SCALE + reach), [], []
+        smallest = TAIL_SCALE / (TAIL_SCALE + reach)
+        rows, targets = [], []
         for angle in mpmath.linspace(0, mpmath.pi, 3 * terms):
             t = smallest + (1 - smallest) * (1 + mpmath.cos(angle)) / 2
             a = TAIL_SCALE * (1 / t - 1)

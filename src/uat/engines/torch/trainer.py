@@ -66,7 +66,7 @@ class TorchTrainer(WithJacobians):
             self._step(batch, active, of_this_step, step)
 
     def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int | None) -> None:
-        """Networks that do not depend on the `step` need none."""
+        """Without a `step` it always works out the gradients, as a graph that is replayed must."""
         assert self.pack.rule
         for group, chosen in self._active_groups(active):
             if step is None or step != self.gradients_at or group.stack.net.stochastic:

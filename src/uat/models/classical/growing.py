@@ -106,5 +106,5 @@ def _best_split(x: np.ndarray, order: np.ndarray, targets: np.ndarray, rng: np.r
     (tied,) = np.nonzero(best_gains >= gain * _TIED)
     feature = tied[rng.integers(len(tied))]
     below, above = x[feature, order[feature, places[feature] :][:2]].tolist()
-    halfway = min((below + above) / 2, math.nextafter(above, below))
-    return Split(float(gain), int(feature), halfway)
+    past_halfway = (below + above) / 2 + _APART / 4  # so that 2 goes the way of 1 and not of 3, however it is rounded
+    return Split(float(gain), int(feature), min(past_halfway, math.nextafter(above, below)))

@@ -51,22 +51,24 @@ class Trees(ClassicalModel):
     def evaluate(self, xp: Any, arrays: dict[str, Array], x: Array) -> Array:
         """A leaf is its own child, so every walk can take the same number of steps."""
         values, rows = arrays["values"], xp.arange(x.shape[0])[:, None]
+        compared = x
         if self.rounds_inputs:
-            x = x.astype(np.float32) if xp is np else x.float()
+            compared = x.astype(np.float32) if xp is np else x.float()
         node = arrays["roots"] + 0 * rows
         for _ in range(self.levels):
             node = xp.where(
-                x[rows, arrays["feature"][node]] <= values[node], arrays["left"][node], arrays["right"][node]
+                compared[rows, arrays["feature"][node]] <= values[node], arrays["left"][node], arrays["right"][node]
             )
         return values[node].reshape(-1, self.outputs, self.trees).sum(2) + 0 * x.sum(1)[:, None]  # NaN in, NaN out
 
 
 def trees_bytes(design: Trees, settings: Settings, source: Source) -> float:
-    """The nodes; the inputs, twice; several orders of a sample's inputs; and a few arrays of outputs."""
     rows = source.sizes(settings.data)[0]
-    return (
-        400.0 * design.params + design.inputs * (16 * rows + 36 * min(rows, ROWS_PER_TREE)) + 48 * rows * design.outputs
-    )
+    nodes = 400.0 * design.params
+    inputs = 16 * rows * design.inputs
+    sorted_sample = 36 * min(rows, ROWS_PER_TREE) * design.inputs
+    outputs_and_slopes = 48 * rows * design.outputs
+    return nodes + inputs + sorted_sample + outputs_and_slopes
 
 
 def fit_trees(design: Trees, sample: Sample, settings: Settings) -> Solution:
