@@ -84,7 +84,7 @@ def _traced(module: nn.Module, x: Tensor) -> Iterator[Recognised]:
 def _trace_between(module: nn.Module, x: Tensor) -> Recognised | None:
     linears = linears_in_order(module, x)
     state = state_of(module)
-    of_linears = [f"{linear}.{part}".lstrip(".") for linear in linears for part in ("weight", "bias")]
+    of_linears = [f"{linear}.{part}" for linear in linears for part in ("weight", "bias")]
     plain = architecture_of(paired([state[name].detach().numpy() for name in of_linears]), "identity")
     if plain.inputs != x.shape[1]:
         return None

@@ -198,7 +198,8 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
             arrays = _rescaled(mlp, arrays, in_data_units, sample.scaling)
             return as_own({names[name].removeprefix(_PREFIX): arrays[name] for name in mlp.shapes})
 
-        as_given = {name: state_of(in_float64)[own_name].numpy() for name, own_name in names.items()}
+        state = state_of(in_float64)
+        as_given = {name: state[own_name].numpy() for name, own_name in names.items()}
         start = _rescaled(mlp, as_given, standardised, sample.scaling)
         return Task(mlp, start, sample, dtype, in_own_units, measure, device)
 

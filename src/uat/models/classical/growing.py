@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uat.threads import blocks
+
 _VALUES_AT_A_TIME = 2**15
 """So many stay in cache."""
 _TIED = 1 - 1e-9
@@ -94,9 +96,7 @@ def _best_split(x: np.ndarray, order: np.ndarray, targets: np.ndarray, rng: np.r
     on_the_left = np.arange(1.0, count)
     weights = count / (on_the_left * (count - on_the_left))
     best_gains, places = np.empty(features), np.empty(features, np.intp)
-    at_a_time = max(_VALUES_AT_A_TIME // count, 1)
-    for first in range(0, features, at_a_time):
-        some = slice(first, first + at_a_time)
+    for some in blocks(features, max(_VALUES_AT_A_TIME // count, 1)):
         values = x[some].take(order[some] + np.arange(0, x[some].size, x.shape[1])[:, None])
         gains = np.square(np.cumsum(targets.take(order[some, :-1]) - mean, axis=1)) * weights
         gains[values[:, 1:] - values[:, :-1] <= _APART] = -1.0
