@@ -46,15 +46,14 @@ PARTS = {
     "commands": commands.others,
     "ray": commands.ray,
     "host": gpu.host,
-    "gpu": gpu.run,
 }
 
 
 def main() -> None:
-    known = list(WORKLOADS | PARTS)
+    known = [name for name in WORKLOADS | PARTS if name != "gpu"]  # scripts/gpu.sh times that one
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)} (default: all but gpu)")
-    parts = parser.parse_args().parts or [part for part in known if part != "gpu"]
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(known)} (default: all)")
+    parts = parser.parse_args().parts or known
     if unknown := set(parts) - set(known):
         parser.error(f"unknown parts: {', '.join(unknown)}")
     print(f"{usable_cores()} cores; " + ", ".join(f"{name} {value}" for name, value in environment().items()))

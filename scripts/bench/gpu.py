@@ -9,6 +9,7 @@ import pandas as pd
 
 from bench.measure import measure, print_table, scratch, sweep
 from bench.workloads import WORKLOADS
+from uat.sweep.devices import measured_gpus
 
 GPU_SWEEP = WORKLOADS["gpu"].overrides()
 COMMANDS = {
@@ -26,11 +27,10 @@ def _against_jax() -> Iterator[list[str]]:
     jax = measure("-m", "bench.jax_peer", "whole", "gpu")
     training = json.loads(jax.output)["training"]
     yield ["JAX, `jit(vmap(scan))`", f"{training:.1f}", f"{jax.seconds:.1f}", ""]
-    for backend in ("triton", "graph"):
-        with scratch() as folder:
-            whole = sweep([*GPU_SWEEP, "device=cuda", f"backend={backend}"], folder).seconds
-            ours = pd.read_csv(folder / "results.csv").seconds.sum()
-        yield [f"uat, `backend={backend}`", f"{ours:.1f}", f"{whole:.1f}", f"{training / ours:.1f}x"]
+    with scratch() as folder:
+        whole = sweep([*GPU_SWEEP, "device=cuda"], folder).seconds
+        ours = pd.read_csv(folder / "results.csv").seconds.sum()
+    yield ["uat, `device=cuda`", f"{ours:.1f}", f"{whole:.1f}", f"{training / ours:.1f}x"]
 
 
 def _by_device() -> Iterator[list[str]]:
@@ -46,10 +46,18 @@ def _by_device() -> Iterator[list[str]]:
         yield [name, *cells, f"{ratio:.2f}" if ratio else "under 1"]
 
 
-def run() -> None:
-    with scratch() as folder:  # compiles the kernels
-        sweep(["device=cuda", "backend=triton", "model.width=16,32,64", "train.steps=1", "report=false"], folder)
+def probe() -> None:
+    """The first sweep on a GPU times the machine and compiles the kernels."""
+    with scratch() as folder:
+        first = sweep(["device=cuda", "backend=triton", "model.width=16,32,64", "train.steps=1", "report=false"], folder)
+    print(f"\nThe first command took {first.seconds:.0f} s, and measured:\n{measured_gpus()}")
+
+
+def against_jax() -> None:
     print_table(["Tool", "Training, seconds", "Whole command", "Training against JAX"], _against_jax())
+
+
+def by_device() -> None:
     print_table(
         ["Command", "Default, seconds", "`device=cpu`", "`device=cuda`", "Default over the better"], _by_device()
     )
