@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import os
 
@@ -8,7 +9,7 @@ from hypothesis.internal.conjecture import providers
 import uat
 from uat.sweep.devices import has_driver
 
-if not has_driver():
+if not (has_driver() and importlib.import_module("torch").cuda.is_available()):
     os.environ.setdefault("TRITON_INTERPRET", "1")  # Triton reads this when it is imported
 
 settings.register_profile(

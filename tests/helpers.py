@@ -1,5 +1,6 @@
 """Small things that tests in several folders need."""
 
+import importlib.util
 import subprocess
 import sys
 import time
@@ -24,6 +25,14 @@ from uat.trial import Job, Trial
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 needs_public_data = pytest.mark.skipif(not SHARED.is_dir(), reason="the public test data are not beside the checkout")
+
+
+def needs(package):
+    """For the two packages that Python 3.15 lacks. Under 3.14 they must be there."""
+    is_missing = sys.version_info >= (3, 15) and not importlib.util.find_spec(package)
+    return pytest.mark.skipif(is_missing, reason=f"{package} has no build for Python 3.15 yet")
+
+
 SMALL = "data.n_train=70 data.n_val=30 data.n_test=40"
 
 

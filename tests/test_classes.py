@@ -57,7 +57,7 @@ def test_classical_methods_and_solvers_agree_with_scikit_learn(run, trees, tmp_p
     (objective + 0.05 * model.core.weights[1:].square().sum()).backward()
     assert model.core.weights.grad.abs().max() < 1e-6
 
-    theirs = sklearn.linear_model.LogisticRegression(C=1e12, tol=1e-10).fit(x, y).predict_proba(x)
+    theirs = sklearn.linear_model.LogisticRegression(alpha=1e-12, tol=1e-10).fit(x, y).predict_proba(x)
     for folder in run(
         f"{trees} model=linear,linear_stack model.width=3 optim=lm,lbfgs train.steps=150 optim.weight_decay=0 train.keep_best=false"
     ).folder:

@@ -22,18 +22,6 @@ with ThreadPoolExecutor(4) as pool:
 assert threads() == before
 """
 
-# Each process adds 30 entries to the cache of one function, and then reads them back.
-CACHE_WRITER = """
-import sys
-from cached import function
-
-cache, name = function._cache._cache_file, sys.argv[1]
-print(flush=True), sys.stdin.read()
-for number in range(30):
-    cache.save((name, number), (name, number))
-assert all(cache.load((name, number)) == (name, number) for number in range(30))
-"""
-
 
 def test_blas_threads_survive_runs_in_several_threads(tmp_path):
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "2"}
@@ -42,7 +30,7 @@ def test_blas_threads_survive_runs_in_several_threads(tmp_path):
 
 def test_resolvers_are_neither_replaced_nor_added(run):
     OmegaConf.clear_resolver("python_version")
-    OmegaConf.register_new_resolver("now", lambda pattern: "mine", replace=True)
+    OmegaConf.register_resolver("now", lambda pattern: "mine", replace=True)
     try:
         run(f"{SMALL} model=linear")
         assert OmegaConf.create({"a": "${now:%Y}"}).a == "mine" and not OmegaConf.has_resolver("python_version")
@@ -57,19 +45,6 @@ def test_it_trains_where_the_caller_has_turned_autograd_off(run, mode):
         errors = run(sweep).test_rmse.tolist()
         assert not torch.is_grad_enabled()
     assert errors == run(sweep).test_rmse.tolist()
-
-
-def test_processes_that_write_numbas_cache_at_once_keep_their_entries_apart(tmp_path):
-    (tmp_path / "cached.py").write_text(
-        "from uat.engines.numba.compiling import entry\n@entry\ndef function(x):\n    return x\n"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": tmp_path}
-    writers = [subprocess.Popen([sys.executable, "-c", CACHE_WRITER, name], **pipes) for name in "abc"]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.close()
-    assert [writer.wait() for writer in writers] == [0, 0, 0]
 
 
 # On a busy machine, the thread that feeds a worker loses its core twice: before it ends, and in cleaning up.

@@ -49,7 +49,7 @@ def _by_device() -> Iterator[list[str]]:
 def probe() -> None:
     """The first sweep on a GPU times the machine and compiles the kernels."""
     with scratch() as folder:
-        first = sweep(["device=cuda", "backend=triton", "model.width=16,32,64", "train.steps=1", "report=false"], folder)
+        first = sweep([*GPU_SWEEP, "seed=0", "device=cuda", "backend=triton"], folder)
     print(f"\nThe first command took {first.seconds:.0f} s, and measured:\n{measured_gpus()}")
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from bench.workloads import GAUSSIAN, SNAKE, WORKLOADS, Workload
 
-Shape = tuple[int, int, str]
+type Shape = tuple[int, int, str]
 
 
 def train(work: Workload, shapes: list[Shape], cache: str, only_compiles: bool = False) -> dict[str, Any]:

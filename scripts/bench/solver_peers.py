@@ -26,7 +26,7 @@ PROBLEMS = {"runge": ((12, 12), 1e-5), "exp_sin": ((12, 12), 3e-4), "feynman_i_6
 GIVE_UP = 3.0
 """Seconds for one trial. If a peer runs out, its time is a lower bound."""
 
-Stop = Callable[[float], bool]
+type Stop = Callable[[float], bool]
 
 
 def _module(net: Architecture, w: np.ndarray) -> Any:

@@ -90,7 +90,7 @@ def stock_hydra(work: Workload) -> dict[str, Any]:
             "hydra/hydra_logging=disabled",
             "hydra/job_logging=disabled",
         ]
-        hydra.main(None, "job", version_base="1.3")(job)()
+        hydra.main(None, "job")(job)()
     return {"losses": losses, "startup": startup}
 
 

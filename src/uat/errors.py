@@ -2,9 +2,6 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class UatError(Exception):
@@ -24,8 +21,17 @@ def nearest(name: str, options: Iterable[str]) -> str:
     return (hint + (f"Choose from: {', '.join(names)}." if len(names) <= 40 else "")).strip()
 
 
-def choose(key: str, name: str, options: Mapping[str, T]) -> T:
+def choose[T](key: str, name: str, options: Mapping[str, T]) -> T:
     """Look up the value of the setting `key`."""
     if name not in options:
         raise UatError(f"Unknown {key} {name!r}. {nearest(name, options)}")
     return options[name]
+
+
+def root_cause(error: BaseException) -> str:
+    """One line on what a library's error began with. Torch's CUDA errors go on with advice that fits them all."""
+    while error.__cause__:
+        error = error.__cause__
+    message = getattr(error, "error_message", None) or str(error)  # Triton's own text starts with a listing
+    first_line = message.strip().partition("\n")[0].rstrip(".")
+    return f"{type(error).__name__}: {first_line}"

@@ -8,7 +8,7 @@ from typing import Any
 from uat import ops
 from uat.ops import Array
 
-Formula = Callable[..., Any]
+type Formula = Callable[..., Any]
 """A function of arrays that uses only arithmetic, `ops`, other formulas and named numbers."""
 
 

@@ -14,7 +14,7 @@ from uat.ops import Array
 if TYPE_CHECKING:
     from torch import Tensor
 
-Link = Literal["identity", "sigmoid", "softmax"]
+type Link = Literal["identity", "sigmoid", "softmax"]
 
 HUBER_DELTA = 1.0
 """In standard deviations of the output."""
@@ -24,7 +24,7 @@ HUBER_DELTA = 1.0
 class Loss:
     """The mean of its terms, which compare a model's raw outputs with the targets, both (rows, outputs)."""
 
-    terms: Callable[["Tensor", "Tensor"], "Tensor"]
+    terms: Callable[[Tensor, Tensor], Tensor]
     """The definition, in torch."""
     formula: Formula | None = None
     """The same terms and their slopes, for the kernels. Under the softmax link it gets log-probabilities."""
@@ -88,10 +88,10 @@ def _log_softmax(raw: np.ndarray) -> np.ndarray:
     return shifted - np.logaddexp.reduce(shifted, axis=-1, keepdims=True)
 
 
-def _functional(name: str, **arguments: float) -> Callable[["Tensor", "Tensor"], "Tensor"]:
+def _functional(name: str, **arguments: float) -> Callable[[Tensor, Tensor], Tensor]:
     """A loss of `torch.nn.functional`, which is imported when it is first called."""
 
-    def terms(raw: "Tensor", targets: "Tensor") -> "Tensor":
+    def terms(raw: Tensor, targets: Tensor) -> Tensor:
         from torch.nn import functional
 
         return getattr(functional, name)(raw, targets, reduction="none", **arguments)
@@ -164,7 +164,7 @@ def find_loss(name: str) -> Loss:
         return choose("train.loss", name, LOSSES)
     functions: list[Callable[..., Tensor]] = []
 
-    def terms(raw: "Tensor", targets: "Tensor") -> "Tensor":
+    def terms(raw: Tensor, targets: Tensor) -> Tensor:
         if not functions:
             found = usercode.load(name)
             functions.append(found() if isinstance(found, type) else found)

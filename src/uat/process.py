@@ -36,3 +36,14 @@ def environment_variables(variables: Mapping[str, str]) -> Iterator[None]:
 def is_multirun(arguments: Iterable[str]) -> bool:
     """Whether the words of a command ask for a sweep."""
     return any(word in MULTIRUN_FLAGS or word.startswith("study=") for word in arguments)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise

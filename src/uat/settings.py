@@ -40,7 +40,7 @@ Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
-Bound = float | str
+type Bound = float | str
 """An end of an interval: a number, or a constant formula such as `2*pi`."""
 
 

@@ -7,9 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _BLOCK = 384
 """At this side, a matrix's blocks on one core take within a twentieth of one call for the whole."""
@@ -38,7 +35,7 @@ def _helpers(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "uat-helper")
 
 
-def run_in_threads(work: Callable[[tuple[int, int]], T], parts: int) -> T:
+def run_in_threads[T](work: Callable[[tuple[int, int]], T], parts: int) -> T:
     """Call `work((part, parts))` for each part, and return the first one's result.
 
     Each runs in the caller's context, which holds NumPy's `errstate`.
@@ -57,7 +54,7 @@ def blocks(size: int, most: int | None = None) -> list[slice]:
     return [slice(size * index // count, size * (index + 1) // count) for index in range(count)]
 
 
-def for_each(work: Callable[[T], object], items: Sequence[T]) -> None:
+def for_each[T](work: Callable[[T], object], items: Sequence[T]) -> None:
     """Share blocks of linear algebra among the cores. No item may need another's result.
 
     BLAS's own threads may round differently by their number. A block is one call on one thread, whoever makes it.

@@ -25,7 +25,7 @@ class Job:
     """The keys that the user set by an override."""
 
     @classmethod
-    def from_defaults(cls, changes: Mapping[str, Any]) -> "Job":
+    def from_defaults(cls, changes: Mapping[str, Any]) -> Job:
         """Without Hydra: the default configuration, with these values by dotted key."""
         return cls(nest({**DEFAULTS, **changes}))
 

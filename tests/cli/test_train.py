@@ -84,8 +84,8 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, arguments, message
     assert not list(tmp_path.glob("outputs/*"))
 
 
-def test_the_plugins_are_light_to_import():
-    code = (
-        "import sys, hydra_plugins.uat.sweeper, hydra_plugins.uat.launcher; print({'uat', 'numpy'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_another_hydra_app_finds_the_plugins_and_loads_nothing_heavy():
+    code = "import sys, hydra.core.plugins as p; p.Plugins.instance(); print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert {"uat.config.sweeper", "uat.config.launcher"} <= loaded
+    assert not loaded & {"uat.settings", "torch", "numba"}

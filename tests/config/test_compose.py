@@ -21,7 +21,7 @@ from uat.config.overrides import parse_override, protect
 def test_fused_configs_equal_those_that_hydra_composes(run, overrides):
     table = run(f"{SMALL} train.steps=1 {overrides}")
     assert len(table) > 1
-    with hydra.initialize_config_dir(str(config_dir()), version_base="1.3"):
+    with hydra.initialize_config_dir(str(config_dir())):
         for folder in table.folder:
             own = hydra.compose("config", list(OmegaConf.load(folder / ".hydra" / "overrides.yaml")))
             saved = OmegaConf.load(folder / ".hydra" / "config.yaml")

@@ -1,5 +1,7 @@
 """What a GPU must do, and as much of that as a CPU can check."""
 
+import textwrap
+
 import numpy as np
 import pytest
 import torch
@@ -80,12 +82,31 @@ def test_a_sweep_checkpointed_on_another_device_resumes_on_the_kernel(run, tmp_p
     np.testing.assert_allclose(run(sweep, out=tmp_path / "out").test_rmse, run(sweep).test_rmse, rtol=1e-8)
 
 
+UNCAPTURABLE = {
+    "copying": "torch.ones(1).to(z.device)",
+    "waiting": "z.is_cuda and torch.cuda.current_stream().record_event().synchronize()",
+    "refusing": "torch._check(not (z.is_cuda and torch.cuda.is_current_stream_capturing()))",
+}
+
+
 @needs_gpu
-def test_a_module_that_cannot_be_captured_still_trains(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", UNCAPTURABLE)
+def test_a_module_that_cannot_be_captured_still_trains(run, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "waiting.py").write_text("import torch\ndef unit(z): return z.tanh() * torch.ones(1).to(z.device)")
-    sweep = f"{SMALL} dtype=float64 train.steps=5 model.activation=waiting.unit"
+    code = f"""
+        import torch
+        class Net(torch.nn.Linear):
+            def __init__(self, in_features, out_features, width, depth):
+                super().__init__(in_features, out_features)
+            def forward(self, z):
+                {UNCAPTURABLE[name]}
+                return super().forward(z)
+    """
+    (tmp_path / f"{name}.py").write_text(textwrap.dedent(code))
+    sweep = f"{SMALL} dtype=float64 train.steps=5 model=custom model.factory={name}.Net"
     assert run(f"{sweep} device=cuda").test_rmse[0] == pytest.approx(run(sweep).test_rmse[0], rel=1e-9)
+    assert torch.cuda.current_stream() == torch.cuda.default_stream()
+    assert torch.rand(3, device="cuda").lt(1).all()  # a capture also takes the generator over
 
 
 @needs_gpu

@@ -6,19 +6,28 @@ import sys
 
 import numpy as np
 import pytest
-from against_autograd import LOSSES_ON_KERNELS, ON_KERNELS, check, check_with_module, largest_spread, traced_net
+from against_autograd import (
+    LOSSES_ON_KERNELS,
+    ON_KERNELS,
+    autograd,
+    check,
+    check_with_module,
+    largest_spread,
+    traced_net,
+)
 from helpers import ROOT, SMALL, pack_of, saved_weights
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uat
 from uat.engines.triton import self_test
-from uat.models.activations import FORMULAS
+from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.optim.rules import RULES
 from uat.records.store import read_record
 
 pytest.importorskip("triton")
+from uat.engines.triton import variant
 from uat.engines.triton.trainer import TritonTrainer
 
 DEVICE = "cpu" if os.environ.get("TRITON_INTERPRET") == "1" else "cuda"
@@ -39,7 +48,14 @@ def test_every_activation_and_loss_matches_autograd(loss, dtype):
 
 @pytest.mark.parametrize(
     ("inputs", "outputs", "widths", "rows"),
-    [(1, 1, (1,), 1), (15, 3, (16, 3, 9), 65), (16, 1, (17, 32), 33), (35, 7, (33, 64, 2), 70)],
+    [
+        (1, 1, (1,), 1),
+        (4, 1, (64, 64), 130),
+        (5, 2, (32,), 64),
+        (15, 3, (16, 3, 9), 65),
+        (16, 1, (17, 32), 33),
+        (35, 7, (33, 64, 2), 70),
+    ],
 )
 def test_shapes_at_the_edges_of_tiles_match_autograd(inputs, outputs, widths, rows):
     nets = [Architecture(inputs, outputs, widths, activation) for activation in ("gelu", "swiglu")]
@@ -69,6 +85,27 @@ def test_saturating_inputs_and_nan(activation):
     check(trainer := TritonTrainer(pack_of([net], 30, spread=largest_spread(activation)), DEVICE))
     trainer.set_weights(0, np.r_[np.nan, np.ones(net.params - 1)])
     assert np.isnan(float(trainer.losses(next(trainer.batches(0, 1)), np.arange(1))[0]))
+
+
+@pytest.mark.parametrize("activation", ["tanh", "gelu", "silu", "sin"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_tiny_inputs_keep_their_relative_accuracy(activation, dtype):
+    """With no biases, the output weight's gradient is in proportion to the one unit's value."""
+    net, sizes = Architecture(1, 1, (1,), activation), np.logspace(-12, 0, 25)
+    trainer = TritonTrainer(pack_of([net] * len(sizes), 1, dtype), DEVICE)
+    pack = trainer.pack
+    for index, size in enumerate(sizes):
+        trainer.set_weights(index, np.array([size, 0.0, 0.0, 0.0]))
+    trainer.losses(next(trainer.batches(0, 1)), np.arange(len(sizes)), backward=True)
+    for index in range(len(sizes)):
+        _, expected, _ = autograd(net, trainer.get_weights(index), pack.x, pack.y, "mse")
+        found = trainer.to_host(trainer.gradients[pack.span(index)])
+        assert found[2] == pytest.approx(expected[2], rel=10 * float(np.finfo(dtype).eps), abs=0)
+
+
+def test_one_pack_takes_every_width():
+    nets = [Architecture(2, 1, widths, "tanh") for widths in [(3,), (40, 9), (20, 20, 20), (16, 16), (64,)]]
+    check(TritonTrainer(pack_of(nets, 50, "float32"), DEVICE))
 
 
 @pytest.mark.parametrize("activation", ["Snake", "Rational", "Grouped", "Frozen", "every_operation"])
@@ -116,32 +153,42 @@ def test_what_it_lacks_goes_to_the_graph_or_to_torch(run):
 
 
 def spoil_gradients(monkeypatch):
-    launch = TritonTrainer._launch
+    launch = variant.Variant.launch
 
-    def imprecise(self, *arguments):
-        losses = launch(self, *arguments)
-        self._padded_gradients *= 1 + 3e-4  # as plain TF32 products would
-        return losses
+    def imprecise(self, *arguments, **options):
+        launch(self, *arguments, **options)
+        self._gradients *= 1 + 3e-4  # as plain TF32 products would
 
-    monkeypatch.setattr(TritonTrainer, "_launch", imprecise)
+    monkeypatch.setattr(variant.Variant, "launch", imprecise)
     return "differs from torch in a trial step's gradient"
 
 
-def spoil_a_table(monkeypatch, name, spoil):
-    from uat.engines.triton import kernel
+def compile_another(monkeypatch, formula, other):
+    compiled = variant.for_tensors
+    monkeypatch.setattr(variant, "for_tensors", lambda asked: compiled(other if asked is formula else asked))
 
-    tables = kernel.tables(tuple(FORMULAS))
-    monkeypatch.setitem(tables, name, spoil(tables[name]))
+
+def climbing(weight, gradient, momentum_buffer, momentum, weight_decay, lr):
+    return weight + gradient * lr, gradient
 
 
 def spoil_the_update(monkeypatch):
-    spoil_a_table(monkeypatch, "RULES", lambda rules: rules[:1])  # it knows only Adam
+    compile_another(monkeypatch, RULES["sgd"].update, climbing)
     return "differs from torch in a trial step's weights"
 
 
-def spoil_the_activations(monkeypatch):
-    spoil_a_table(monkeypatch, "ACTIVATIONS", lambda formulas: (*formulas[1:], formulas[0]))
+def spoil_the_activation(monkeypatch):
+    compile_another(monkeypatch, ACTIVATIONS["tanh"].formula, ACTIVATIONS["gelu"].formula)
     return "differs from torch in a trial step's loss"
+
+
+def misspelt(z):
+    return z.no_such_method(), z
+
+
+def spoil_the_source(monkeypatch):
+    compile_another(monkeypatch, ACTIVATIONS["tanh"].formula, misspelt)
+    return "no_such_method"
 
 
 def remove_triton(monkeypatch):
@@ -149,7 +196,9 @@ def remove_triton(monkeypatch):
     return "ModuleNotFoundError"
 
 
-@pytest.mark.parametrize("spoil", [spoil_gradients, spoil_the_update, spoil_the_activations, remove_triton])
+@pytest.mark.parametrize(
+    "spoil", [spoil_gradients, spoil_the_update, spoil_the_activation, spoil_the_source, remove_triton]
+)
 def test_a_wrong_or_missing_kernel_is_named_and_the_graph_trains_instead(run, monkeypatch, capsys, spoil):
     monkeypatch.setattr(self_test, "_verdicts", {})
     reason = spoil(monkeypatch)

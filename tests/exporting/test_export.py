@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL, command
+from helpers import SMALL, command, needs
 
 import uat
 from uat.models.activations import ACTIVATIONS
@@ -47,11 +47,15 @@ X = np.random.default_rng(0).uniform([9, -1], [13, 1], (50, 2))
 TARGET = "target=formula", "target.expr=[x0*sin(x1),x0]", "target.domain=[[10,12],[-1,1]]"
 
 
-def test_networks_and_polynomials_in_every_format(run, tmp_path):
+ONNX = pytest.param("onnx", marks=needs("onnxruntime"))
+
+
+@pytest.mark.parametrize("kind", ["torch", ONNX, "formula"])
+def test_networks_and_polynomials_in_every_format(run, tmp_path, kind):
     nets = run(f"{SMALL} train.steps=5 model.width=4 model.activation=gelu,swiglu dtype=float64", *TARGET)
     others = run("model=mlp,polynomial model.width=4 model.degree=9 train.steps=5", *TARGET)
     ball = run("target=ball train.loss=logistic model=linear")
-    check_exports(tmp_path, pd.concat([nets, others, ball]).folder, ["torch", "onnx", "formula"], X)
+    check_exports(tmp_path, pd.concat([nets, others, ball]).folder, [kind], X)
 
 
 def test_every_other_formula(run, tmp_path):
@@ -63,9 +67,10 @@ def test_every_other_formula(run, tmp_path):
     check_exports(tmp_path, table.folder, ["formula"], X)
 
 
-def test_grids_and_trees_as_graphs(run, tmp_path):
+@pytest.mark.parametrize("kind", ["torch", ONNX])
+def test_grids_and_trees_as_graphs(run, tmp_path, kind):
     table = run("model=piecewise_linear,spline,boosted_trees model.params=60", *TARGET)
-    check_exports(tmp_path, table.folder, ["torch", "onnx"], X)
+    check_exports(tmp_path, table.folder, [kind], X)
     with pytest.raises(uat.UatError, match="no short formula"):
         uat.export(table.folder[0], "formula")
 
@@ -85,6 +90,7 @@ def test_every_activation_plain_and_gated_as_a_formula(run, tmp_path):
     check_exports(tmp_path, table.folder, ["formula"], X)
 
 
+@needs("onnxruntime")
 def test_softplus_and_classes_in_onnx(run, tmp_path):
     classes = "target=formula", "target.expr=(x0>0)+(x1>0)", "train.loss=cross_entropy"
     table = run(f"{SMALL} train.steps=2 model.width=3 model.activation=softplus dtype=float32,float64", *classes)

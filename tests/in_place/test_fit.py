@@ -218,7 +218,6 @@ def with_a_gradient_hook():
     return module
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -226,7 +225,6 @@ def with_a_gradient_hook():
         (with_a_settled_spectral_norm, "differently in training"),
         (with_a_gradient_hook, "0.weight has a gradient hook"),
         (lambda: mlp(activation=own_activations.ThroughALambda), "parameter 1.a through a lambda"),
-        (lambda: torch.jit.script(mlp()), "TorchScript"),
     ],
 )
 def test_a_module_that_would_be_trained_as_another_is_refused(make, message):

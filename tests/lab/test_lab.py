@@ -30,9 +30,14 @@ def hinges(tab):
     return tab.get("hinges", "data.y.filter(Number.isNaN).length")
 
 
+def file_input(tab):
+    tab.page.get_by_text("Data", exact=True).click()
+    return tab.page.locator("input[type=file]")
+
+
 def upload(tab, name, content, changes="numbers"):
     with tab.changing(changes):
-        tab.page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/csv", "buffer": content})
+        file_input(tab).set_input_files({"name": name, "mimeType": "text/csv", "buffer": content})
 
 
 def on_screen(tab, x, y):
@@ -218,7 +223,7 @@ def test_a_message_stays_while_playing_and_is_in_the_pages_own_terms(tab):
 def test_a_large_file_gets_a_message_and_the_page_lives_on(tab, tmp_path):
     (tmp_path / "big.csv").write_bytes(b"x,y\n" + b"1.5,2.25\n" * 3_000_000)
     with tab.changing("message"):
-        tab.page.locator("input[type=file]").set_input_files(tmp_path / "big.csv")
+        file_input(tab).set_input_files(tmp_path / "big.csv")
     assert "28 MB" in tab.get("message", "text")
     tab.set("units", 9)
 

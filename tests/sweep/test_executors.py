@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from helpers import SMALL, wait_for
+from helpers import SMALL, needs, wait_for
 
 import uat
 from uat.sweep.executors import slurm
-from uat.sweep.executors.ray import private_environment
 
 SWEEP = "model.width=24,48 seed=0,1,2 train.steps=10000 train.log_every=1000 checkpoint_seconds=0.2"
 # A head with no cores, and two nodes with one each. It prints its address, then kills a node for each line read.
@@ -39,7 +38,10 @@ def start(tmp_path, overrides, environment=None):
 
 
 @pytest.mark.slow
+@needs("ray")
 def test_a_ray_cluster_gives_the_local_results_though_a_node_is_killed(run, tmp_path):
+    from uat.sweep.executors.ray import private_environment
+
     (elsewhere := tmp_path / "nodes").mkdir()
     environment = os.environ | private_environment(elsewhere) | {"RAY_AUTH_MODE": "token"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -56,6 +58,7 @@ def test_a_ray_cluster_gives_the_local_results_though_a_node_is_killed(run, tmp_
     assert pd.read_csv(tmp_path / "out" / "results.csv").trial.is_unique
 
 
+@needs("ray")
 def test_a_local_ray_is_sent_the_users_code_and_values(tmp_path):
     (tmp_path / "sim.py").write_text(
         f"def f(x):\n    print(len(x), file=open({str(tmp_path / 'calls')!r}, 'a'))\n    return x\n"
@@ -81,14 +84,21 @@ def test_slurm_jobs_are_requeued_from_their_checkpoints(run, tmp_path):
     assert kill_test.contents(tmp_path / "out") == kill_test.contents(tmp_path / "local")
 
 
-def test_a_missing_extra_or_cluster_is_a_clear_error(run, monkeypatch):
+@needs("ray")
+def test_a_missing_ray_cluster_is_a_clear_error(run):
     with pytest.raises(uat.UatError, match="No Ray cluster answers"):
         run("executor=ray ray.address=127.0.0.1:1")
+
+
+def test_a_missing_extra_or_command_is_a_clear_error(run, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(uat.UatError, match="sbatch"):
         run("executor=slurm")
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(uat.UatError, match=r'pip install "\.\[ray\]"'):
+        run("executor=ray")
+    monkeypatch.setattr(sys, "version_info", (3, 15, 0))
+    with pytest.raises(uat.UatError, match=r"under Python 3\.14"):
         run("executor=ray")
 
 
@@ -164,6 +174,7 @@ def test_slurms_commands_get_the_cluster_and_a_clean_environment(run, tmp_path, 
     assert {"--all", "--clusters=far"} <= set(squeue) and scancel[:2] == ["--clusters=far", "12"]
 
 
+@needs("ray")
 def test_ray_client_and_a_driver_off_the_cluster_are_refused(run, monkeypatch):
     with pytest.raises(uat.UatError, match=r"Ray Client.*on a node of the cluster"):
         run("executor=ray ray.address=ray://127.0.0.1:10001")

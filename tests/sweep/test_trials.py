@@ -74,7 +74,7 @@ def test_workers_give_the_results_of_one_process(run, monkeypatch):
 
 
 def test_run_works_inside_another_hydra_app(run):
-    with hydra.initialize(version_base="1.3"):
+    with hydra.initialize():
         assert run(QUICK).status[0] == "ok"
         assert hydra.compose(overrides=["+theirs=1"]).theirs == 1
 

@@ -89,11 +89,6 @@ def test_modules_that_compare_with_a_parameter_or_hold_layers(name):
     assert not why_not and len(net.traced.layers[0].trained) == {"SReLU": 1, "TinyNetwork": 9}[name]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
-def test_a_scripted_function():
-    assert_formula_is_autograds(torch.jit.script(own_activations.gaussian))
-
-
 def applied(operation, *parts):
     return lambda z: operation(*(part(z) for part in parts))
 

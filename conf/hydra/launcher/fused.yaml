@@ -1,1 +1,1 @@
-_target_: hydra_plugins.uat.launcher.FusedLauncher
+_target_: uat.config.launcher.FusedLauncher

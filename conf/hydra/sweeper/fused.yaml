@@ -1,2 +1,2 @@
-_target_: hydra_plugins.uat.sweeper.FusedSweeper
+_target_: uat.config.sweeper.FusedSweeper
 params: {}

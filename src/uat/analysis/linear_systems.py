@@ -48,7 +48,7 @@ def expression(text: str) -> Any:
 
     try:
         result = value(ast.parse(code, mode="eval").body)
-    except (SyntaxError, RecursionError, MemoryError, ValueError):
+    except SyntaxError, RecursionError, MemoryError, ValueError:
         raise UatError(f"Cannot read {text.strip()!r}. Use numbers, names, + - * / and brackets.") from None
     if result.has(sympy.zoo, sympy.nan):
         raise UatError(f"{text.strip()!r} divides by zero.")
@@ -70,7 +70,7 @@ class LinearSystem:
             )
 
     @classmethod
-    def from_equations(cls, equations: Sequence[str]) -> "LinearSystem":
+    def from_equations(cls, equations: Sequence[str]) -> LinearSystem:
         differences = []
         for text in equations:
             if len(sides := re.split("==?", text)) != 2:
@@ -88,7 +88,7 @@ class LinearSystem:
         return cls(a, Matrix([-each.subs(dict.fromkeys(unknowns, 0)) for each in differences]), tuple(unknowns))
 
     @classmethod
-    def from_augmented(cls, rows: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> "LinearSystem":
+    def from_augmented(cls, rows: Sequence[Sequence[Any]], names: Sequence[str] = ()) -> LinearSystem:
         matrix, count = Matrix(rows), len(rows[0]) - 1
         names = names or ("xyz"[:count] if count <= 3 else [f"x{index + 1}" for index in range(count)])
         return cls(matrix[:, :-1], matrix[:, -1], tuple(map(sympy.Symbol, names)))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from uat.errors import UatError
 from uat.models.layers import Layers, as_layers, composed, in_data_units, paired
 
-Network = Any
+type Network = Any
 """A model from `uat.load`, a `uat.MLP`, an `nn.Sequential`, or a list of (weight, bias) pairs with ReLUs between."""
 
 
@@ -89,8 +89,8 @@ def unit_contributions(network: Any, x: ArrayLike) -> tuple[np.ndarray, np.ndarr
     if not calls or calls[-1][2] is not result:
         raise UatError("This needs a network whose last step is a Linear layer.")
     last, (units,), _ = calls[-1]
-    parts = (units[:, :, None].double() * last.weight.detach().T).cpu().numpy()
-    bias = np.zeros(last.out_features) if last.bias is None else last.bias.detach().double().cpu().numpy()
+    parts = (units[:, :, None].cpu().double() * last.weight.detach().cpu().T).numpy()
+    bias = np.zeros(last.out_features) if last.bias is None else last.bias.detach().cpu().double().numpy()
     if isinstance(network, FittedModel):
         return parts * network.scaling.scale[network.inputs :], network.scaling.unscale_y(bias)
     return parts, bias

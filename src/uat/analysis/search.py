@@ -3,8 +3,10 @@
 import numba
 import numpy as np
 
+from uat.machine_code import cache_for
 
-@numba.njit(cache=True, error_model="numpy")
+
+@numba.njit(error_model="numpy")
 def least_squares(x: np.ndarray, y: np.ndarray, pieces: int) -> np.ndarray:
     """best[j, k] is the least sum of squares for the first j points in at most k pieces."""
     rows, outputs = y.shape
@@ -32,3 +34,6 @@ def least_squares(x: np.ndarray, y: np.ndarray, pieces: int) -> np.ndarray:
             for k in range(pieces):
                 row[k + 1] = min(row[k + 1], before[k] + cost)
     return best[rows, 1:]
+
+
+least_squares._cache = cache_for(least_squares.py_func, allocates=True)

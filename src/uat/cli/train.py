@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import hydra
+from hydra.utils import UNSAFE_DISABLE_EXECUTION_CHECKS
 
 from uat.config.command import Command
 from uat.config.location import CONFIG_NAME, config_dir
@@ -47,7 +48,9 @@ def main(arguments: list[str]) -> int:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that errors reach us, and Hydra does not print them
     with plain_errors():
         sys.argv = ["uat train", *_for_hydra(rest, is_study=bool(study))]
-        hydra.main(config_path=str(config_dir()), config_name=CONFIG_NAME, version_base="1.3")(command)()
+        # A configuration is the user's own program: it names their code, as in model.factory and Hydra's callbacks.
+        app = hydra.main(str(config_dir()), CONFIG_NAME, execution_whitelist=UNSAFE_DISABLE_EXECUTION_CHECKS)
+        app(command)()
     if command.error:
         raise command.error
     if command.folder is None or command.options.dry_run:  # --cfg and the like

@@ -13,7 +13,7 @@ import pyarrow
 
 from uat.config.overrides import quoted
 from uat.errors import UatError
-from uat.records.store import write_atomically
+from uat.process import write_atomically
 
 
 def _as_columns(values: Any, letter: str) -> pd.DataFrame:

@@ -104,7 +104,7 @@ def _count(override: Override) -> int:
         assert span.start is not None and span.stop is not None
         if not span.step:
             raise UatError(f"{override.input_line} has a step of 0.")
-        return max(0, math.ceil((span.stop - span.start) / span.step))
+        return max(0, math.ceil((float(span.stop) - float(span.start)) / float(span.step)))
     return sum(1 for _ in override.sweep_iterator())
 
 

@@ -24,7 +24,7 @@ class Classes:
     """The number that stands for each class. None if the outputs are one-hot already."""
 
     @classmethod
-    def find(cls, outputs: Sequence[Column], y: np.ndarray) -> "Classes":
+    def find(cls, outputs: Sequence[Column], y: np.ndarray) -> Classes:
         """In a column of text or of whole numbers, or in several columns that are one-hot."""
         first = outputs[0]
         if is_one_hot(y):

@@ -93,7 +93,7 @@ class Request:
     """The import path of the user's own."""
 
     @classmethod
-    def of(cls, settings: Settings) -> "Request":
+    def of(cls, settings: Settings) -> Request:
         return cls(
             settings.target,
             settings.data.group,

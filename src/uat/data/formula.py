@@ -15,7 +15,7 @@ from uat.errors import UatError, nearest
 MAX_LENGTH = 4000
 MAX_NESTING = 200
 
-Term = Callable[[np.ndarray], Any]
+type Term = Callable[[np.ndarray], Any]
 
 
 def _special(name: str) -> Callable[..., Any]:

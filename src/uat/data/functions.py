@@ -26,10 +26,10 @@ _EXTREMES_A_HELD_OUT_POINT = 2
 _MOST_EXTREMES = 2**16
 _SAMPLINGS = ("uniform", "sobol", "faces", "grid", "normal", "sphere")
 
-Box = tuple[tuple[float, float], ...]
-Function = Callable[[np.ndarray], np.ndarray]
+type Box = tuple[tuple[float, float], ...]
+type Function = Callable[[np.ndarray], np.ndarray]
 """(rows, inputs) -> (rows, outputs)"""
-Points = tuple[np.ndarray, np.ndarray]
+type Points = tuple[np.ndarray, np.ndarray]
 """Inputs and outputs."""
 
 

@@ -22,7 +22,7 @@ class Scaling:
     inputs: int
 
     @classmethod
-    def fit(cls, dataset: Dataset, loss: Loss) -> "Scaling":
+    def fit(cls, dataset: Dataset, loss: Loss) -> Scaling:
         """Standardise by the training rows alone."""
         x_shift, x_scale = _moments(dataset.x, dataset.train)
         y_shift, y_scale = _moments(dataset.y, _inliers(dataset.y, dataset.train) if loss.robust else dataset.train)
@@ -58,7 +58,7 @@ class Sample:
     """A factor on each row's squared error, for the models that are fitted by linear least squares."""
 
     @classmethod
-    def draw(cls, source: Source, data: DataSettings, loss: Loss) -> "Sample":
+    def draw(cls, source: Source, data: DataSettings, loss: Loss) -> Sample:
         dataset = source.draw(data)
         return cls(source, dataset, Scaling.fit(dataset, loss), loss, bool(source.box) and data.fills_domain)
 

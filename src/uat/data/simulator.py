@@ -138,7 +138,7 @@ class Simulator:
             result = function(x.copy())
         try:
             y = np.asarray(result).astype(np.float64, casting="same_kind")
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UatError(f"{self.path} must return an array of real numbers, not {str(result)[:80]}.") from None
         if y.ndim not in (1, 2) or len(y) != rows or not y.size or outputs not in (None, y.size // rows):
             expected = f"({rows}, {outputs})" if outputs else f"({rows},) or ({rows}, outputs)"

@@ -1,6 +1,7 @@
 """The values that a simulator has given, kept on disk."""
 
 import contextlib
+import itertools
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from uat.process import launch_folder
 CACHE = ".uat-cache"
 _LOOKUP = 900  # SQLite's smallest limit on a statement's values is 999
 
-Values = dict[bytes, bytes]
+type Values = dict[bytes, bytes]
 """From a point to its outputs, both as the bytes of a float64 row."""
 
 
@@ -32,7 +33,7 @@ class ValueCache:
     name: str
 
     @classmethod
-    def starting_with(cls, prefix: str) -> list["ValueCache"]:
+    def starting_with(cls, prefix: str) -> list[ValueCache]:
         """The latest first."""
         paths = (launch_folder() / CACHE).glob(f"{prefix}*.sqlite")
         return [cls(path.name) for path in sorted(paths, key=lambda path: -path.stat().st_mtime)]
@@ -49,8 +50,7 @@ class ValueCache:
     def look_up(self, points: list[bytes]) -> Values:
         found: Values = {}
         with self._connected() as store:
-            for start in range(0, len(points), _LOOKUP):
-                some = points[start : start + _LOOKUP]
+            for some in itertools.batched(points, _LOOKUP):
                 found.update(store.execute(f"select x, y from points where x in ({','.join('?' * len(some))})", some))
         return _finite(found)
 

@@ -24,6 +24,14 @@ def able_engines(trial: Trial, device: str) -> list[Engine]:
     return [ENGINES[name] for name in names if ENGINES[name].supports(trial, device)]
 
 
+def engine_for_one(trial: Trial, device: str) -> Engine:
+    """For a network that trains alone. On a GPU, Triton would give it one multiprocessor, and the graph all."""
+    engines = able_engines(trial, device)
+    if device == "cpu":
+        return engines[0]
+    return min(engines[:2], key=lambda engine: max(*engine.seconds([trial], device), engine.seconds_alone(trial)))
+
+
 def scoring_engine(trial: Trial) -> Engine:
     """The engine that scores on the CPU what a GPU has trained."""
     return next(ENGINES[name] for name in _ON_THE_CPU if ENGINES[name].supports(trial, "cpu"))

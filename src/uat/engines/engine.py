@@ -33,6 +33,8 @@ class PackLimits:
     """Splitting finer than this only adds overhead."""
     per_worker: float = 8
     """How many packs each worker should get. With several, they all finish at about the same time."""
+    step_seconds: float = math.inf
+    """The longest step, for an engine that cannot divide one. A GPU draws nothing on its display meanwhile."""
 
 
 class Engine(ABC):
@@ -66,7 +68,7 @@ class Engine(ABC):
         """Only trials with equal keys gain from sharing a pack."""
         return None
 
-    def proven(self, pack: Pack, device: str) -> tuple["Engine", str]:
+    def proven(self, pack: Pack, device: str) -> tuple[Engine, str]:
         """Itself if it works on this device; or else the engine to use, and a message that says why."""
         return self, ""
 

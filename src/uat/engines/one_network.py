@@ -1,5 +1,7 @@
 """One network of a pack as a function of its weights, for solvers and for scoring."""
 
+from typing import override
+
 import numpy as np
 
 from uat.engines.trainer import DeviceArray, Trainer, WithJacobians
@@ -58,19 +60,24 @@ class SomeWeights(OneNetwork):
         super().__init__(trainer, index)
         self._places, self._size = places, trainer.pack.nets[index].trainable_params
 
+    @override
     def get_weights(self) -> np.ndarray:
         return super().get_weights()[self._places]
 
+    @override
     def set_weights(self, weights: np.ndarray) -> None:
         super().set_weights(self._all(weights))
 
+    @override
     def loss_and_gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
         loss, gradient = super().loss_and_gradient(self._all(weights), batch)
         return loss, gradient[self._places]
 
+    @override
     def predict(self, weights: np.ndarray, batch: Batch) -> np.ndarray:
         return super().predict(self._all(weights), batch)
 
+    @override
     def jacobian(self, weights: np.ndarray, batch: Batch, output: int) -> DeviceArray:
         return super().jacobian(self._all(weights), batch, output)[self._places]
 

@@ -13,7 +13,7 @@ from uat.trial import Trial
 ALIGN = 64
 """Each network's weights start at a multiple of this, which is the widest SIMD vector."""
 
-Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, np.ndarray]
 
 
 def shared_settings(settings: Settings) -> tuple[object, ...]:

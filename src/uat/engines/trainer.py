@@ -13,7 +13,7 @@ from uat.optim.solvers.jacobian import Batch, LayerFactors
 
 _KEPT_VALUES = 2**20
 
-DeviceArray = Any
+type DeviceArray = Any
 """A NumPy array or a torch tensor, wherever the engine computes."""
 
 
@@ -74,6 +74,10 @@ class Trainer(ABC):
 
     def warm_up(self) -> None:
         """Load or compile what steps need, so that this does not count as training time."""
+        return
+
+    def wait(self) -> None:
+        """Until the device has done all that it was given."""
         return
 
     def fetch(self, arrays: Mapping[str, DeviceArray]) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from uat.models.classical.grids import Grid, PiecewiseLinear, Spline
 from uat.models.classical.polynomial import Polynomial
 from uat.models.classical.trees import Trees
 
-Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, np.ndarray]
 
 
 def polynomial(code: Code, design: Polynomial, arrays: Arrays, u: str) -> str:

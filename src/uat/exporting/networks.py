@@ -12,7 +12,7 @@ from uat.models.architecture import NORM_EPS, Architecture, Fourier
 from uat.models.kan.design import INTERVALS, Kan
 from uat.models.kan.splines import REACH
 
-Arrays = Mapping[str, np.ndarray]
+type Arrays = Mapping[str, np.ndarray]
 
 
 def _applied(unit: Activation, z: str) -> str:

@@ -1,7 +1,7 @@
 """A fitted model as a program in the data's own units. Its inputs stay standardised, so that nothing cancels."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from uat.records.record import Record
 
 MAX_PARAMS = 2_000_000
 
-T = TypeVar("T", bound=Code)
 
 _WRITERS: dict[str, Callable[[Code, Any, Mapping[str, np.ndarray], str], str]] = {
     "network": networks.mlp,
@@ -36,7 +35,7 @@ def has_program(design: Design) -> bool:
     return not (isinstance(design, Network) and design.code) and design.params <= MAX_PARAMS
 
 
-def _program(language: type[T], record: Record, arrays: Mapping[str, np.ndarray]) -> T:
+def _program[T: Code](language: type[T], record: Record, arrays: Mapping[str, np.ndarray]) -> T:
     design = design_of(record)
     if not has_program(design):
         cause = f"has over {MAX_PARAMS:,} parameters" if design.params > MAX_PARAMS else "needs code of your own"

@@ -55,7 +55,7 @@ class JobMaker:
     """In place of the shared `train.goal`."""
 
     @classmethod
-    def of(cls, job: Job, tolerance: Tolerance, calls: int | None) -> "JobMaker":
+    def of(cls, job: Job, tolerance: Tolerance, calls: int | None) -> JobMaker:
         settings = parse(job.config).settings
         is_simulator = settings.target.name == "python"
         if calls is not None and not is_simulator:

@@ -110,7 +110,7 @@ class _Line(NamedTuple):
     exponent: float
 
     @classmethod
-    def through(cls, failures: Sequence[Attempt], habits: _Habits) -> "_Line":
+    def through(cls, failures: Sequence[Attempt], habits: _Habits) -> _Line:
         lowest: dict[int, float] = {}
         for each in sorted(failures, key=lambda each: each.candidate.size.params):
             params = each.candidate.size.params
@@ -143,14 +143,14 @@ class _History(NamedTuple):
     tries: collections.Counter[int]
 
     @classmethod
-    def of(cls, series: Series, attempts: Sequence[Attempt]) -> "_History":
+    def of(cls, series: Series, attempts: Sequence[Attempt]) -> _History:
         own = [each for each in attempts if each.candidate.series is series]
         ceiling = min((each.candidate.size.params for each in own if each.passed or not each.trial), default=math.inf)
         failures = [each for each in own if each.candidate.size.params < ceiling]
         return cls(smallest(own), ceiling, failures, collections.Counter(each.candidate.size.params for each in own))
 
 
-Proposal = tuple[float, Candidate]
+type Proposal = tuple[float, Candidate]
 """A series' predicted size, and its next trial."""
 
 

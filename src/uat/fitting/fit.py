@@ -70,11 +70,11 @@ def fit(
         training.load_state_dicts(checkpoints[0].step, [checkpoint.state for checkpoint in checkpoints])
 
     costs = np.array(engine.seconds(trials, device)) + 1e-9
-    estimate = max(costs.sum(), engine.seconds_alone(trials[int(costs.argmax())]))
-    steps_per_call = max(1, int(_CALL_SECONDS / 4 * (pack.settings.train.steps or 1) / estimate))
+    steps_per_call = 1  # it grows with the measured speed, so that no call is long on any device
     while len(active := training.active):
         step_before, started = training.step, time.perf_counter()
         observation = training.advance(steps_per_call)
+        training.trainer.wait()
         took = time.perf_counter() - started
         if step_before >= 0:  # the first call takes no step
             training.seconds[active] += took * costs[active] / costs[active].sum()

@@ -8,7 +8,7 @@ import numpy as np
 
 from uat.engines.trainer import DeviceArray, Trainer
 
-Metric = Callable[[Trainer], DeviceArray]
+type Metric = Callable[[Trainer], DeviceArray]
 """It is called when `trainer.gradients` are those of the training loss at `trainer.weights`."""
 
 PER_NETWORK: dict[str, Metric] = {

@@ -25,7 +25,7 @@ from uat.models.design import Design
 from uat.settings import Settings
 from uat.trial import Trial
 
-Refit = Callable[[Arrays, Sample, np.ndarray], Arrays]
+type Refit = Callable[[Arrays, Sample, np.ndarray], Arrays]
 """From a model, its sample, and its excess on each training row. Each round's rows begin with those of the last."""
 
 _MOST_ROUNDS = 24

@@ -14,7 +14,7 @@ from uat.engines.pack import Arrays, Pack
 from uat.models.design import ClassicalModel, Design, Solution
 from uat.trial import Trial
 
-Predictor = Callable[[np.ndarray], np.ndarray]
+type Predictor = Callable[[np.ndarray], np.ndarray]
 """From (rows, inputs) as a data set holds them, to (rows, outputs) in the target's own units."""
 
 _ROWS_AT_A_TIME = 2**16

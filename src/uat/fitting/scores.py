@@ -12,10 +12,10 @@ from uat.data.sample import Sample
 from uat.losses import as_classes
 from uat.records.record import Profile
 
-Predict = Callable[[np.ndarray], np.ndarray]
+type Predict = Callable[[np.ndarray], np.ndarray]
 """Row numbers -> the model's raw outputs for those rows, as (rows, outputs)."""
 
-Blocks = Literal["random", "in order"]
+type Blocks = Literal["random", "in order"]
 """How test rows are put into blocks. Neighbours in a time series are related, and so belong in one."""
 
 _MOST_OUTPUTS = 64

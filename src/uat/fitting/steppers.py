@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from uat.optim.rules import Rule
 from uat.optim.schedules import BLOCK, coefficient_table, learning_rate
 from uat.records.checkpoint import decode, encode
 
-State = dict[str, np.ndarray]
+type State = dict[str, np.ndarray]
 
 
 class Stepper(ABC):
@@ -85,6 +85,7 @@ class SolverStepper(Stepper):
         for index in range(len(self.pack)):
             self.restart(index)
 
+    @override
     def restart(self, index: int) -> None:
         self._set_problem(index)
         weights = self._models[index].get_weights().astype(np.float64)

@@ -13,7 +13,7 @@ from uat.in_place.training import FitResult, train
 from uat.losses import find_loss
 from uat.optim.optimizers import OPTIMIZERS, Solver
 
-Optim = str | type[torch.optim.Optimizer]
+type Optim = str | type[torch.optim.Optimizer]
 
 
 def _optimizer_keys(optim: Optim, steps: int | None, lr: float | None, seconds: float | None) -> dict[str, Any]:

@@ -31,7 +31,7 @@ _HUGE_UNITS = ((300.0, 300.0),)
 _FIRST_ROWS = 64
 _SAME = 1e-11
 
-Sizes = tuple[float, float]
+type Sizes = tuple[float, float]
 
 
 class Recognised(NamedTuple):

@@ -17,7 +17,7 @@ from uat.models.network import Given
 from uat.models.survey import survey_of
 from uat.usercode import blamed_on_user
 
-Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
+type Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
 
 _DRAWS = 4
 _ALIKE = 100.0

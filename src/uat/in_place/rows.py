@@ -40,7 +40,7 @@ class _OnFlatRows(nn.Module):
         self.shift: Any = 0.0
         self.scale: Any = 1.0
 
-    def train(self, mode: bool = True) -> "_OnFlatRows":
+    def train(self, mode: bool = True) -> _OnFlatRows:
         for part, is_training in zip(self.module.modules(), self._modes, strict=True):
             part.training = mode and is_training
         return self
@@ -71,7 +71,7 @@ def _tensor(name: str, values: Any) -> Tensor:
         if array is not None and array.dtype == object:  # as from a DataFrame with columns of several types
             array = array.astype(np.float64)
         tensor = values.detach().cpu() if array is None else torch.from_numpy(array)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UatError(f"{name} must be a tensor or an array of numbers.") from None
     if not tensor.ndim or not tensor.numel() or tensor.is_complex():
         raise UatError(
@@ -129,10 +129,8 @@ def _output_shape(own: _OnFlatRows, probe: Tensor, x: Tensor) -> tuple[int, ...]
 
 
 def _check_copy(module: nn.Module, own: _OnFlatRows, probe: Tensor) -> None:
-    """The copy is trained, so it must have all the parameters, and use its own."""
+    """The copy is trained, so it must use its own parameters."""
     parameters = trainable(module)
-    if trainable(own.module).keys() != parameters.keys():
-        raise UatError("The module's parameters cannot be copied, as under TorchScript. Pass the original module.")
     with torch.enable_grad(), contextlib.suppress(RuntimeError):  # that it has no gradient
         outputs = copy.deepcopy(own)(probe)  # a module may keep parts of its graph
         gradients = torch.autograd.grad(outputs.sum(), list(parameters.values()), allow_unused=True)
@@ -231,7 +229,7 @@ def _scores(
     dataset, squares, terms = sample.dataset, 0.0, 0.0
     for some in chunks(rows):
         outputs = torch.func.functional_call(own, named, torch.from_numpy(dataset.x[some]).to(like))
-        raw = outputs.double().cpu().numpy()
+        raw = outputs.cpu().double().numpy()
         squares += np.square(sample.loss.predictions(raw) - dataset.y[some]).sum()
         standardised_pair = map(torch.from_numpy, (sample.scaling.scale_y(raw), sample.y(some)))
         terms += float(sample.loss.terms(*standardised_pair).mean()) * len(some)

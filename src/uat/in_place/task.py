@@ -19,7 +19,7 @@ from uat.sweep.trials.checks import Checks
 from uat.sweep.trials.resolve import resolve
 from uat.trial import Job, Trial
 
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 """Tensors that training changes, by their names in the caller's module, each in its dtype and on its device."""
 
 

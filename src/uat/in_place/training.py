@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,9 @@ import scipy.linalg  # noqa: F401 (a limit on threads reaches only the libraries
 import threadpoolctl
 import torch
 from torch import nn
-from tqdm import tqdm
 
-from uat.engines.choice import able_engines
+from uat.engines.choice import engine_for_one
+from uat.engines.engine import Engine
 from uat.errors import UatError
 from uat.fitting.fit import fit
 from uat.fitting.loop import Training
@@ -25,6 +24,7 @@ from uat.fitting.search import Search
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
 from uat.optim.search import with_choice
+from uat.progress_bar import Bar
 from uat.threads import using_cores
 from uat.trial import Trial
 
@@ -80,10 +80,10 @@ def _numerics() -> Iterator[None]:
 def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool) -> FitResult:
     """After an error the module is as it was. After Ctrl-C it has the best weights so far."""
     with _numerics():
-        next(fit([with_choice(trial, ())], task.device, samples=[task.sample]))  # compiling is not to use up the time
+        engine = _loaded_engine(task, trial)
         history = _History(task, module)
         deadline = history.started + (math.inf if seconds is None else seconds)
-        bar = tqdm(
+        bar = Bar(
             desc=trial.settings.optim.name,
             total=trial.settings.train.steps,
             disable=not progress,
@@ -92,20 +92,27 @@ def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, pr
         )
         try:
             with bar:
-                ended = _run(task, _searched(task, trial, deadline, bar), deadline, history, bar)
+                ended = _run(task, _searched(task, trial, engine, deadline, bar), engine, deadline, history, bar)
         except KeyboardInterrupt:
             _load(module, history.best_state)
             raise
     _load(module, history.best_state)
     best = history.best_row
-    backend = able_engines(trial, task.device)[0].name
-    return FitResult(ended, best["train_rmse"], int(best["step"]), backend, pd.DataFrame(history.rows))
+    return FitResult(ended, best["train_rmse"], int(best["step"]), engine.name, pd.DataFrame(history.rows))
 
 
-def _searched(task: Task, trial: Trial, deadline: float, bar: Any) -> Trial:
+def _loaded_engine(task: Task, trial: Trial) -> Engine:
+    """The one that works here, compiled, so that this does not use up the caller's time."""
+    fitting = fit([with_choice(trial, ())], task.device, engine_for_one(trial, task.device), samples=[task.sample])
+    while not (progress := next(fitting)).training:
+        print(progress.message, file=sys.stderr)
+    return progress.training.engine
+
+
+def _searched(task: Task, trial: Trial, engine: Engine, deadline: float, bar: Bar) -> Trial:
     """The trial with its learning rate. The search may take half of the time, and else the best so far is taken."""
     search, halfway = Search([trial], [task.sample], {}), (time.perf_counter() + deadline) / 2
-    for _ in search.run(task.device, able_engines(trial, task.device)[0]):
+    for _ in search.run(task.device, engine):
         bar.set_postfix_str(f"choosing the learning rate, probe {len(search.probes[0]) + 1}", refresh=False)
         bar.update(0)
         if time.perf_counter() > halfway:
@@ -113,11 +120,10 @@ def _searched(task: Task, trial: Trial, deadline: float, bar: Any) -> Trial:
     return with_choice(trial, search.probes[0])
 
 
-def _run(task: Task, trial: Trial, deadline: float, history: _History, bar: Any) -> str:
-    for each in fit([trial], task.device, samples=[task.sample]):
-        if not (training := each.training):
-            bar.write(each.message, file=sys.stderr)
-            continue
+def _run(task: Task, trial: Trial, engine: Engine, deadline: float, history: _History, bar: Bar) -> str:
+    for each in fit([trial], task.device, engine, samples=[task.sample]):
+        training = each.training
+        assert training
         is_late = time.perf_counter() > deadline
         if training.step and (each.observation or is_late):
             history.add_present(training)

@@ -44,7 +44,7 @@ class Subject:
     """Why there are no data, if there are none."""
 
     @classmethod
-    def open(cls, folder: Path, trust: bool) -> "Subject":
+    def open(cls, folder: Path, trust: bool) -> Subject:
         model = load(folder, trust)
         settings = model.record.frozen_settings()
         if (settings.target.name == "python" or is_import_path(settings.data.sampling)) and not trust:

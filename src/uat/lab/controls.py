@@ -1,5 +1,6 @@
 """The page's widgets. Each is named after the field of `Setup` that it sets."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any
 
@@ -65,9 +66,7 @@ class Controls:
         self.presets = {name: Button(label=name, name=name) for name in PRESETS}
         for name, widget in self.fields.items():
             widget.name, widget.css_classes = name, [f"uat-{name}"]
-        self._by_hand = column(
-            *(row(*self.hand[start : start + 3], **_WIDE) for start in range(0, len(titles), 3)), **_WIDE
-        )
+        self._by_hand = column(*(row(*unit, **_WIDE) for unit in itertools.batched(self.hand, 3)), **_WIDE)
 
     def layout(self) -> Any:
         each = self.fields

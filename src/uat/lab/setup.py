@@ -43,8 +43,8 @@ MOST_ROWS = 20_000
 INTERPOLANT = "interpolant.json"
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xls", ".ods", ".parquet", ".npz")
 
-Points = tuple[tuple[float, float], ...]
-Keys = dict[str, Any]
+type Points = tuple[tuple[float, float], ...]
+type Keys = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Setup:
     rival: str = "none"
     seed: Annotated[int, Meta(ge=0, le=10**6)] = 0
 
-    def checked(self) -> "Setup":
+    def checked(self) -> Setup:
         choose("target", self.target, {name: TARGETS[name] for name in (*FUNCTIONS, "formula", "table")})
         for key, options in (("method", METHODS), ("activation", ACTIVATIONS), ("optim", STRIDES), ("rival", RIVALS)):
             choose(key, getattr(self, key), dict.fromkeys(options))

@@ -18,10 +18,6 @@ class _Function(nn.Module):
         super().__init__()
         self.function, self.arguments = function, arguments
 
-    def __deepcopy__(self, _: object) -> "_Function":
-        """A function from `torch.jit.script` cannot be copied, and need not be."""
-        return _Function(self.function, self.arguments).train(self.training)
-
     def forward(self, z: Tensor) -> Tensor:
         return self.function(z, **self.arguments)
 

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import ClassVar, TypeGuard
+from typing import ClassVar, TypeGuard, override
 
 from uat.errors import choose
 from uat.models.activations import ACTIVATIONS, Activation
@@ -90,6 +90,7 @@ class Architecture(Network):
                 shapes |= {f"{layer}.norm.{part}": (width,) for part in NORM_PARAMETERS[self.norm]}
         return shapes
 
+    @override
     def _layer_of(self, parameter: str) -> str:
         return parameter.split(".")[1] if parameter.startswith("hidden.") else "output"
 

@@ -51,7 +51,7 @@ def rows_at_a_time(values_per_row: int) -> int:
     return max(2**22 // values_per_row, 64)
 
 
-Design = Network | ClassicalModel
+type Design = Network | ClassicalModel
 
 
 def as_fields(design: Design) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class Solution:
     results: dict[str, float | int] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, design: ClassicalModel, arrays: dict[str, np.ndarray], **results: float) -> "Solution":
+    def of(cls, design: ClassicalModel, arrays: dict[str, np.ndarray], **results: float) -> Solution:
         def predict(x: np.ndarray) -> np.ndarray:
             parts = chunks(x, rows_at_a_time(design.values_per_row))
             return np.concatenate([design.evaluate(np, arrays, part) for part in parts])

@@ -4,7 +4,7 @@ import bisect
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -31,9 +31,6 @@ from uat.usercode import is_import_path
 _DESIGNS: dict[str, Any] = {
     kind.kind: kind for kind in (Architecture, Siren, Fourier, Kan, Custom, Polynomial, PiecewiseLinear, Spline, Trees)
 }
-
-D = TypeVar("D", bound=Design)
-N = TypeVar("N", bound=Network)
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,9 @@ def _check_size(params: int, design: Design) -> None:
         raise InfeasibleError(f"{design.label} has {size}; the limit is {MAX_PARAMS:,}.")
 
 
-def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int = 1, most: int = MAX_PARAMS) -> D:
+def _sized[D: Design](
+    budget: int | None, make: Callable[[Any], D], size: Any, least: int = 1, most: int = MAX_PARAMS
+) -> D:
     """`make(size)`, or with a budget the largest that fits it. The parameters must grow with the size."""
     if budget is None:
         return make(size)
@@ -96,7 +95,7 @@ def _sized(budget: int | None, make: Callable[[Any], D], size: Any, least: int =
     return make(sizes[bisect.bisect_right(sizes, budget, key=lambda size: make(size).params) - 1])
 
 
-def _surveyed(net: N) -> N:
+def _surveyed[N: Network](net: N) -> N:
     if not net.code:
         return net
     from uat.models.survey import surveyed  # it loads torch
@@ -104,7 +103,9 @@ def _surveyed(net: N) -> N:
     return surveyed(net)
 
 
-def _sized_network(model: ModelSettings, depth: int, make: Callable[[tuple[int, ...]], N], most: int = MAX_PARAMS) -> N:
+def _sized_network[N: Network](
+    model: ModelSettings, depth: int, make: Callable[[tuple[int, ...]], N], most: int = MAX_PARAMS
+) -> N:
     """`make(widths)`. A budget sets the width, or under `model.aspect` the depth and with it the width."""
     if aspect := model.aspect:
         return _sized(model.params, lambda depth: make((max(1, round(aspect * depth)),) * depth), depth, most=MAX_DEPTH)

@@ -42,7 +42,7 @@ class FittedModel(nn.Module):
         self.register_buffer("scale", scale)
 
     @classmethod
-    def of(cls, record: Record, arrays: dict[str, np.ndarray]) -> "FittedModel":
+    def of(cls, record: Record, arrays: dict[str, np.ndarray]) -> FittedModel:
         """From what a trial saves, with its parameters frozen."""
         own = without_scaling(arrays)
         shift, scale = torch.tensor(arrays["scaling.shift"]), torch.tensor(arrays["scaling.scale"])
@@ -78,7 +78,7 @@ class FittedModel(nn.Module):
     def scaling(self) -> Scaling:
         return Scaling(self.shift.cpu().numpy(), self.scale.cpu().numpy(), self.inputs)
 
-    def without_logs(self) -> "FittedModel":
+    def without_logs(self) -> FittedModel:
         """The same model between the logarithms of the columns that are on a log scale."""
         sides = (
             tuple(Column(f"ln({each.name})") if each.log else each for each in side)

@@ -8,8 +8,8 @@ import numpy as np
 from uat.errors import choose
 from uat.models.architecture import NORM_PARAMETERS, Architecture
 
-Layer = tuple[np.ndarray, np.ndarray]
-Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
+type Layer = tuple[np.ndarray, np.ndarray]
+type Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
 
 _REACH = math.sqrt(3)
 """Uniform data, once standardised, lie within this distance of zero."""

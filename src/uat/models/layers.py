@@ -9,7 +9,7 @@ from uat.data.sample import Scaling
 from uat.errors import UatError
 from uat.models.architecture import Architecture
 
-Layers = list[tuple[np.ndarray, np.ndarray]]
+type Layers = list[tuple[np.ndarray, np.ndarray]]
 """Each weight is (units, fan-in), as in torch, and each bias is (units,)."""
 
 
@@ -21,7 +21,7 @@ def as_layers(pairs: Any) -> Layers:
             bias = np.array(bias, np.float64, ndmin=1)
             weight = np.array(weight, np.float64)
             layers.append((weight if weight.ndim > 1 else weight.reshape(len(bias), -1), bias))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UatError("Weights must be a list of [weight, bias] pairs, with a row of weights for each bias.") from None
     for number, (weight, bias) in enumerate(layers, 1):
         if weight.ndim != 2 or bias.shape != weight.shape[:1] or not weight.size:

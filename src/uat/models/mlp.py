@@ -87,13 +87,13 @@ class MLP(nn.Module):
             self.get_parameter(name).data.copy_(torch.from_numpy(array))
 
     @classmethod
-    def of(cls, net: Architecture, init: str, seed: int) -> "MLP":
+    def of(cls, net: Architecture, init: str, seed: int) -> MLP:
         options = {name: getattr(net, name) for name in ("activation", "gated", "residual", "norm", "init_gain")}
         arguments = msgspec.json.decode(net.activation_args)
         return cls(net.inputs, net.outputs, net.widths, activation_args=arguments, init=init, seed=seed, **options)
 
     @classmethod
-    def from_weights(cls, layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str = "relu") -> "MLP":
+    def from_weights(cls, layers: Sequence[tuple[ArrayLike, ArrayLike]], activation: str = "relu") -> MLP:
         """A float64 network from a (weight, bias) pair for each layer. A weight has a row for each unit."""
         checked = as_layers(layers)
         net = architecture_of(checked, activation)

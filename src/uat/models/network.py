@@ -12,7 +12,7 @@ import numpy as np
 
 from uat.ops import Array
 
-Shapes = dict[str, tuple[int, ...]]
+type Shapes = dict[str, tuple[int, ...]]
 PROBE_ROWS = 7
 
 

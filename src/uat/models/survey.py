@@ -1,7 +1,6 @@
 """Finding out about a network by building it."""
 
 import dataclasses
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ from uat.models.network import PROBE_ROWS, Network, Survey, probe_rows
 from uat.records.store import without_scaling
 from uat.seeding import seeded
 from uat.usercode import blamed_on_user
-
-N = TypeVar("N", bound=Network)
 
 
 def _probe_rows(module: nn.Module, inputs: int) -> Tensor:
@@ -73,7 +70,7 @@ def survey_of(module: nn.Module, stochastic: bool = False, hidden_randomness: bo
     return Survey(shapes, sum(tensor.numel() for tensor in module.parameters()), stochastic, hidden_randomness)
 
 
-def surveyed(net: N) -> N:
+def surveyed[N: Network](net: N) -> N:
     module = build_module(net)
     if not trainable(module):
         raise UatError(f"{net.label} has no parameters to train.")

@@ -16,7 +16,7 @@ from uat.formulas import Formula
 from uat.ops import Array
 from uat.settings import OptimSettings
 
-Coefficients = dict[str, np.ndarray | float]
+type Coefficients = dict[str, np.ndarray | float]
 """By the names of `update`'s arguments, each for every step or one for all."""
 
 

@@ -38,7 +38,7 @@ class Run(NamedTuple):
     """None unless it is searched."""
 
     @classmethod
-    def of(cls, probe: Probe) -> "Run":
+    def of(cls, probe: Probe) -> Run:
         return cls(probe.steps, probe.lr, probe.weight_decay, probe.frequency)
 
     @property

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import io
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -79,8 +80,9 @@ def save_state(optimizers: list[Optimizer]) -> bytes:
 def load_state(optimizers: list[Optimizer], content: bytes) -> None:
     saved = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     for optimizer, state_dict in zip(optimizers, saved, strict=True):
-        optimizer.load_state_dict(state_dict)
-        # That casts every tensor to its parameter's dtype, but NAdam and others keep some in float32.
+        # This casts every tensor to its parameter's dtype, and warns of it. NAdam and others keep some in float32.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            optimizer.load_state_dict(state_dict)
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         for index, state in state_dict["state"].items():
             loaded = optimizer.state[parameters[index]] if isinstance(index, int) else {}

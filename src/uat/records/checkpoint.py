@@ -2,19 +2,18 @@
 
 import struct
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import google_crc32c
 import msgspec
 import numpy as np
 
+from uat.process import write_atomically
 from uat.records.record import Probe
-from uat.records.store import DamagedError, write_atomically
+from uat.records.store import DamagedError
 
 CHECKPOINT = "checkpoint.msgpack"
 _HEAD = struct.Struct("<I")  # the checksum of the rest
-
-T = TypeVar("T")
 
 
 class Checkpoint(msgspec.Struct):
@@ -44,7 +43,7 @@ def encode(state: msgspec.Struct) -> bytes:
     return msgspec.msgpack.encode(state, enc_hook=_to_builtin)
 
 
-def decode(content: bytes, kind: type[T]) -> T:
+def decode[T](content: bytes, kind: type[T]) -> T:
     return msgspec.msgpack.decode(content, type=kind, dec_hook=_to_array)
 
 
@@ -61,6 +60,6 @@ def read_checkpoint(folder: Path) -> Checkpoint | None:
     try:
         if _HEAD.unpack_from(content)[0] == google_crc32c.value(content[_HEAD.size :]):
             return decode(content[_HEAD.size :], Checkpoint)
-    except (struct.error, msgspec.DecodeError):
+    except struct.error, msgspec.DecodeError:
         pass
     raise DamagedError(f"{folder / CHECKPOINT} is damaged, or from another release.")

@@ -11,8 +11,8 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from uat.errors import UatError
+from uat.process import write_atomically
 from uat.records.release_0_1 import predates_the_ledger
-from uat.records.store import write_atomically
 
 LEDGER = ".uat-files"
 

@@ -23,7 +23,7 @@ START_WEIGHTS = "start_weights"
 START_HISTORY = "after"
 """How those were trained."""
 
-Status = Literal["ok", "diverged", "skipped", "failed"]
+type Status = Literal["ok", "diverged", "skipped", "failed"]
 
 
 def target_label(settings: Mapping[str, Any]) -> str:
@@ -38,7 +38,7 @@ def hash_of(trial: str) -> str:
     return trial.rpartition("-")[2]
 
 
-def common_tune(records: Sequence["Record"]) -> list[str]:
+def common_tune(records: Sequence[Record]) -> list[str]:
     """The keys that every one of their commands tuned. Any other is then kept apart."""
     return [key for key in records[0].tune if all(key in record.tune for record in records)]
 

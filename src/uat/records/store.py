@@ -15,6 +15,7 @@ import safetensors.numpy
 import yaml
 
 from uat.errors import UatError
+from uat.process import write_atomically
 from uat.records.record import FORMAT, Record, hash_of
 
 RECORD = "record.json"
@@ -23,17 +24,6 @@ WEIGHTS = "weights.safetensors"
 
 class DamagedError(UatError):
     """A result that cannot be read, and that a sweep trains again."""
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
 
 
 def sweep_drafts(folder: Path) -> None:

@@ -11,7 +11,7 @@ from uat.records.outputs import OutputFolder
 
 STUDY = "study.yaml"
 
-Where = dict[str, Any]
+type Where = dict[str, Any]
 """Columns of results.csv or keys of the configuration, each with a value or a list of values."""
 
 

@@ -39,7 +39,7 @@ _OTHER_NUMBERS = (
     *("pieces", "max_pieces", "limit_rmse"),
 )
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def numeric_results(outputs: Iterable[str]) -> list[str]:

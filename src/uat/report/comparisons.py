@@ -28,11 +28,11 @@ class Side:
     """What validation error chose among."""
     chosen: Mapping[Repeat, Record]
     series: Series | None = None
-    between: tuple["Side", ...] = ()
+    between: tuple[Side, ...] = ()
     """The smaller and the larger size, if its error is interpolated. All else is then of the nearer one."""
 
     @classmethod
-    def of(cls, series: Series, point: Point) -> "Side":
+    def of(cls, series: Series, point: Point) -> Side:
         column = f"test_{point.metric}"
         return cls(series.name, column, logs(point.chosen, column), point.tried, point.chosen, series)
 
@@ -41,7 +41,7 @@ class Side:
         return self.tried[0]
 
     @property
-    def sizes(self) -> tuple["Side", ...]:
+    def sizes(self) -> tuple[Side, ...]:
         """The real ones that its error comes from."""
         return self.between or (self,)
 
@@ -92,7 +92,7 @@ class Comparison:
         return all(self.first.values(key) == self.second.values(key) for key in keys)
 
     @cached_property
-    def flipped(self) -> "Comparison":
+    def flipped(self) -> Comparison:
         return replace(self, first=self.second, second=self.first, estimate=self.estimate and self.estimate.scaled(-1))
 
 

@@ -26,8 +26,8 @@ _POINTS = ("data.n_train", "data.sampling")
 WORST_ERROR = "worst_error"
 """Among a record's results, once `worst_points` has searched for it. It is not stored."""
 
-Key = tuple[tuple[str, Any], ...]
-Repeat = tuple[int, int]
+type Key = tuple[tuple[str, Any], ...]
+type Repeat = tuple[int, int]
 """The seed, and that of the data."""
 
 
@@ -191,14 +191,14 @@ class Panel:
         return front
 
     @cached_property
-    def by_output(self) -> list["Panel"]:
+    def by_output(self) -> list[Panel]:
         """A panel for each output that has scores of its own. Pooled, only the one in the largest units would count."""
         if self.output:
             return [self]
         names = [column.name for column in self.example.outputs if f"train_rmse_{column.name}" in self.example.results]
         return [self._judging(name) for name in names] or [self]
 
-    def _judging(self, output: str) -> "Panel":
+    def _judging(self, output: str) -> Panel:
         metric = f"{self.metric}_{output}"
         series = [
             replace(each, points=[replace(point, metric=metric) for point in each.points]) for each in self.series

@@ -42,7 +42,7 @@ class SharedVariance:
     """Whether samples that reuse a seed share its initial weights."""
 
     @classmethod
-    def of_splits(cls, records: Sequence[Record]) -> "SharedVariance":
+    def of_splits(cls, records: Sequence[Record]) -> SharedVariance:
         """For a quantity that is no ratio of test errors."""
         record = next((each for each in records if each.rows), records[0])
         is_resplit = is_table(record) and "target.test_path" not in record.settings
@@ -52,7 +52,7 @@ class SharedVariance:
     @classmethod
     def of_test_ratio(
         cls, above: Mapping[Repeat, Record], below: Mapping[Repeat, Record], output: int | None
-    ) -> "SharedVariance":
+    ) -> SharedVariance:
         """`output` says which of the records' `test_shares` belong to the error, if any do."""
         of_splits = cls.of_splits([*above.values(), *below.values()])
         pairs = [(above[seed], below[seed]) for seed in above if seed in below]
@@ -80,7 +80,7 @@ class Estimate:
     shared: SharedVariance
 
     @classmethod
-    def of(cls, samples: Mapping[Repeat, float], shared: SharedVariance) -> "Estimate | None":
+    def of(cls, samples: Mapping[Repeat, float], shared: SharedVariance) -> Estimate | None:
         """Seeds on one of several samples count as one, and so do samples that reuse a seed."""
         finite = {repeat: sample for repeat, sample in sorted(samples.items()) if math.isfinite(sample)}
         if not finite:
@@ -101,7 +101,7 @@ class Estimate:
     @classmethod
     def of_ratio(
         cls, above: Mapping[Repeat, float], below: Mapping[Repeat, float], shared: SharedVariance
-    ) -> "Estimate | None":
+    ) -> Estimate | None:
         """From two logarithms for each seed."""
         return cls.of({seed: above[seed] - below[seed] for seed in above.keys() & below.keys()}, shared)
 
@@ -119,7 +119,7 @@ class Estimate:
         half = math.sqrt(total) * float(stdtrit(1 / max(inverse_dof, 1e-9), 1 - alpha / 2))
         return self.mean - half, self.mean + half
 
-    def scaled(self, factor: float) -> "Estimate":
+    def scaled(self, factor: float) -> Estimate:
         shared = replace(self.shared, test_variance=self.shared.test_variance * factor**2)
         return replace(self, mean=self.mean * factor, variance=self.variance * factor**2, shared=shared)
 

@@ -43,7 +43,7 @@ def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
     return figure
 
 
-Lines = Mapping[str, tuple[list[Record], dict[str, Any]]]
+type Lines = Mapping[str, tuple[list[Record], dict[str, Any]]]
 
 
 def _axis_name(key: str) -> str:

@@ -46,7 +46,7 @@ def log_ticks(low: float, high: float) -> list[float]:
     return [tick for tick in ticker.MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
 
 
-def say_below(figure: "Figure", text: str) -> None:
+def say_below(figure: Figure, text: str) -> None:
     """What it leaves out. That is part of the picture, so that it is not lost with the caption."""
     figure.supxlabel(" ".join(filter(None, [figure.get_supxlabel(), text])), fontsize=9, wrap=True)
 
@@ -76,7 +76,7 @@ def log_axis(axes: Any, which: str) -> None:
     axes.set_axisbelow(True)
 
 
-def legend_beside(figure: "Figure", axes: Any, size: tuple[float, float] = (6.2, 4.6)) -> None:
+def legend_beside(figure: Figure, axes: Any, size: tuple[float, float] = (6.2, 4.6)) -> None:
     """Size the figure so that its plots keep `size`, with the legend clear of them."""
     handles, labels = axes.get_legend_handles_labels()
     if len(labels) > _LEGEND_ENTRIES:
@@ -118,7 +118,7 @@ def fit_to_width(figure: Any, width: float) -> None:
     figure.set_size_inches(width, width * size[1] / size[0] + legend_height + 0.2)
 
 
-def render(figure: "Figure", kind: str = "png", dpi: int = 130) -> bytes:
+def render(figure: Figure, kind: str = "png", dpi: int = 130) -> bytes:
     """A PDF embeds TrueType fonts, since publishers refuse Matplotlib's usual Type 3."""
     from matplotlib import rc_context
 

@@ -17,7 +17,7 @@ from uat.report.remarks import remarks
 from uat.report.stats import ALPHA, Estimate, as_ratio
 from uat.settings import AUTO, Options
 
-Outcome = Literal["first", "second", "equivalent", "undecided"]
+type Outcome = Literal["first", "second", "equivalent", "undecided"]
 
 COLUMNS = ("problem", "output", "first", "second", "params", "ratio", "low", "high", "verdict", "why")
 _MORE_SEEDS = (ENOUGH_SEEDS, 10, 20, 40, 80, 160)
@@ -36,7 +36,7 @@ class Verdict:
     """What a decided verdict is really about, if not the architectures alone."""
 
     @property
-    def flipped(self) -> "Verdict":
+    def flipped(self) -> Verdict:
         outcome, (low, high) = _OTHER_WAY.get(self.outcome, self.outcome), self.interval
         return replace(self, comparison=self.comparison.flipped, outcome=outcome, interval=(-high, -low))
 

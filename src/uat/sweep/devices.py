@@ -1,27 +1,18 @@
-"""Finding this machine's GPUs."""
+"""Finding this machine's GPUs, and choosing those that a sweep can use."""
 
-import contextlib
 import ctypes
-import hashlib
-import importlib.metadata
 import os
-import platform
 import re
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
-
-import msgspec
-import platformdirs
 
 from uat.errors import UatError, nearest
-from uat.records.store import write_atomically
-from uat.sweep.machine import Gpus
-from uat.sweep.pools import ENVIRONMENT
+from uat.sweep.cards import CardStore
+from uat.sweep.machine import Card, Gpus, Speeds
 
-_MEASURING = ("-P", "-m", "uat.sweep.measure_speeds")
-_MOST_SECONDS = 600
+_USABLE_MEMORY = 0.9
+"""The share of a GPU's free memory that packs may plan with."""
+_SLOWEST_PARTNER = 2.0
+"""GPUs get equal shares of the work, so one that is more than this much slower than the best would delay a sweep."""
 
 
 def gpu_index(name: str) -> int | None:
@@ -33,7 +24,8 @@ def gpu_index(name: str) -> int | None:
 
 def has_driver() -> bool:
     """Whether NVIDIA's driver is installed, and not hidden. Asking torch would cost every CPU sweep a second."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+    # CUDA ignores this list from its first entry that names no GPU, such as -1.
+    if not re.match(r"\s*(\d|GPU-|MIG-)", os.environ.get("CUDA_VISIBLE_DEVICES", "0")):
         return False
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -44,43 +36,53 @@ def has_driver() -> bool:
 
 def named_gpus(device: str) -> Gpus:
     """Those of `device=cuda` or `cuda:N`."""
-    index, gpus = gpu_index(device), measured_gpus() if has_driver() else Gpus()
-    count = len(gpus.names)
-    if (index or 0) >= count:
-        found = f"only {count} CUDA GPU{'s' if count > 1 else ''}" if count else "no CUDA GPU"
-        raise UatError(f"device={device}, but torch finds {found}. Use device=cpu or device=auto.")
-    return gpus if index is None else msgspec.structs.replace(gpus, names=(gpus.names[index],))
+    index, advice = gpu_index(device), "Use device=cpu or device=auto."
+    if not has_driver():
+        raise UatError(f"device={device}, but there is no CUDA GPU: NVIDIA's driver is missing or hidden. {advice}")
+    store = CardStore()
+    cards = store.all() if index is None else [store.card(index)]
+    if index and 0 < (count := cards[0].count) <= index:
+        raise UatError(f"device={device}, but torch finds only {count} CUDA GPU{'s' if count > 1 else ''}. {advice}")
+    if all(card.problem for card in cards):
+        raise UatError(f"device={device}, but {'; '.join(map(_why_not, cards))}. {advice}")
+    return _usable(cards, store)
 
 
 def measured_gpus() -> Gpus:
-    """They are measured once for each set of GPUs and libraries, so the same command gets the same plan."""
-    path = speeds_file()
-    with contextlib.suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(path.read_bytes(), type=Gpus)
-    print(f"Timing this machine's GPU and cores. This happens once; the result is kept in {path}.", file=sys.stderr)
-    with tempfile.TemporaryDirectory() as folder:
-        result = Path(folder, "speeds.json")
-        command, environment = [sys.executable, *_MEASURING, str(result)], os.environ | ENVIRONMENT
-        try:
-            subprocess.run(command, env=environment, capture_output=True, text=True, check=True, timeout=_MOST_SECONDS)
-        except subprocess.SubprocessError as error:
-            last_line = str(getattr(error, "stderr", "") or error).strip().splitlines()[-1]
-            print(f"The GPU is not used, since timing it failed: {last_line}", file=sys.stderr)
-            return Gpus()
-        gpus = msgspec.json.decode(result.read_bytes(), type=Gpus)
-    with contextlib.suppress(OSError):  # a home folder may be read-only
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, msgspec.json.encode(gpus))
-    return gpus
+    store = CardStore()
+    return _usable(store.all(), store)
 
 
-def speeds_file() -> Path:
-    facts = [platform.node(), sys.prefix, os.environ.get("CUDA_VISIBLE_DEVICES")]
-    for package in ("uat-lab", "torch", "triton"):
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            facts.append(importlib.metadata.version(package))
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=name,uuid,driver_version", "--format=csv"]
-        facts.append(subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout)
-    fingerprint = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
-    return platformdirs.user_cache_path("uat") / f"speeds-{fingerprint}.json"
+def _why_not(card: Card) -> str:
+    return f"{card.name} cannot be used: {card.problem}"
+
+
+def _usable(cards: list[Card], store: CardStore) -> Gpus:
+    """Says why any is left out. The rest are planned for as if each were the slowest and the smallest."""
+    for card in cards:
+        if card.problem:
+            print(f"{_why_not(card)}. The sweep goes on without it.", file=sys.stderr)
+    working = [card for card in cards if not card.problem]
+    if not working:
+        return Gpus()
+    best = min(working, key=lambda card: (len(card.speeds.triton_problems), card.speeds.slowdowns["triton float32"]))
+    chosen = []
+    for card in working:
+        if _keeps_up(card.speeds, best.speeds):
+            chosen.append(card)
+        else:
+            print(f"{card.name} is not used, since {best.name} would wait for it.", file=sys.stderr)
+    slowest = {key: max(card.speeds.slowdowns[key] for card in chosen) for key in best.speeds.slowdowns}
+    advice = f"To try it again, delete {store.path(best.index)}."
+    problems = {dtype: f"{problem} {advice}" for dtype, problem in best.speeds.triton_problems.items()}
+    return Gpus(
+        names=tuple(card.name for card in chosen),
+        memory=_USABLE_MEMORY * min(map(store.free_memory, chosen)),
+        speeds=Speeds(slowest, max(card.speeds.gpu_start_seconds for card in chosen), problems),
+    )
+
+
+def _keeps_up(speeds: Speeds, best: Speeds) -> bool:
+    on_the_gpu = best.slowdowns.keys() - {"cpu"}
+    is_fast_enough = all(speeds.slowdowns[key] <= _SLOWEST_PARTNER * best.slowdowns[key] for key in on_the_gpu)
+    return is_fast_enough and speeds.triton_problems.keys() <= best.triton_problems.keys()

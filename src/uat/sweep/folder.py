@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from uat.fitting.results import Result, bare_record
-from uat.process import launch_folder
+from uat.process import launch_folder, write_atomically
 from uat.records.checkpoint import CHECKPOINT, read_checkpoint
 from uat.records.environment import environment
 from uat.records.events import EventLog
@@ -20,7 +20,6 @@ from uat.records.store import (
     read_record,
     read_weights,
     sweep_drafts,
-    write_atomically,
     write_config,
     write_result,
 )

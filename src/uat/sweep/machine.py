@@ -29,11 +29,31 @@ def speed_key(engine: Engine | None, on_gpu: bool, dtype: str) -> str:
     return f"{'triton' if engine.name == 'triton' else 'graph'} {dtype}"
 
 
+class Card(msgspec.Struct, frozen=True):
+    """One GPU, as it was measured."""
+
+    index: int
+    count: int
+    """How many GPUs torch finds."""
+    uuid: str = ""
+    memory: float = 0.0
+    """Bytes in all."""
+    speeds: Speeds = Speeds()
+    problem: str = ""
+    """Why it cannot be used."""
+    lasts: bool = False
+    """Whether this is worth keeping. An error may pass."""
+
+    @property
+    def name(self) -> str:
+        return f"cuda:{self.index}"
+
+
 class Gpus(msgspec.Struct, frozen=True):
     names: tuple[str, ...] = ()
     """Such as `cuda:0`. Each has a worker of its own."""
     memory: float = 0.0
-    """Bytes of the smallest."""
+    """The bytes that packs may take on each."""
     speeds: Speeds = Speeds()
 
 

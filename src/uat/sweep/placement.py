@@ -1,6 +1,7 @@
 """Choosing each trial's engine and device, so that the sweep ends soonest."""
 
 import collections
+import itertools
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,9 +11,10 @@ from uat.engines.choice import ENGINES, able_engines
 from uat.engines.engine import Engine
 from uat.errors import UatError
 from uat.optim.optimizers import OPTIMIZERS, Solver
+from uat.optim.search import expected_steps
 from uat.records.record import Record
 from uat.sweep.costs import HOST_SECONDS, Place, pack_key, trial_bytes, trial_seconds
-from uat.sweep.machine import Machine
+from uat.sweep.machine import Machine, Speeds
 from uat.trial import Trial
 
 _WORTH_A_GPU = 0.8
@@ -29,7 +31,7 @@ class Earlier(NamedTuple):
     device: str
 
     @classmethod
-    def of(cls, record: Record) -> "Earlier | None":
+    def of(cls, record: Record) -> Earlier | None:
         engine = record.environment.get("backend", "")
         return cls(engine, record.environment.get("device", "cpu")) if engine in ENGINES else None
 
@@ -90,9 +92,7 @@ def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tup
     """Those to choose among. None if it stays on the CPU."""
     if not trial.uses_optimizer:
         return ()
-    engines = able_engines(trial, "cuda")
-    if trial.settings.dtype in machine.gpus.speeds.triton_problems:
-        engines = [engine for engine in engines if engine.name != "triton"]
+    engines = [engine for engine in able_engines(trial, "cuda") if _works_here(engine, trial, machine.gpus.speeds)]
     if not machine.gpus_only:
         is_a_solver = isinstance(OPTIMIZERS[trial.settings.optim.name], Solver)  # they factorise on the host
         stays = earlier.device == "cpu" if earlier else is_a_solver
@@ -104,6 +104,14 @@ def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tup
     return tuple(engines[:2] if engines[0].name == "triton" and trial.settings.backend == "auto" else engines[:1])
 
 
+def _works_here(engine: Engine, trial: Trial, speeds: Speeds) -> bool:
+    dtype = trial.settings.dtype
+    if engine.name == "triton" and dtype in speeds.triton_problems:
+        return False
+    seconds = speeds.slowdown(engine, True, dtype) * engine.seconds_alone(trial)
+    return seconds <= engine.limits.step_seconds * max(expected_steps(trial), 1)
+
+
 def _blocks(group: Sequence[Trial], where: Place, machine: Machine, cpu_seconds: Mapping[str, float]) -> list[_Block]:
     assert where.engine
     slowdown = machine.gpus.speeds.slowdown(where.engine, True, group[0].settings.dtype)
@@ -112,8 +120,8 @@ def _blocks(group: Sequence[Trial], where: Place, machine: Machine, cpu_seconds:
         by_net[trial.net].append((trial, slowdown * seconds))
     blocks = []
     for alike in by_net.values():
-        for start in range(0, len(alike), _MOST_IN_A_BLOCK):
-            trials, gpu_seconds = zip(*alike[start : start + _MOST_IN_A_BLOCK], strict=True)
+        for block in itertools.batched(alike, _MOST_IN_A_BLOCK):
+            trials, gpu_seconds = zip(*block, strict=True)
             on_cores = [cpu_seconds[trial.name] for trial in trials]
             alone = slowdown * where.engine.seconds_alone(trials[gpu_seconds.index(max(gpu_seconds))])
             pack = where, pack_key(trials[0], where)

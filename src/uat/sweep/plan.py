@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine, PackLimits
+from uat.optim.search import expected_steps
 from uat.sweep.costs import HOST_SECONDS, Place, group_seconds, model_bytes, sample_size, sharing_groups, trial_bytes
 from uat.sweep.machine import Machine
 from uat.sweep.memory import data_bytes
@@ -36,7 +37,7 @@ class Plan:
     unscored: Sequence[Unscored] = ()
     """One for each trial, if only their scoring is left to do."""
 
-    def only(self, indices: Sequence[int]) -> "Plan":
+    def only(self, indices: Sequence[int]) -> Plan:
         return dataclasses.replace(
             self,
             trials=[self.trials[index] for index in indices],
@@ -45,14 +46,14 @@ class Plan:
             unscored=[self.unscored[index] for index in indices if self.unscored],
         )
 
-    def without(self, names: Collection[str]) -> "Plan":
+    def without(self, names: Collection[str]) -> Plan:
         return self.only([index for index, trial in enumerate(self.trials) if trial.name not in names])
 
-    def halves(self) -> list["Plan"]:
+    def halves(self) -> list[Plan]:
         middle, indices = len(self.trials) // 2, range(len(self.trials))
         return [self.only(half) for half in (indices[:middle], indices[middle:]) if half]
 
-    def scoring(self, unscored: Mapping[str, Unscored]) -> list["Plan"]:
+    def scoring(self, unscored: Mapping[str, Unscored]) -> list[Plan]:
         """The plans that score those of its networks on the CPU. Those with one sample go together."""
         trials = [trial for trial in self.trials if trial.name in unscored]
         pairs = [(trial, HOST_SECONDS) for trial in sorted(trials, key=lambda trial: trial.settings.seed)]
@@ -83,6 +84,7 @@ def plan_packs(
         limits = place.engine.limits if place.engine else _CLOSED_FORM
         seconds_per_worker = on_gpus / len(machine.gpus.names) if place.on_gpu else on_cores / machine.workers
         seconds = max(seconds_per_worker / limits.per_worker, _SMALLEST_SHARE * limits.least_seconds)
+        seconds = min(seconds, limits.step_seconds * max(expected_steps(group[0]), 1))
         room = machine.gpus.memory / 2 if place.on_gpu else min(machine.memory, _PACK_BYTES)
         plans += _split(_in_packing_order(group, costs, place.engine), place, limits, seconds, room)
     return sorted(plans, key=lambda each: (not each.place.on_gpu, -sum(each.costs))), too_large

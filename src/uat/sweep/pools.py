@@ -31,7 +31,7 @@ _FEEDER_SECONDS = 1.0
 
 driver_link: Any = None
 """In a worker: the queue for progress to the driver, the event that says to stop, and its `CoreCount`."""
-_early: list["WorkerPool"] = []
+_early: list[WorkerPool] = []
 
 
 def usable_cores() -> int:

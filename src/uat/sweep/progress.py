@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tqdm import tqdm
-
 from uat.fitting.loop import Trained
+from uat.progress_bar import Bar
 from uat.records.record import Probe, Record, Status
 from uat.sweep.tensorboard import Curves
 
@@ -21,7 +20,7 @@ class Finished(NamedTuple):
     val_rmse: float
 
     @classmethod
-    def of(cls, record: Record) -> "Finished":
+    def of(cls, record: Record) -> Finished:
         error = record.results.get("val_rmse")
         return cls(record.trial, record.status, math.inf if error is None else float(error))
 
@@ -55,7 +54,7 @@ class ProgressBar:
     def __init__(self, label: str, work: float, trials: int, shown: bool) -> None:
         self._work, self._trials = work, trials
         self._said: set[str] = set()
-        self._bar = tqdm(
+        self._bar = Bar(
             desc=label,
             total=work,
             disable=not shown,
@@ -67,7 +66,7 @@ class ProgressBar:
     def show(self, progress: Progress, finished: int) -> None:
         if progress.message and progress.message not in self._said:
             self._said.add(progress.message)
-            tqdm.write(progress.message, file=sys.stderr)
+            Bar.write(progress.message, file=sys.stderr)
         self._bar.set_postfix_str(f"{finished} of {self._trials} done", refresh=False)
         # A pack that is run again reports some of its work twice.
         self._bar.update(max(0.0, min(progress.work, 0.9999 * self._work - self._bar.n)))

@@ -21,7 +21,6 @@ from uat.records.store import DamagedError
 from uat.records.study import Study, write_study
 from uat.records.table import write_results
 from uat.settings import DataSettings
-from uat.sweep.devices import speeds_file
 from uat.sweep.dry_run import describe
 from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.executors.choice import open_executor
@@ -81,7 +80,7 @@ def _opened(
 @contextlib.contextmanager
 def running(
     sweep: Sweep, folder: Path, command: Sequence[str], variables: Mapping[str, str] | None = None
-) -> Iterator["Runner"]:
+) -> Iterator[Runner]:
     """Workers and a folder for this sweep, and for any more with its options."""
     with _opened(sweep, folder, command, variables) as (executor, sweep_folder):
         try:
@@ -158,7 +157,7 @@ def _plan(
             places = place(todo, executor.machine, earlier)
         problems = executor.machine.gpus.speeds.triton_problems
         for dtype in problems.keys() & {trial.settings.dtype for trial in todo}:
-            print(f"{problems[dtype]} To try it again, delete {speeds_file()}.", file=sys.stderr)
+            print(problems[dtype], file=sys.stderr)
     plans, too_large = plan_packs(todo, places, executor.machine)
     return plans, too_large
 

@@ -83,10 +83,7 @@ class Recorder(TorchDispatchMode):
         return isinstance(value, Tensor) and _address(value) in self._shadows
 
     def __torch_dispatch__(self, operator: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        with torch._C.DisableTorchFunction():  # under TorchScript, `NoEscape` would refuse our own calls
-            return self._dispatch(operator, arguments, options or {})
-
-    def _dispatch(self, operator: Any, arguments: Any, options: Mapping[str, Any]) -> Any:
+        options = options or {}
         name = operator.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in operator.tags:
             raise UntraceableError("it draws random numbers")

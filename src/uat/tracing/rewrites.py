@@ -37,9 +37,30 @@ def _div(a: Tensor, b: Tensor, rounding_mode: str | None = None) -> Any:
     return getattr(a / b, rounding_mode)() if rounding_mode else NotImplemented
 
 
+def _slope_at_a_bound(bound: Tensor | float) -> float:
+    with torch.inference_mode(False), torch.enable_grad():
+        z = torch.zeros((), requires_grad=True)
+        return float(torch.autograd.grad(z.clamp(min=bound), z)[0])
+
+
+# Torch's releases differ in these.
+_CLAMP_SLOPE_AT_A_NUMBER = _slope_at_a_bound(0.0)
+_CLAMP_SLOPE_AT_A_TENSOR = _slope_at_a_bound(torch.zeros(()))
+
+
+def _bounded(z: Tensor, bound: Any, is_past: Tensor, is_within: Tensor) -> Tensor:
+    slope = _CLAMP_SLOPE_AT_A_TENSOR if isinstance(bound, Tensor) else _CLAMP_SLOPE_AT_A_NUMBER
+    return where(is_past, bound, where(is_within, z, z * slope + bound * (1 - slope)))
+
+
 def _clamp(z: Tensor, low: Any = None, high: Any = None) -> Tensor:
-    z = z if low is None else where(z < low, low, z)
-    return z if high is None else where(z > high, high, z)
+    z = z if low is None else _bounded(z, low, z < low, z > low)
+    return z if high is None else _bounded(z, high, z > high, z < high)
+
+
+def _logit(z: Tensor, eps: float | None = None) -> Tensor:
+    p = z if eps is None else where(z < eps, eps, where(z > 1 - eps, 1 - eps, z))
+    return p.log() - (-p).log1p()
 
 
 def _round(z: Tensor) -> Tensor:
@@ -49,7 +70,7 @@ def _round(z: Tensor) -> Tensor:
 
 
 def _elu(z: Tensor, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Tensor:
-    return where(z <= 0, (_clamp(z, high=0.0) * input_scale).expm1() * (alpha * scale), z * scale)
+    return where(z <= 0, (where(z > 0, 0.0, z) * input_scale).expm1() * (alpha * scale), z * scale)
 
 
 def _gelu(z: Tensor, approximate: str = "none") -> Any:
@@ -143,7 +164,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "acos": lambda z: 2 * ((1 - z) / (1 + z)).sqrt().atan(),
     "asinh": _asinh,
     "acosh": lambda z: (z - 1 + ((z - 1) * (z + 1)).sqrt()).log1p(),
-    "logit": lambda z, eps=None: (p := z if eps is None else _clamp(z, eps, 1 - eps)).log() - (-p).log1p(),
+    "logit": _logit,
     "atanh": lambda z: (z.log1p() - (-z).log1p()) * 0.5,
     "erfc": lambda z: 1 - z.erf(),
     "sinc": _sinc,

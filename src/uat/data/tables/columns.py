@@ -13,7 +13,7 @@ from uat.losses import Link
 
 _MAX_LEVELS = 1000
 
-Read = tuple[Column, np.ndarray]
+type Read = tuple[Column, np.ndarray]
 """A column, and for each row its number or the index of its level. NaN is missing."""
 
 

@@ -83,7 +83,7 @@ def _typed_cells(path: Path, rows: int, columns: Sequence[tuple[str, Any]], unre
             else:
                 arrays.append(pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")))
             names.append(name)
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        except pa.ArrowNotImplementedError, pa.ArrowInvalid:
             unreadable[name] = "lists" if "list" in str(column.type) else "neither numbers nor text"
     cells.add_columns(names, arrays)
     return cells

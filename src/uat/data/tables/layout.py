@@ -49,7 +49,7 @@ class _Shape:
     keeps_gaps: bool
 
     @classmethod
-    def of(cls, sample: list[list[str]], keeps_gaps: bool) -> "_Shape":
+    def of(cls, sample: list[list[str]], keeps_gaps: bool) -> _Shape:
         columns = ([cell for cell in column if _is_value(cell)] for column in zip(*sample, strict=False))
         return cls(sample, [2 * sum(map(is_number, column)) >= len(column) for column in columns], keeps_gaps)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-Split = tuple[np.ndarray, np.ndarray, np.ndarray]
+type Split = tuple[np.ndarray, np.ndarray, np.ndarray]
 _TRAIN, _VAL, _TEST = range(3)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from uat.data.dataset import thinned
 
-Range = tuple[float, float]
+type Range = tuple[float, float]
 
 _FAR = 3.0
 """A code lies so many times the range of the other values away from them."""
@@ -52,7 +52,7 @@ def missing_codes(numbers: np.ndarray, trained_on: Range | None = None) -> list[
         if not len(codes) or not all(map(_could_be_a_code, codes, counts[is_code])):
             continue
         if all(map(_is_nines, codes)):
-            enough = bool(trained_on) or counts[~is_code].sum() >= _ENOUGH
+            enough = bool(trained_on or counts[~is_code].sum() >= _ENOUGH)
         else:
             enough = len(others) >= _ENOUGH
         others = np.union1d(others, trained_on or ())

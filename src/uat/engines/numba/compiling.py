@@ -1,17 +1,16 @@
 """How the kernel's functions are compiled and cached."""
 
-import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numba
 from numba.core.ccallback import CFunc
 
 from uat import formulas, losses, ops
 from uat.engines import pack
+from uat.machine_code import cache_for
 from uat.models import activations, architecture
 from uat.models.kan import splines
 from uat.optim import rules
@@ -34,8 +33,8 @@ inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_FLAGS)
 
 def entry(function: Callable[..., Any], suffix: str = "") -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    dispatcher = numba.njit(cache=True, nogil=True, **_FLAGS)(_named(function, suffix))
-    _adapt(dispatcher._cache)
+    dispatcher = numba.njit(nogil=True, **_FLAGS)(_named(function, suffix))
+    dispatcher._cache = cache_for(function)
     return dispatcher
 
 
@@ -43,8 +42,7 @@ def callback(function: Callable[..., Any], suffix: str, *arguments: Any) -> CFun
     """The same for a function of these types that the kernel calls by its `address`."""
     options = _FLAGS | {"no_cfunc_wrapper": False}
     compiled = CFunc(_named(function, suffix), (arguments, numba.void), locals={}, options=options)
-    compiled.enable_caching()
-    _adapt(compiled._cache)
+    compiled._cache = cache_for(function)
     compiled.compile()
     return compiled
 
@@ -56,26 +54,3 @@ def _named(function: Callable[..., Any], suffix: str) -> Callable[..., Any]:
     """
     function.__qualname__ = f"{function.__name__}{suffix}_{_VERSION}"
     return function
-
-
-def _adapt(cache: Any) -> None:
-    # Numba would also key it by a pickle of its closure, which differs from one process to the next.
-    cache._index_key = lambda signature, codegen: (signature, codegen.magic_tuple())
-    # Before loading it would import all that it can compile, SciPy included. Finished code needs none of that.
-    cache.load_overload = cache._load_overload
-    _lock_cache(cache._cache_file, Path(cache.cache_path) / "uat.lock")
-
-
-def _lock_cache(cache: Any, lock: Path) -> None:
-    """Make processes take turns at the files of a function's cache.
-
-    Numba saves by reading an index, choosing a free file name and writing both. Two workers that do so at once
-    choose the same name, and the float32 entry can then lead to the float64 code.
-    """
-
-    def locked(method: Callable[..., Any], *arguments: Any) -> Any:
-        with filelock.FileLock(lock):
-            return method(*arguments)
-
-    cache.load = functools.partial(locked, cache.load)
-    cache.save = functools.partial(locked, cache.save)

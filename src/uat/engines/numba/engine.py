@@ -1,6 +1,7 @@
 """What the Numba engine takes on."""
 
 from collections.abc import Hashable, Sequence
+from typing import override
 
 from uat.engines.engine import Engine, PackLimits, arithmetic_seconds
 from uat.engines.pack import Pack
@@ -22,6 +23,7 @@ class NumbaEngine(Engine):
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         return list(map(arithmetic_seconds, trials))
 
+    @override
     def pack_key(self, trial: Trial, device: str) -> Hashable:
         return trial.net.kind
 

@@ -1,6 +1,6 @@
 """The kernel on a pack of MLPs with Fourier features."""
 
-from typing import cast
+from typing import cast, override
 
 import numpy as np
 
@@ -26,5 +26,6 @@ class FourierTrainer(KernelTrainer):
     def __init__(self, pack: Pack) -> None:
         super().__init__(pack, [_describe(cast(Fourier, net), pack.dtype) for net in pack.nets])
 
+    @override
     def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         return {"frequencies": self._own_buffers(index).reshape(-1, self.pack.nets[index].inputs)}

@@ -1,6 +1,6 @@
 """The kernel on a pack of KANs."""
 
-from typing import cast
+from typing import cast, override
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class KanTrainer(KernelTrainer):
         self._nets = cast(list[Kan], pack.nets)
         super().__init__(pack, [_describe(net, pack.dtype) for net in self._nets])
 
+    @override
     def _buffer_views(self, index: int) -> dict[str, np.ndarray]:
         net = self._nets[index]
         ends = self._own_buffers(index).reshape(-1, 2).T

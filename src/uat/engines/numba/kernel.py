@@ -18,7 +18,7 @@ from uat.engines.pack import ALIGN, Pack
 from uat.losses import LOSS_FORMULAS
 from uat.threads import cores, run_in_threads
 
-Tiles = tuple[np.ndarray, np.ndarray]
+type Tiles = tuple[np.ndarray, np.ndarray]
 """A batch: `tiles[loader, tile, column, STRIDE]`, and how many rows each loader has."""
 
 _WORTH_A_THREAD = 2**23

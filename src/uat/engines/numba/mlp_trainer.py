@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import cast
+from typing import cast, override
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class MlpTrainer(KernelTrainer):
         self.has_layer_factors = all(net.shapes == net.linear_shapes for net in self._nets)
         super().__init__(pack, described)
 
+    @override
     def buffers(self, index: int) -> dict[str, np.ndarray]:
         """A traced activation never changes its own."""
         arrays = self.pack.initial_buffers(index).items()
@@ -59,15 +60,18 @@ class MlpTrainer(KernelTrainer):
             name: array.astype(self.pack.dtype if array.dtype.kind == "f" else array.dtype) for name, array in arrays
         }
 
+    @override
     def set_buffers(self, index: int, arrays: Mapping[str, np.ndarray]) -> None:
         return
 
+    @override
     def hidden_units(self, index: int, weights: np.ndarray, batch: Tiles, units: np.ndarray) -> np.ndarray:
         widths = self._nets[index].widths
         first_units = list(itertools.accumulate(widths[:-1], initial=0))
         offsets = np.repeat(np.subtract(self._first_rows[index][:-1], first_units), widths)
         return self._read_scratch(index, weights, batch, units + offsets[units])
 
+    @override
     def layer_factors(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> list[LayerFactors]:
         net, loader = self._nets[index], self.pack.loader_of[index]
         rows = self._read_scratch(index, weights, batch, np.arange(self._first_rows[index][-1] + net.outputs), output).T

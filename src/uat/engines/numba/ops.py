@@ -7,6 +7,7 @@ fitted when the kernel is compiled.
 import functools
 import math
 
+from uat.engines.normal_tail import TAIL_SCALE, tail_coefficients
 from uat.engines.numba.compiling import Vec, inlined
 from uat.engines.numba.simd import (
     absolute,
@@ -24,7 +25,6 @@ from uat.ops import NORMAL_PEAK
 
 __all__ = ["absolute", "floor", "sqrt", "where_at_most", "where_less"]  # beside those defined here
 
-TAIL_SCALE = 3.5
 _SINC_REACH = 1.61
 _TANH_REACH = 20.0
 """From here on tanh rounds to 1."""
@@ -53,27 +53,6 @@ def _density_coefficients(bits: int) -> list[float]:
 def _stretched(coefficients: list[float], inner: float, outer: float) -> list[float]:
     """Those of outer * p(inner * r), from those of p(r)."""
     return [outer * c * inner ** (len(coefficients) - 1 - index) for index, c in enumerate(coefficients)]
-
-
-@functools.cache
-def tail_coefficients(bits: int) -> list[float]:
-    """Phi(-a) / (t phi(a)) as a polynomial in t - 1/2, where t = 1 / (1 + a / TAIL_SCALE).
-
-    The least-squares fit is weighted, so that the absolute errors of Phi and of a Phi are below rounding. As in
-    torch's GELU, the tiny values far out have fewer correct digits.
-    """
-    import mpmath
-
-    terms, reach = (6, 5.0) if bits == 32 else (15, 8.0)
-    with mpmath.workdps(40):
-        smallest = TAIL_SCALE / (TAIL_SCALE + reach)
-        rows, targets = [], []
-        for angle in mpmath.linspace(0, mpmath.pi, 3 * terms):
-            t = smallest + (1 - smallest) * (1 + mpmath.cos(angle)) / 2
-            a = TAIL_SCALE * (1 / t - 1)
-            rows.append([(1 + a) * mpmath.npdf(a) * t * (t - 0.5) ** power for power in reversed(range(terms))])
-            targets.append((1 + a) * mpmath.ncdf(-a))
-        return [float(c) for c in mpmath.qr_solve(rows, targets)[0]]
 
 
 @functools.cache

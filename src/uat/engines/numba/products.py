@@ -22,7 +22,7 @@ _WORTH_TRANSPOSING = 24
 _BLOCK = 4
 """The rows that a product works on at once."""
 
-Share = tuple[int, int]
+type Share = tuple[int, int]
 """(part, parts): which of so many threads this is."""
 
 

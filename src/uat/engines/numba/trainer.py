@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import numpy as np
 from numba.core.ccallback import CFunc
@@ -91,6 +91,7 @@ class KernelTrainer(WithJacobians):
                 kernel.evaluate(active, self.weights, batch, no_losses, self.gradients, threads)
             kernel.update(rule, active, threads, self._state, self.gradients, of_this_step)
 
+    @override
     def warm_up(self) -> None:
         no_networks = np.arange(0)
         self.losses(next(self.batches(0, 1)), np.arange(1))

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Hashable, Sequence
+from typing import override
 
 from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
@@ -45,6 +46,7 @@ class TorchEngine(Engine):
         feeding = feeding_seconds(trials)
         return [steps * gpu_step(trial) + waiting for trial, waiting in zip(trials, feeding, strict=True)]
 
+    @override
     def pack_key(self, trial: Trial, device: str) -> Hashable:
         """On the CPU a stack gains nothing from sharing a pack with others."""
         return trial.net if device == "cpu" else None
@@ -61,9 +63,11 @@ class GraphEngine(TorchEngine):
     name = "graph"
     launch_seconds = 3e-5
 
+    @override
     def supports(self, trial: Trial, device: str) -> bool:
         return has_update_rule(trial) and not trial.net.stochastic
 
+    @override
     def open(self, pack: Pack, device: str) -> Trainer:
         from uat.engines.torch.graph import GraphTrainer
 

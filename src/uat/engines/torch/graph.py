@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import override
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ class GraphTrainer(TorchTrainer):
         super().__init__(pack, device)
         self._replay: Callable[[], None] | None = None
 
+    @override
     def _step(self, batch: TorchBatch, active: np.ndarray, coefficients: Tensor, step: int | None) -> None:
         if self._replay is None:
             self._coefficients = coefficients.clone()
@@ -33,7 +35,7 @@ class GraphTrainer(TorchTrainer):
         self._replay()
 
     def _capture(self, step: Callable[[], None]) -> Callable[[], None]:
-        """The step runs as it is on the CPU, and if it waits for the host, as a user's module may."""
+        """The step runs as it is on the CPU, and if it cannot be captured, as a user's module may prevent."""
         if not self.weights.is_cuda:
             return step
         with torch.cuda.device(self.weights.device):
@@ -44,11 +46,17 @@ class GraphTrainer(TorchTrainer):
                     step()
                 can_be_captured = _never_synchronises(step)
             torch.cuda.current_stream().wait_stream(side_stream)
-            if not can_be_captured:
-                return step
-            with torch.cuda.graph(graph, stream=side_stream):
-                step()
-        return graph.replay
+            return graph.replay if can_be_captured and _captures(step, graph, side_stream) else step
+
+
+def _captures(step: Callable[[], None], graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream) -> bool:
+    try:
+        # A capture that fails leaves its own stream current.
+        with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, stream=stream):
+            step()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _never_synchronises(step: Callable[[], None]) -> bool:

@@ -14,7 +14,7 @@ from uat.engines.pack import Arrays
 from uat.models.modules import build_module, convert
 from uat.models.network import Given, Network
 
-Buffers = dict[str, Tensor]
+type Buffers = dict[str, Tensor]
 """Buffers and frozen parameters, by name."""
 _VALUES_A_PASS = 2**15
 """Values times the directions that are taken together, which bounds the memory."""

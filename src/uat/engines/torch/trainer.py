@@ -6,7 +6,7 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
@@ -104,6 +104,7 @@ class TorchTrainer(WithJacobians):
         with float32_products(self._device), autocast(self._device, bfloat16=False):
             return self.to_host(stack.call(self.to_device(weights), buffers, x)).astype(np.float64)
 
+    @override
     def hidden_units(self, index: int, weights: np.ndarray, batch: TorchBatch, units: np.ndarray) -> np.ndarray:
         outputs: list[np.ndarray] = []
         with contextlib.ExitStack() as hooks:
@@ -126,6 +127,7 @@ class TorchTrainer(WithJacobians):
     def to_host(self, array: Tensor) -> np.ndarray:
         return array.detach().to("cpu", copy=True).numpy()
 
+    @override
     def rows_to_device(self, rows: np.ndarray) -> Tensor:
         return torch.as_tensor(rows, device=self._device)
 
@@ -133,11 +135,18 @@ class TorchTrainer(WithJacobians):
         bounds = self._layer_bounds if per_layer else self._network_bounds
         return torch.segment_reduce(values.double().square(), "sum", offsets=bounds, unsafe=True)
 
+    @override
+    def wait(self) -> None:
+        if self.weights.is_cuda:
+            torch.cuda.synchronize(self._device)
+
+    @override
     def fetch(self, arrays: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
         joined = self.to_host(torch.cat([array.double() for array in arrays.values()]))
         ends = np.cumsum([len(array) for array in arrays.values()])
         return dict(zip(arrays, np.split(joined, ends[:-1]), strict=True))
 
+    @override
     def copy_weights(self, indices: list[int], into: Tensor) -> None:
         chosen = self.rows_to_device(np.isin(np.arange(len(self.pack)), indices))
         is_copied = chosen.repeat_interleave(self._network_bounds.diff(), output_size=self.pack.size)

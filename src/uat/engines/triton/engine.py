@@ -1,16 +1,15 @@
 """What the Triton engine takes on."""
 
 import math
-from collections.abc import Hashable, Sequence
-from typing import cast
+from collections.abc import Sequence
+from typing import cast, override
 
 from uat.engines.engine import Engine, PackLimits, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
 from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
-from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, padded_width
+from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, kind_of, padded_width
 from uat.models.architecture import Architecture, has_formulas
-from uat.models.traced import FormulaSource
 from uat.optim.search import expected_steps
 from uat.trial import Trial
 
@@ -23,31 +22,30 @@ _LATER_LAYER = {16: 0.14e-6, 32: 0.29e-6, 64: 0.95e-6}
 
 class TritonEngine(Engine):
     name = "triton"
-    limits = PackLimits(trials=4 * _NETWORKS_IN_FLIGHT, least_seconds=1.0, per_worker=1)
+    limits = PackLimits(trials=8 * _NETWORKS_IN_FLIGHT, least_seconds=1.0, per_worker=1, step_seconds=0.25)
 
     def supports(self, trial: Trial, device: str) -> bool:
         net = trial.net
         if not (has_formulas(net) and net.sequential and trial.loss.formula and has_update_rule(trial)):
             return False
-        return max(net.widths) <= MAX_WIDTH and len(_sources(net)) <= 1 and not trial.settings.train.matmul
+        return max(net.widths) <= MAX_WIDTH and len(kind_of(net).sources) <= 1 and not trial.settings.train.matmul
 
     def seconds(self, trials: Sequence[Trial], device: str) -> list[float]:
         feeding = feeding_seconds(trials)
         return [_share_of_a_full_gpu(trial) + waiting for trial, waiting in zip(trials, feeding, strict=True)]
 
+    @override
     def seconds_alone(self, trial: Trial) -> float:
         return _NETWORKS_IN_FLIGHT * _share_of_a_full_gpu(trial)
 
+    @override
     def bytes(self, trial: Trial) -> float:
         net = cast(Architecture, trial.net)
         width = padded_width(net)
         padded_values = 2 * width * (net.inputs + BLOCK + len(net.widths) * width + net.outputs)
         return super().bytes(trial) + 8.0 * 5 * padded_values
 
-    def pack_key(self, trial: Trial, device: str) -> Hashable:
-        net = cast(Architecture, trial.net)
-        return padded_width(net), _sources(net)
-
+    @override
     def proven(self, pack: Pack, device: str) -> tuple[Engine, str]:
         from uat.engines.triton.self_test import problem_with
 
@@ -64,15 +62,11 @@ class TritonEngine(Engine):
         return TritonTrainer(pack, device)
 
 
-def _sources(net: Architecture) -> frozenset[FormulaSource]:
-    """Those of its layers' traced activations. The kernel is compiled for one, or for all that are built in."""
-    return frozenset(each.source for each in (net.traced.layers if net.traced else ()))
-
-
 def _share_of_a_full_gpu(trial: Trial) -> float:
     net = cast(Architecture, trial.net)
     width = padded_width(net)
     first_layer = _FIRST_LAYER[width] * max(math.ceil((net.inputs + 1) / BLOCK), net.outputs / 4)
     layers = (first_layer + _LATER_LAYER[width] * (len(net.widths) - 1)) * net.unit.fold
-    points = TILES[width].points * (math.ceil(batch_rows(trial) / TILES[width].points) + 1)  # one more for the update
+    tile = TILES[trial.settings.dtype, width]
+    points = tile.points * (math.ceil(batch_rows(trial) / tile.points) + 1)  # one more for the update
     return expected_steps(trial) * layers * points / 1024 * (2 if trial.settings.dtype == "float64" else 1)

@@ -11,27 +11,81 @@ from typing import NamedTuple
 
 import numpy as np
 
+from uat.models.activations import Activation
 from uat.models.architecture import Architecture
+from uat.models.traced import FormulaSource
 
 BLOCK = 16
 """The smallest side of a matrix product in Triton."""
 
-FIRST_ROW, ROWS, LOADER, ACTIVATION, FOLD, DEPTH, WIDTHS = range(7)
-"""The fields that describe a network to the kernel. FOLD is 2 if it is gated, else 1. The layers' widths are last."""
+FEW_INPUTS = 4
+"""Up to so many, multiply-adds are cheaper than a product with a block that is mostly padding."""
+
+INDEX, FIRST_ROW, ROWS, LOADER, DEPTH, WIDTHS = range(6)
+"""The fields that describe a network to the kernel. INDEX is its place in the pack. The layers' widths are last."""
+OUTPUT_TILE, SLOPE_TILE = range(2)
+"""What a layer keeps for the backward pass. Slopes follow for a gated unit's partner, and for each trained argument."""
+
+PADDED_WIDTHS = (16, 32, 64)
+MAX_WIDTH = max(PADDED_WIDTHS)
 
 
 class Tile(NamedTuple):
     points: int
+    """How many a program takes at a time."""
     warps: int
+    registers: int = 255
+    """A limit for each thread, which lets more programs share a multiprocessor."""
+    precision: str = "split"
 
 
-TILES = {16: Tile(points=64, warps=2), 32: Tile(points=32, warps=2), 64: Tile(points=32, warps=4)}
-"""For each padded width, how many points a program takes at a time, and its warps. These were fastest on an H200."""
-MAX_WIDTH = max(TILES)
+TILES = {
+    ("float32", 16): Tile(points=64, warps=2),
+    ("float32", 32): Tile(points=32, warps=2),
+    ("float32", 64): Tile(points=32, warps=4),
+    ("float64", 16): Tile(points=32, warps=2, precision="ieee"),
+    ("float64", 32): Tile(points=16, warps=4, precision="ieee"),
+    ("float64", 64): Tile(points=16, warps=8, precision="ieee"),
+}
+"""By dtype and padded width."""
+
+
+class Shape(NamedTuple):
+    """The sizes that are compiled into the kernel."""
+
+    width: int
+    points: int
+    inputs: int
+    input_rows: int
+    """Of the first layer's matrix."""
+    outputs: int
+    softmax: bool
+    fold: int
+    """2 if the units are gated, else 1."""
+    trained: int
+    """The activation's trained arguments; `fixed` counts its others."""
+    fixed: int
+    kept_tiles: int
+    """For each layer."""
+    precision: str
 
 
 def padded_width(net: Architecture) -> int:
-    return min(width for width in TILES if width >= max(net.widths))
+    return min(width for width in PADDED_WIDTHS if width >= max(net.widths))
+
+
+class Kind(NamedTuple):
+    """The networks of a pack that agree in these share a compilation."""
+
+    width: int
+    unit: Activation
+    sources: frozenset[FormulaSource]
+    """Those of its layers' traced activations."""
+
+
+def kind_of(net: Architecture) -> Kind:
+    sources = frozenset(layer.source for layer in (net.traced.layers if net.traced else ()))
+    return Kind(padded_width(net), net.unit, sources)
 
 
 def whole_blocks(rows: int) -> int:

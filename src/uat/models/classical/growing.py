@@ -34,18 +34,18 @@ class Split(NamedTuple):
 class Node:
     depth: int = 0
     split: Split | None = None
-    children: tuple["Node", ...] = ()
+    children: tuple[Node, ...] = ()
     """A leaf has none. Else those for values up to the threshold, and above it."""
     value: float = 0.0
 
-    def __iter__(self) -> Iterator["Node"]:
+    def __iter__(self) -> Iterator[Node]:
         """It and all below it, level by level."""
         nodes = [self]
         for node in nodes:
             nodes += node.children
         return iter(nodes)
 
-    def leaves(self, x: np.ndarray) -> Iterator[tuple["Node", np.ndarray]]:
+    def leaves(self, x: np.ndarray) -> Iterator[tuple[Node, np.ndarray]]:
         """Each leaf, with the rows of the (features, rows) `x` that reach it."""
         waiting = [(self, np.arange(x.shape[1]))]
         while waiting:

@@ -26,9 +26,9 @@ _MOST_REWEIGHTINGS = 200
 _ABSENT_LOGIT = -30.0
 """For a class that no training row has."""
 
-Features = Callable[[np.ndarray], np.ndarray]
+type Features = Callable[[np.ndarray], np.ndarray]
 """Standardised (rows, inputs) -> (rows, features)."""
-OfRows = Callable[[np.ndarray], np.ndarray]
+type OfRows = Callable[[np.ndarray], np.ndarray]
 """A function of a data set's row numbers."""
 
 
@@ -136,7 +136,7 @@ def _logistic_regression(features: Any, labels: np.ndarray, penalty: float) -> n
     unknowns = features.shape[1] * (classes if classes > 2 else 1)
     solver = "newton-cholesky" if unknowns <= MAX_FEATURES else "newton-cg"
     with warnings.catch_warnings(action="ignore"):
-        fitted = LogisticRegression(C=1 / penalty, solver=solver, tol=1e-10).fit(features, labels)
+        fitted = LogisticRegression(alpha=penalty, solver=solver, tol=1e-10).fit(features, labels)
     return np.vstack([fitted.intercept_, fitted.coef_.T])
 
 

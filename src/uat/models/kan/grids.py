@@ -13,7 +13,7 @@ from uat.models.design import rows_at_a_time
 from uat.models.kan.design import INTERVALS, Kan
 from uat.models.kan.splines import local_basis
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 _COARSEST = 3
 _UPDATES = 8

@@ -14,7 +14,7 @@ from uat.models.qr import shifted_triangle, triangular_factor
 from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.jacobian import Curvature, Jacobian
 
-Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Solve = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """(slopes by the predictions, pull on the weights) -> step"""
 
 EPS = float(np.finfo(np.float64).eps)

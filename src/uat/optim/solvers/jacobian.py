@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, override
 
 import numpy as np
 
 from uat.threads import blocks, for_each
 
-Batch = Any
+type Batch = Any
 """Standardised rows, in whatever form the engine computes on."""
 
 _LEAST_CURVATURE = 1e-100
@@ -67,7 +67,7 @@ class Curvature:
             return product
         return product - self.coupling * (self.coupling * values).sum(axis=0)
 
-    def of_rows(self, rows: slice | np.ndarray, factor: float) -> "Curvature":
+    def of_rows(self, rows: slice | np.ndarray, factor: float) -> Curvature:
         """That of some of the rows, each counted `factor` times."""
         diagonal = self.diagonal[:, rows] if isinstance(self.diagonal, np.ndarray) else self.diagonal
         return Curvature(diagonal * factor, None if self.coupling is None else self.coupling[:, rows] * factor**0.5)
@@ -197,6 +197,7 @@ class LayerJacobian(Jacobian):
         self._slopes = [np.stack([layer.slopes for layer in layers], axis=1) for layers in zip(*by_output, strict=True)]
         """(fan-out, outputs, rows) for each layer."""
 
+    @override
     def kernel(self, curvature: Curvature) -> np.ndarray:
         outputs, rows = self._shape
         kernel = np.zeros((outputs * rows, outputs * rows))
@@ -212,6 +213,7 @@ class LayerJacobian(Jacobian):
         for_each(fill, blocks(len(kernel), _KERNEL_BLOCK))
         return kernel
 
+    @override
     def vjp(self, values: np.ndarray) -> np.ndarray:
         parts = []
         for inputs, slopes in zip(self._inputs, self._slopes, strict=True):
@@ -219,6 +221,7 @@ class LayerJacobian(Jacobian):
             parts += [(by_results @ inputs.T).ravel(), by_results.sum(axis=1)]
         return np.concatenate(parts)
 
+    @override
     def jvp(self, direction: np.ndarray) -> np.ndarray:
         change, start = np.zeros(self._shape), 0
         for inputs, slopes in zip(self._inputs, self._slopes, strict=True):

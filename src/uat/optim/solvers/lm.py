@@ -27,7 +27,7 @@ class LevenbergMarquardt(msgspec.Struct, tag=True):
     LOGGED: ClassVar[str] = "damping"
 
     @classmethod
-    def start(cls, problem: Problem, w: np.ndarray) -> "LevenbergMarquardt":
+    def start(cls, problem: Problem, w: np.ndarray) -> LevenbergMarquardt:
         value = problem.value_and_gradient(w)[0]
         return cls(w, value, min(value, 1.0))
 

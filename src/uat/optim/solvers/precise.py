@@ -60,7 +60,7 @@ class Precise(msgspec.Struct, tag=True):
     LOGGED: ClassVar[str] = "stage"
 
     @classmethod
-    def start(cls, problem: Problem, w: np.ndarray) -> "Precise":
+    def start(cls, problem: Problem, w: np.ndarray) -> Precise:
         solver = LevenbergMarquardt.start(problem, w)
         return cls(w, solver.value, solver, solver.value, relaxed=min(problem.steps / _STEPS_TO_SHRINK, 1.0) ** 2)
 

@@ -18,7 +18,7 @@ _JACOBIAN_VALUES = 2**23
 _FEWEST_IN_A_BATCH = 64
 _ROWS_TO_FIND_LINEAR = 64
 
-Rows = slice | np.ndarray
+type Rows = slice | np.ndarray
 """Places among the training rows."""
 ALL = slice(None)
 

@@ -56,7 +56,7 @@ class Projection(msgspec.Struct, tag=True):
     """`GaussNewton.work` of the last step."""
 
     @classmethod
-    def start(cls, problem: Problem, w: np.ndarray) -> "Projection":
+    def start(cls, problem: Problem, w: np.ndarray) -> Projection:
         value = problem.value_and_gradient(w)[0]
         for _ in range(2):  # the prior's decay falls with the loss
             decay = problem.penalise(problem.loss(problem.predict(w)), w)[2]

@@ -1,7 +1,7 @@
 """L-BFGS and the self-scaled Broyden method. Both learn curvature from gradients, and share a line search."""
 
 import math
-from typing import ClassVar
+from typing import ClassVar, override
 
 import msgspec
 import numpy as np
@@ -76,13 +76,14 @@ class LBFGS(_QuasiNewton, tag=True):
     count: int = 0
 
     @classmethod
-    def start(cls, problem: Problem, w: np.ndarray) -> "LBFGS":
+    def start(cls, problem: Problem, w: np.ndarray) -> LBFGS:
         rings, products = np.zeros((2, HISTORY, len(w))), np.zeros((2, HISTORY, HISTORY))
         return cls(w, *problem.value_and_gradient(w), 1.0, True, rings[0], rings[1], products[0], products[1])
 
     def _slots(self) -> np.ndarray:
         return np.arange(max(self.count - HISTORY, 0), self.count) % HISTORY
 
+    @override
     def _direction(self) -> np.ndarray:
         slots, g = self._slots(), self.gradient
         n = len(slots)
@@ -92,6 +93,7 @@ class LBFGS(_QuasiNewton, tag=True):
         u[slots] = blas.dtrsv(sy, sy.diagonal() * first + scale * (yy @ first - (y @ g)[slots]), trans=1)
         return scale * (p @ y - g) - u @ s
 
+    @override
     def _learn(self, s: np.ndarray, y: np.ndarray, expected: float) -> None:
         if self.fresh:
             self.count = 0
@@ -116,7 +118,7 @@ class Broyden(_QuasiNewton, tag=True):
     """The inverse Hessian is scale * inverse, plus factor * v v' for each pending vector v."""
 
     @classmethod
-    def start(cls, problem: Problem, w: np.ndarray) -> "Broyden":
+    def start(cls, problem: Problem, w: np.ndarray) -> Broyden:
         """Begin from the damped Gauss-Newton matrix, which saves about as many steps as there are weights."""
         value, gradient = problem.value_and_gradient(w)
         hessian = problem.linearise(w).gram(problem.curvature(problem.predict(w)))
@@ -126,6 +128,7 @@ class Broyden(_QuasiNewton, tag=True):
         lower = np.tril(lapack.dpotri(factor, lower=True, overwrite_c=True)[0])
         return cls(w, value, gradient, 1.0, False, np.ascontiguousarray(lower + np.tril(lower, -1).T))
 
+    @override
     def _direction(self) -> np.ndarray:
         return -self._times(self.gradient)
 
@@ -136,6 +139,7 @@ class Broyden(_QuasiNewton, tag=True):
         pending = np.array(self.pending)
         return product + (pending @ vector * self.factors) @ pending
 
+    @override
     def _learn(self, s: np.ndarray, y: np.ndarray, expected: float) -> None:
         sy = s @ y
         if self.fresh:

@@ -1,6 +1,7 @@
 """Opening the executor that a sweep asks for."""
 
 import importlib.util
+import sys
 
 from uat.errors import UatError
 from uat.settings import Options
@@ -10,7 +11,10 @@ from uat.sweep.executors.base import Executor
 
 def _require(package: str, extra: str) -> None:
     if not importlib.util.find_spec(package):
-        raise UatError(f'executor={extra} needs the {extra} extra: run pip install ".[{extra}]" in the uat checkout.')
+        advice = f'executor={extra} needs the {extra} extra: run pip install ".[{extra}]" in the uat checkout.'
+        if package == "ray" and sys.version_info >= (3, 15):
+            advice += " Do that under Python 3.14, since Ray has no build for 3.15 yet."
+        raise UatError(advice)
 
 
 def open_executor(options: Options) -> Executor:

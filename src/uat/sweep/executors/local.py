@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, override
 
 import loky
 
@@ -44,6 +44,7 @@ class LocalExecutor(Executor):
         self._stopping, self._early = False, take_early()
         self._pool: WorkerPool | None = None
 
+    @override
     def measure(self) -> None:
         if self.machine.gpus is REFERENCE_GPU:
             self.machine = dataclasses.replace(self.machine, gpus=measured_gpus())

@@ -17,16 +17,16 @@ from uat import usercode
 from uat.data.shared import pickled_whole
 from uat.data.simulator import Simulator
 from uat.data.value_cache import CACHE
-from uat.process import LAUNCH_FOLDER
+from uat.process import LAUNCH_FOLDER, write_atomically
 from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
-from uat.records.store import RECORD, write_atomically
+from uat.records.store import RECORD
 from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
 from uat.sweep.progress import Finished, Progress
 from uat.sweep.worker import Worker
 
-Files = dict[str, bytes]
+type Files = dict[str, bytes]
 """By relative path."""
 
 _SEND_SECONDS = 1.0
@@ -37,7 +37,8 @@ _unpacked: dict[str, tuple[Any, Path]] = {}
 
 def belongings(plan: Plan) -> tuple[bytes, Files]:
     """A pack's target, and the files from the current folder that it needs: code, and a simulator's values."""
-    source, files = plan.trials[0].source, Files()
+    source = plan.trials[0].source
+    files: Files = {}
     for code in {path for trial in plan.trials for path in trial.code_paths}:
         files |= usercode.own_files(code)
     if isinstance(simulator := getattr(source, "function", None), Simulator):

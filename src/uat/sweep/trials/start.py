@@ -41,7 +41,7 @@ class Start:
     arrays: dict[str, np.ndarray]
 
     @classmethod
-    def open(cls, path: str) -> "Start":
+    def open(cls, path: str) -> Start:
         folder = trial_folder(as_typed(path))
         record = read_record(folder)
         if record.status != "ok":

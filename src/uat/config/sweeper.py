@@ -1,4 +1,7 @@
-"""A grid sweeper that checks the whole sweep first, without composing each job from scratch."""
+"""A grid sweeper that checks the whole sweep first, without composing each job from scratch.
+
+Every Hydra app loads it, so it imports no more of uat.
+"""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A launcher that trains its whole batch of jobs together."""
+"""A launcher that trains its whole batch of jobs together. Every Hydra app loads it, so it imports no more of uat."""
 
 from collections.abc import Sequence
 from typing import Any
