@@ -1,12 +1,15 @@
 """What a GPU must do, and as much of that as a CPU can check."""
 
+import os
+import subprocess
+import sys
 import textwrap
 
 import numpy as np
 import pytest
 import torch
 from against_autograd import check
-from helpers import SMALL, choices, pack_of, use_gpus
+from helpers import ROOT, SMALL, choices, pack_of, use_gpus
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from uat.engines.torch.trainer import TorchTrainer
@@ -19,6 +22,15 @@ from uat.seeding import seeded
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 MIXED = f"{SMALL} model.width=4,6 model.activation=relu,swiglu seed=0,1 dtype=float64"
+
+
+def test_the_hosts_code_on_a_second_device():
+    """A process can have only one such device, and never loses it."""
+    pytest.importorskip("triton")
+    tests = [sys.executable, "-m", "pytest", "-q", "tests/engines/on_a_second_device.py"]
+    without_cuda = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+    result = subprocess.run(tests, cwd=ROOT, env=without_cuda, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 @needs_gpu

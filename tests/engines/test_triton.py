@@ -1,5 +1,6 @@
 """The Triton engine: on a GPU if there is one, and otherwise in Triton's interpreter."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -222,15 +223,28 @@ def compile_for_a_gpu(*arguments):
     return result.stdout.splitlines()
 
 
-def test_the_largest_variant_compiles_within_the_smallest_shared_memory():
-    assert compile_for_a_gpu(86, "--widths", 64, "--dtypes", "float64")
-
-
 def test_a_traced_activation_compiles():
-    assert compile_for_a_gpu(90, "--activation", "own_activations.Everything", "--widths", 16, "--dtypes", "float32")
+    assert compile_for_a_gpu(
+        90, "--activations", "own_activations.Everything", "--widths", 16, "--dtypes", "float32", "--may-spill"
+    )
+
+
+@pytest.mark.parametrize("capability", [75, 86, 89, 90, 120])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.slow
+def test_every_width_compiles_within_shared_memory_and_registers(capability, dtype):
+    lacks_tf32 = capability < 80 and dtype == "float32"
+    assert len(compile_for_a_gpu(capability, "--dtypes", dtype, *["--may-spill"] * lacks_tf32)) == 3
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("capability", [80, 86, 90])
-def test_every_variant_compiles_within_shared_memory(capability):
-    assert len(compile_for_a_gpu(capability)) == 6
+def test_every_activation_compiles():
+    lines = compile_for_a_gpu(86, "--activations", *ON_KERNELS, "--widths", 32, "--may-spill")
+    assert len(lines) == 2 * len(ON_KERNELS)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("loss", "optim"), list(zip(LOSSES_ON_KERNELS, itertools.cycle(RULES))))
+def test_every_loss_and_rule_compiles(loss, optim):
+    target = {"logistic": "breast_cancer", "cross_entropy": "digits"}.get(loss, "exp_sin")
+    assert compile_for_a_gpu(90, "--loss", loss, "--optim", optim, "--target", target, "--widths", 16)

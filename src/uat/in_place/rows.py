@@ -26,6 +26,8 @@ from uat.models.survey import is_stochastic, survey_of, trainable
 from uat.usercode import blamed_on_user
 
 _PROBE_ROWS = 64
+_TRAINS_ON = "cuda"
+"""A module on any other kind of device is trained on the CPU."""
 _PREFIX = "module."
 
 
@@ -185,7 +187,7 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     in_float64 = _runs_in(torch.float64, own, probe)
     wants_float64 = is_for_a_solver or like.dtype == torch.float64
     dtype = "float64" if wants_float64 and in_float64 else "float32"
-    device = "cpu" if is_for_a_solver or like.device.type != "cuda" else str(like.device)
+    device = "cpu" if is_for_a_solver or like.device.type != _TRAINS_ON else str(like.device)
     stochastic = is_stochastic(copy.deepcopy(own), probe.to(like))
 
     may_trace = device == "cpu" and bool(loss.formula)

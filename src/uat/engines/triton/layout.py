@@ -34,20 +34,17 @@ class Tile(NamedTuple):
     points: int
     """How many a program takes at a time."""
     warps: int
-    registers: int = 255
-    """A limit for each thread, which lets more programs share a multiprocessor."""
-    precision: str = "split"
 
 
 TILES = {
     ("float32", 16): Tile(points=64, warps=2),
     ("float32", 32): Tile(points=32, warps=2),
     ("float32", 64): Tile(points=32, warps=4),
-    ("float64", 16): Tile(points=32, warps=2, precision="ieee"),
-    ("float64", 32): Tile(points=16, warps=4, precision="ieee"),
-    ("float64", 64): Tile(points=16, warps=8, precision="ieee"),
+    ("float64", 16): Tile(points=32, warps=2),
+    ("float64", 32): Tile(points=16, warps=4),
+    ("float64", 64): Tile(points=16, warps=8),
 }
-"""By dtype and padded width."""
+"""By dtype and padded width. The float64 tiles are small enough not to spill registers."""
 
 
 class Shape(NamedTuple):
@@ -67,7 +64,6 @@ class Shape(NamedTuple):
     fixed: int
     kept_tiles: int
     """For each layer."""
-    precision: str
 
 
 def padded_width(net: Architecture) -> int:

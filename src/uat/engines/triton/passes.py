@@ -56,7 +56,7 @@ def _first_linear(matrix: Pointer, x: Pointer, is_real: Tensor, SHAPE: tl.conste
         z = tl.zeros([SHAPE.points, WIDTH], matrix.dtype.element_ty)
         for first in range(0, SHAPE.input_rows, BLOCK):
             weights = tl.load(tile(matrix + first * WIDTH, BLOCK, WIDTH))
-            z += product(_input_block(x, is_real, first, SHAPE.inputs), weights, SHAPE)
+            z += product(_input_block(x, is_real, first, SHAPE.inputs), weights)
     return z
 
 
@@ -71,14 +71,14 @@ def _add_first_gradient(gradient: Pointer, delta: Tensor, x: Pointer, is_real: T
     else:
         for first in range(0, SHAPE.input_rows, BLOCK):
             block = tl.trans(_input_block(x, is_real, first, SHAPE.inputs))
-            add(tile(gradient + first * WIDTH, BLOCK, WIDTH), product(block, delta, SHAPE))
+            add(tile(gradient + first * WIDTH, BLOCK, WIDTH), product(block, delta))
 
 
 @triton.jit
 def _later_linear(matrix: Pointer, below: Tensor, SHAPE: tl.constexpr) -> Tensor:
     WIDTH: tl.constexpr = SHAPE.width
     bias = tl.load(matrix + WIDTH * WIDTH + tl.arange(0, WIDTH))
-    return product(below, tl.load(tile(matrix, WIDTH, WIDTH)), SHAPE) + bias[None, :]
+    return product(below, tl.load(tile(matrix, WIDTH, WIDTH))) + bias[None, :]
 
 
 @triton.jit
@@ -209,9 +209,9 @@ def _add_activation_gradients(network: Network, layer: Tensor, pulled: Tensor, S
 def _later_backward(matrix: Pointer, gradient: Pointer, below: Tensor, delta: Tensor, SHAPE: tl.constexpr) -> Tensor:
     """Add to a matrix's gradient, given the derivatives by its results. Returns those by its inputs."""
     WIDTH: tl.constexpr = SHAPE.width
-    add(tile(gradient, WIDTH, WIDTH), product(tl.trans(below), delta, SHAPE))
+    add(tile(gradient, WIDTH, WIDTH), product(tl.trans(below), delta))
     add(gradient + WIDTH * WIDTH + tl.arange(0, WIDTH), tl.sum(delta, 0))
-    return product(delta, tl.trans(tl.load(tile(matrix, WIDTH, WIDTH))), SHAPE)
+    return product(delta, tl.trans(tl.load(tile(matrix, WIDTH, WIDTH))))
 
 
 @triton.jit

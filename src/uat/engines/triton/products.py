@@ -47,21 +47,21 @@ def _by_multiply_adds(a: Tensor, b: Tensor) -> Tensor:
 
 
 @triton.jit
-def product(a: Tensor, b: Tensor, SHAPE: tl.constexpr) -> Tensor:
+def product(a: Tensor, b: Tensor) -> Tensor:
     """One TF32 product would keep three digits; three of them are as accurate as float32.
 
     Triton's own `tf32x3` spends more instructions on infinite operands than on the products. Here those give NaN.
     """
     if not _has_tensor_cores(a.dtype):
         result = _by_multiply_adds(a, b)
-    elif SHAPE.precision == "split":
+    elif a.dtype == tl.float32:
         a_high, a_low = _split(a)
         b_high, b_low = _split(b)
         result = tl.dot(a_low, b_high, input_precision="tf32")
         result = tl.dot(a_high, b_low, result, input_precision="tf32")
         result = tl.dot(a_high, b_high, result, input_precision="tf32")
     else:
-        result = tl.dot(a, b, input_precision=SHAPE.precision, out_dtype=a.dtype)
+        result = tl.dot(a, b, input_precision="ieee", out_dtype=a.dtype)
     return result
 
 

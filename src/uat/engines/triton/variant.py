@@ -16,6 +16,9 @@ from uat.engines.triton.layout import SLOPE_TILE, TILES, WIDTHS, Shape, padded_p
 from uat.engines.triton.ops import constant
 from uat.models.architecture import Architecture
 
+_MOST_REGISTERS = 255
+"""All that a thread can have. Left to itself, the compiler may stop at fewer, and spill."""
+
 
 class Steps(NamedTuple):
     """What a launch is to do. The kernel's arguments of these names say more."""
@@ -75,7 +78,6 @@ class Variant:
             trained=trained,
             fixed=len(self._first_unit.fixed),
             kept_tiles=SLOPE_TILE + net.unit.fold + trained,
-            precision=self._tile.precision,
         )
 
     def _unit_tables(
@@ -133,7 +135,7 @@ class Variant:
             grid=(len(self._layouts),),
             warmup=only_compile,
             num_warps=self._tile.warps,
-            maxnreg=self._tile.registers,
+            maxnreg=_MOST_REGISTERS,
             num_stages=1,
             enable_fp_fusion=True,
         )
