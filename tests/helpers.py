@@ -1,6 +1,7 @@
 """Small things that tests in several folders need."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 import time
@@ -42,13 +43,16 @@ def choices(group):
 
 
 def command(*arguments, cwd, **options):
-    return subprocess.run(
+    """Pytest's own filter for warnings does not reach another process."""
+    result = subprocess.run(
         [sys.executable, "-m", "uat", *map(str, arguments)],
         cwd=cwd,
         capture_output=True,
         text=True,
         **options,
     )
+    assert not re.search(r"(Deprecation|Future|Migration)Warning", result.stderr), result.stderr
+    return result
 
 
 def saved_weights(folder):

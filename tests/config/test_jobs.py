@@ -56,7 +56,6 @@ def test_paths_stay_as_typed_under_chdir(tmp_path, mode):
 def test_callbacks_hear_of_every_job(tmp_path):
     callback = "+hydra.callbacks.log._target_=mine.Log"
     result = train(tmp_path, "model=linear", "seed=4,5", callback, env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert "Warning" not in result.stderr
     lines = [line.split() for line in result.stdout.splitlines()[:4]]
     assert [" ".join(line[:4]) for line in lines] == [
         "start 0 4",

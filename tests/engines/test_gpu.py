@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import types
 
 import numpy as np
 import pytest
@@ -139,3 +140,21 @@ def test_dropout_follows_the_seed(device):
             return torch.nn.functional.dropout(torch.ones(99, device=device))
 
     assert torch.equal(mask(1, 5), mask(1, 5)) and not torch.equal(mask(1, 5), mask(2, 5))
+
+
+def test_no_launch_is_long_on_a_slow_card_that_returns_before_it_has_finished(run, monkeypatch):
+    clock, launches, run_steps = types.SimpleNamespace(now=0.0, queued=0.0), [], TorchTrainer.run_steps
+
+    def launch(self, active, start, coefficients):
+        launches.append(0.02 * len(coefficients))
+        clock.queued += launches[-1]
+        run_steps(self, active, start, coefficients)
+
+    def wait(self):
+        clock.now, clock.queued = clock.now + clock.queued, 0.0
+
+    monkeypatch.setattr(TorchTrainer, "run_steps", launch)
+    monkeypatch.setattr(TorchTrainer, "wait", wait)
+    monkeypatch.setattr("uat.fitting.fit.time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+    run(f"{SMALL} backend=torch optim.lr=0.01 train.steps=200 train.log_every=200")
+    assert 0.2 < max(launches) <= 0.25

@@ -109,7 +109,7 @@ class JobCallbacks:
         for number, overrides in enumerate(jobs if config.hydra.callbacks else (), first):
             job = context.config_loader.load_sweep_config(config, list(overrides))
             with read_write(job.hydra), open_dict(job.hydra):
-                job.hydra.job.id = job.hydra.job.num = number
+                job.hydra.job.id, job.hydra.job.num = str(number), number
                 job.hydra.runtime.output_dir = str(sweep_folder(config).absolute())
             self._configs.append(job)
 
