@@ -7,6 +7,7 @@ Set up with `scripts/setup.sh bench`. The JAX peer pins its processes, which nee
 import argparse
 
 from bench import (
+    arrays,
     commands,
     defaults,
     exact,
@@ -39,6 +40,7 @@ PARTS = {
     "find-grid": finding.against_the_grid,
     "solvers": solvers.run,
     "tables": tables.run,
+    "arrays": arrays.run,
     "exact": exact.run,
     "lab": lab.run,
     "start": commands.start,

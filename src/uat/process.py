@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 MULTIRUN_FLAGS = ("-m", "--multirun")
 LAUNCH_FOLDER = "UAT_LAUNCH_FOLDER"
@@ -38,12 +39,19 @@ def is_multirun(arguments: Iterable[str]) -> bool:
     return any(word in MULTIRUN_FLAGS or word.startswith("study=") for word in arguments)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write in its place. Readers see the old one or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        draft.write_bytes(content)
+        with draft.open("wb") as file:
+            yield file
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

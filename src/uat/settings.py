@@ -61,6 +61,9 @@ class TargetSettings:
     drop: str | tuple[str, ...] | None = None
     test_path: str | None = None
     sheet: str | None = None
+    header: Annotated[int, Meta(ge=0)] | None = None
+    """`false` is held as 0, since a key that is false counts as not set."""
+    rows: tuple[Count, Count] | None = None
     decimal: Literal["point", "comma"] | None = None
     missing: tuple[float, ...] | None = None
 
@@ -322,6 +325,8 @@ def parse(config: Mapping[str, Any]) -> Parsed:
         del flat[key]
     if isinstance(flat.get("tune"), str | None):
         flat["tune"] = listed(flat.get("tune"))
+    if flat.get("target.header") is False:
+        flat["target.header"] = 0
     for key in ARGUMENT_KEYS:
         if flat.get(key) is not None:
             if not isinstance(flat[key], Mapping):

@@ -15,7 +15,7 @@ QUIET = ["model=linear", "report=false", "progress=false"]
 
 @pytest.mark.parametrize("convert", [np.asarray, torch.tensor, np.ndarray.tolist, pd.DataFrame])
 def test_a_pair_of_arrays(tmp_path, convert):
-    y = pd.Series(Y, np.arange(40)[::-1], name="yield") if convert is pd.DataFrame else convert(Y)
+    y = pd.Series(Y, name="yield")[::-1] if convert is pd.DataFrame else convert(Y)
     table = uat.run(QUIET, tmp_path, data=(convert(X), y))
     np.testing.assert_allclose(uat.load(tmp_path / table.trial[0]).coefficients, [1, 2, 3])
 
@@ -36,7 +36,12 @@ def test_a_frame_is_read_as_its_file_would_be_and_can_be_rerun(tmp_path):
     [
         ([], (X, Y[1:]), "40 rows, but its y has 39"),
         ([], X, "a DataFrame or a pair"),
-        ([], (X[None], Y), "shape"),
+        ([], (X[None], Y), "1 rows, but its y has 40"),
+        ([], (X * 1j, Y), "real numbers or text"),
+        ([], ([[1, 2], [3]], [1, 2]), "rows of one shape"),
+        ([], (pd.DataFrame(X), pd.Series(Y, np.arange(40) + 1)), "cannot be paired by their index"),
+        (["target.y=y"], pd.DataFrame({"a": [*Y[1:], "?"], "y": Y}), "typed as text, but holds numbers"),
+        (["target.rows=[1,9]"], (X, Y), "no text file"),
         ([], pd.DataFrame({"a": Y, "b": Y}), "Set target.y"),
         (["target=runge"], (X, Y), "cannot have target=runge"),
     ],

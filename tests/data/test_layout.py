@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from uat.data.dataset import value_names
 from uat.data.tables import formats
+from uat.data.tables.cells import Wanted
 from uat.data.tables.lines import Lines
 from uat.errors import UatError
 
@@ -46,7 +47,8 @@ AROUND = {
     "two-row header": (f"input,output\nx,y\n{body()}", "line 1"),
     "table above": ("REST\nt,u,v\n" + "1,2,3\n" * 20 + f"SCAN\nx,y\n{body()}", "lines 1 to 23"),
     "table below": (f"x,y\n{body()}t,u,v\n" + "1,2,3\n" * 20, "lines 10 to 30"),
-    "as wide a table below": (f"x,y\n{body()}\nt,u\n" + "100,2\n" * 20, "lines 11 to 31"),
+    "a note among the rows": (f"x,y\n{body(rows=ROWS[:4])}\nrestarted\n{body(rows=ROWS[4:])}", "line 7"),
+    "a padded note among the rows": (f"x,y\n{body(rows=ROWS[:4])}restarted,\n{body(rows=ROWS[4:])}", "line 6"),
     "markdown": ("| x | y |\n|---|---|\n" + "".join(f"| {x} | {y} |\n" for x, y in ROWS), "line 2"),
 }
 
@@ -62,27 +64,29 @@ def test_what_surrounds_the_table_is_passed_over_and_listed(tmp_path, form):
 @pytest.mark.parametrize("form", [form for form in AROUND if "table" not in form and "two-row" not in form])
 def test_the_header_is_also_found_when_no_column_is_named(tmp_path, form):
     (path := tmp_path / "t.txt").write_text(AROUND[form][0])
-    cells = formats.read_cells(path, [])
-    assert list(cells.columns) == ["x", "y"] and len(cells.line_numbers) == 8
+    cells = formats.read_cells(path, Wanted())
+    assert list(cells.columns) == ["x", "y"] and len(cells.row_names) == 8
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"x,y\n{body()}sensor,fault\n{body()}", "line 10, column 'y': 'fault' is not a number"),
-        (f"x,y\n{body()}\nERR,ERR\n{body()}", "line 11, column 'y'"),
-        (f"x,y\n{body()}sensor,fault\nstill,down\n{body()}", "line 10, column 'y'"),
-        (f"x,y\n{body()}sensor,fault\n{body()}".replace("\n", "\n\n"), "line 19, column 'y'"),
-        (f"x,y\n{body()}\nrestarted\n{body()}", "line 11: the table has 2 columns, but this row has 1"),
-        (f"x,y\n{body()}\nPaused, lamp changed\n{body()}", "line 11, column 'y'"),
+        (f"x,y\n{body()}sensor,fault\n{body()}", "two tables: line 10.*may be a note"),
+        (f"x,y\n{body()}\nERR,ERR\n{body()}", "two tables: line 11"),
+        (f"x,y\n{body()}sensor,fault\nstill,down\n{body()}", "two tables: line 10"),
+        (f"x,y\n{body()}sensor,fault\n{body()}".replace("\n", "\n\n"), "two tables: line 19"),
+        (f"x,y\n{body()}\nt,u\n" + "100,2\n" * 20, r"line 11 \('t,u'\).*=\[2,10\].*=\[2,31\]"),
+        (f"x,y\n{body()}t,u,v\n1,2,3\n{body()}", r"line 10 \('t,u,v'\).*target.rows=\[2,9\]"),
+        (f"# x y\n{body(' ')}# t u\n{body(' ')}", r"line 10 \('# t u'\)"),
+        (f"x,y\n{body()}\nPaused, lamp changed\n{body()}", "two tables: line 11"),
         ("x,y\n1,2,51\n2,4,13\n3,6,72\n", "2 names in line 1, but 3 cells"),
         ("n,x,y\nu,1,2\nv,2,4\n\nMin,1,2\nMax,2,4\n", "labelled 'Min'"),
         (f"x,y\n1,oops\n{body()}", "line 2, column 'y'"),
         (f"x,y\n{body()}1,oops\n", "line 10, column 'y'"),
         (f"x,y\n{body()}7\n", "line 10: the table has 2 columns"),
         ("who,y\n" + "a,1\nb,2\n" * 4 + "c,oops\n", "line 10, column 'y'"),
-        (f"x,y\n{body()}\nx,y\n{body()}", "two tables with these columns, under lines 1 and 11"),
-        (f"x,y\n{body()}x,y\n{body()}", "two tables with these columns, under lines 1 and 10"),
+        (f"x,y\n{body()}\nx,y\n{body()}", "line 11.*repeats the header"),
+        (f"x,y\n{body()}x,y\n{body()}", "line 10.*repeats the header"),
         ("x,y\n" + "1.5,2.5,3.5\n" * 5, "2 names in line 1, but 3 cells"),
     ],
 )
@@ -213,5 +217,5 @@ def test_trying_the_wrong_delimiters_does_not_read_the_rows_again_for_each_line(
     pd.DataFrame({"x": x, "y": np.sin(6 * x)}).to_csv(tmp_path / "table.csv", index=False)
     lines_read, cells = [], Lines.cells
     monkeypatch.setattr(Lines, "cells", lambda lines, line: lines_read.append(line) or cells(lines, line))
-    formats.read_cells(tmp_path / "table.csv", [])
+    formats.read_cells(tmp_path / "table.csv", Wanted())
     assert 0 < len(lines_read) < 20 * len(x)

@@ -170,9 +170,10 @@ def test_a_lone_counting_column_is_the_input(tmp_path):
 )
 def test_equal_inputs_never_straddle_a_split(rows, distinct, val, test, seed):
     x = np.random.default_rng(seed).integers(0, distinct, (rows, 1)) * [0.5, -1.0]
-    labels = splits.twins(x)
+    labels = splits.twins(splits.row_hashes(x))
     assert len(set(labels)) == len(np.unique(x, axis=0))
-    shuffled, ordered = splits.at_random(labels, None, val, test, seed), splits.in_order(labels, val, test)
+    anywhere = np.full(rows, splits.TEST)
+    shuffled, ordered = splits.at_random(labels, None, val, test, seed, anywhere), splits.in_order(labels, val, test)
     assert sorted(np.concatenate(shuffled)) == list(range(rows)) and len(shuffled[0])
     assert np.all(np.diff(np.concatenate(ordered)) > 0)
     for parts in (shuffled, ordered):

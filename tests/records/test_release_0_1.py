@@ -21,11 +21,11 @@ def in_a_copy(tmp_path, monkeypatch):
     Path("cache").rename(".uat-cache")
 
 
-def test_only_trials_whose_data_differ_are_fitted_again_and_they_are_kept_apart(run):
+def test_trials_on_tables_are_fitted_again_and_kept_apart(run):
     before = {path: path.read_bytes() for path in Path("out").glob("*/record.json")}
     table = run("study=mine.yaml report=true", out=Path("out"))
     resumed = {trial.partition("-")[0] for trial in table.trial if Path("out", trial, "record.json") in before}
-    assert resumed == {"plain", "delta", "sim.f"} and len(pd.read_csv("out/results.csv")) == 7 + 4
+    assert resumed == {"sim.f"} and len(pd.read_csv("out/results.csv")) == 7 + 6
     assert all(path.read_bytes() == content for path, content in before.items())
     page = Path("out/report.html").read_text()
     assert "<h2>per_cent, earlier file 1</h2>" in page and "<h2>diabetes, earlier values 1</h2>" in page

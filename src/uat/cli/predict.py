@@ -1,5 +1,6 @@
 """`uat predict TRIAL FILE`"""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,11 +13,24 @@ from uat.data import logs
 from uat.data.dataset import Column, chunks, value_names
 from uat.data.tables.new_rows import read_inputs
 from uat.data.tables.suspects import Range
-from uat.records import release_0_1
+from uat.errors import UatError
+from uat.records.own_data import reading_of
 from uat.records.record import Record
 from uat.records.store import read_record
 from uat.records.table import to_csv
 from uat.settings import TargetSettings
+
+_KEYS = re.compile(r"target\.(sheet|header|rows|decimal|missing)(=?)")
+"""Here each is an option."""
+
+
+def _header(text: str) -> int:
+    return 0 if text.lower() == "false" else int(text)
+
+
+def _first_and_last(text: str) -> tuple[int, int]:
+    first, last = map(int, text.strip("[]").split(","))
+    return first, last
 
 
 def _numbers(text: str) -> tuple[float, ...]:
@@ -66,6 +80,8 @@ def main(arguments: list[str]) -> int:
     parser = trial_parser("predict", "Write a row of predictions for each row of FILE, in order.")
     parser.add_argument("file", type=Path, metavar="FILE", help="a table with the model's input columns, in any order")
     parser.add_argument("--sheet", help="the sheet of a spreadsheet")
+    parser.add_argument("--header", type=_header, metavar="N", help="the number of the header's line, or false")
+    parser.add_argument("--rows", type=_first_and_last, metavar="[N,N]", help="the table's first and last line")
     parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, where the file is ambiguous")
     parser.add_argument(
         "--missing",
@@ -79,13 +95,17 @@ def main(arguments: list[str]) -> int:
     from uat.models.fitted import load
 
     model = load(options.trial, options.trust)
-    inputs, conventions = (
-        (record.inputs, record.conventions) if record.conventions else release_0_1.table_reading(record)
-    )
+    inputs, _, conventions = reading_of(record)
     missing = record.settings.get("target.missing") if options.missing is None else options.missing
-    reading = TargetSettings(sheet=options.sheet, decimal=options.decimal, missing=missing)
+    header = 0 if options.header is None and record.settings.get("target.header") == 0 else options.header
+    reading = TargetSettings(
+        sheet=options.sheet, header=header, rows=options.rows, decimal=options.decimal, missing=missing
+    )
     ranges = _training_ranges(record, inputs)
-    x, passed_over = read_inputs(options.file, inputs, reading, conventions, ranges)
+    try:
+        x, notes = read_inputs(options.file, inputs, reading, conventions, ranges)
+    except UatError as error:
+        raise UatError(_KEYS.sub(lambda key: f"--{key[1]}{' ' if key[2] else ''}", str(error))) from None
     complete = ~np.isnan(x).any(axis=1)
     logs.to_logs(x[complete], record.inputs)  # refuses what has no logarithm
     y = np.concatenate([model(part).numpy() for part in chunks(np.nan_to_num(x))])
@@ -93,8 +113,8 @@ def main(arguments: list[str]) -> int:
     blank = (None,) * len(columns)
     rows = (row if known else blank for row, known in zip(zip(*columns.values(), strict=True), complete, strict=True))
     sys.stdout.buffer.write(to_csv(list(columns), rows))
-    if passed_over:
-        print(f"Passed over in {options.file}: {passed_over}.", file=sys.stderr)
+    for note in notes:
+        print(note, file=sys.stderr)
     if note := _outside_note(x, inputs, ranges):
         print(note, file=sys.stderr)
     if not complete.all():

@@ -4,11 +4,14 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from uat.cli.arguments import trial_parser
 from uat.errors import UatError
 from uat.records.outputs import OutputFolder
-from uat.records.record import CODE, FINGERPRINT, START_WEIGHTS, hash_of
-from uat.records.store import read_record
+from uat.records.own_data import is_own_data
+from uat.records.record import CODE, START_WEIGHTS, hash_of
+from uat.records.store import read_record, read_weights
 from uat.records.table import RESULTS, write_results
 from uat.settings import DEFAULTS, as_configured, code_paths, nest
 from uat.sweep.placement import Earlier
@@ -36,20 +39,25 @@ def main(arguments: list[str]) -> int:
     sweep = freeze([Job(nest(config), overridden_keys=frozenset(config))], is_full_sweep=False)
     if sweep.skipped:
         raise none_can_run(sweep.skipped)
-    hashes = FINGERPRINT, CODE, START_WEIGHTS
-    if any(sweep.trials[0].applicable.get(key) != old.settings.get(key) for key in hashes):
+    (trial,) = sweep.trials
+    old_arrays = read_weights(options.trial, old) if old.status == "ok" else {}
+    is_same_code = all(trial.applicable.get(key) == old.settings.get(key) for key in (CODE, START_WEIGHTS))
+    if not (is_same_code and is_own_data(trial.source, old, old_arrays)):
         raise UatError("The data, code or weights that the trial names have changed since, so this would be another.")
     with tempfile.TemporaryDirectory() as scratch:
-        name = sweep.trials[0].name
+        name = trial.name
         folder = _folder_without(name, options.out) if options.out else Path(scratch)
         OutputFolder(folder).check([RESULTS])
         where = Earlier.of(old)
         run_sweep(sweep, folder, ["uat", "rerun", *arguments], earlier={name: where} if where else {})
         write_results(folder)
         new = read_record(folder / name)
+        new_arrays = read_weights(folder / name, new) if new.status == "ok" else {}
     if options.out:
         print(f"The new result is {folder / name}.")
-    same = new.weights_crc32c == old.weights_crc32c and new.status == old.status
+    same = new.status == old.status and all(
+        np.array_equal(new_arrays.get(key, ()), old_arrays[key]) for key in old_arrays
+    )
     print(
         f"Test RMSE {new.results.get('test_rmse')}; it was {old.results.get('test_rmse')}. "
         f"The weights {'are identical' if same else 'differ'}."

@@ -1,81 +1,144 @@
-"""`uat.run(data=...)`: a DataFrame or arrays become a table in the sweep's folder, so that its trials can be rerun."""
+"""`uat.run(data=...)`: the data are saved in the sweep's folder with their types, so that its trials can be rerun."""
 
 import contextlib
 import hashlib
-import io
-from collections.abc import Iterator, Sequence
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow
 
 from uat.config.overrides import quoted
+from uat.data.given import as_array, paired_rows
 from uat.errors import UatError
-from uat.process import write_atomically
+from uat.process import replacing
 
 
-def _as_columns(values: Any, letter: str) -> pd.DataFrame:
-    """Pandas keeps its names. An array's columns are x0, x1, ..., or x if there is one."""
-    if isinstance(values, pd.DataFrame):
-        return values.reset_index(drop=True).rename(columns=str)
-    name = getattr(values, "name", None) if isinstance(values, pd.Series) else None
-    array = np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)
-    if array.ndim not in (1, 2):
-        raise UatError(f"data's {letter} must have shape (rows,) or (rows, columns), not {array.shape}.")
-    frame = pd.DataFrame(array)
-    single = [str(name or letter)]
-    return frame.set_axis(single if frame.shape[1] == 1 else [f"{letter}{index}" for index in frame.columns], axis=1)
+class _Saved(NamedTuple):
+    file_name: str
+    digest: str
+    write: Callable[[IO[bytes]], object]
+    overrides: list[str]
+
+
+def _literal(text: str) -> str:
+    """As the value of an override, in which `${...}` would otherwise be looked up."""
+    return quoted(re.sub(r"(\\*)\$\{", lambda found: 2 * found[1] + r"\${", text))
 
 
 def _listed(names: Sequence[str]) -> str:
-    return f"[{','.join(map(quoted, names))}]"
+    return f"[{','.join(map(_literal, names))}]"
 
 
-def _table_and_overrides(data: Any) -> tuple[pd.DataFrame, list[str]]:
-    if isinstance(data, pd.DataFrame):
-        frame, overrides = data.rename(columns=str), []
-    elif isinstance(data, tuple | list) and len(data) == 2:
-        x, y = _as_columns(data[0], "x"), _as_columns(data[1], "y")
-        if len(x) != len(y):
-            raise UatError(f"data's x has {len(x):,} rows, but its y has {len(y):,}.")
-        frame = pd.concat([x, y], axis=1)
-        overrides = [f"target.y={_listed(list(y.columns))}"]
-        if not isinstance(data[0], pd.DataFrame):  # every column of an array is meant as an input
-            overrides.append(f"target.x={_listed(list(x.columns))}")
-    else:
-        raise UatError(f"data must be a DataFrame or a pair (x, y) of arrays, not {type(data).__name__}.")
+def _name_of(values: Any, default: str) -> str:
+    return default if not isinstance(values, pd.Series) or values.name in (None, "") else str(values.name)
+
+
+def _as_frame(values: Any, letter: str) -> pd.DataFrame:
+    """An array's columns are y0, y1, ..., or y if there is one."""
+    if isinstance(values, pd.Series):
+        return values.to_frame(_name_of(values, letter))
+    if isinstance(values, pd.DataFrame):
+        return values
+    array = as_array(f"data's {letter}", values)
+    frame = pd.DataFrame(array.reshape(len(array), -1))
+    return frame.add_prefix(letter) if frame.shape[1] > 1 else frame.set_axis([letter], axis=1)
+
+
+def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise UatError(f"data has two columns named {repeated[0]!r}.")
-    if categories := list(frame.select_dtypes("category").columns):
-        overrides.append(f"target.text={_listed(categories)}")
-    return frame, overrides
-
-
-def _as_parquet(frame: pd.DataFrame) -> bytes:
-    mixed = {name: "string" for name, kind in frame.dtypes.items() if kind in (object, "category")}
-    content = io.BytesIO()
+    is_own_name = [name is not None and str(name) not in frame.columns for name in frame.index.names]
+    frame = frame.rename_axis(
+        [str(name) if own else None for name, own in zip(frame.index.names, is_own_name, strict=True)]
+    )
+    content = pa.BufferOutputStream()
     try:
-        frame.astype(mixed).to_parquet(content, index=False)
-    except pyarrow.ArrowException as error:
+        for name, dtype in frame.dtypes.to_dict().items():
+            if dtype in (object, "category"):
+                frame[name] = _in_one_type(frame[name])
+        pyarrow.parquet.write_table(pa.Table.from_pandas(frame, preserve_index=True), content)
+    except (pa.ArrowException, TypeError) as error:
         raise UatError(f"data cannot be stored as a table: {error}") from None
-    return content.getvalue()
+    stored = content.getvalue()
+    return _Saved("data.parquet", hashlib.sha256(stored).hexdigest(), lambda file: file.write(stored), overrides)
+
+
+def _in_one_type(column: pd.Series) -> pd.Series:
+    """Parquet keeps categories only if they are text, and has no column of both numbers and text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.rename_categories(
+            lambda level: str(level).removesuffix(".0") if isinstance(level, float) else str(level)
+        )
+    is_mixed = pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+    return column.astype("str") if is_mixed and any(isinstance(value, str) for value in column) else column
+
+
+def _saved_arrays(x: Any, y: Any) -> _Saved:
+    x_array = as_array("data's x", x)
+    outputs = {str(name): values for name, values in _as_frame(y, "y").items()}
+    if any(re.fullmatch(r"x\d*", name) for name in outputs):
+        raise UatError("data's y must not be named x, x0, x1, ..., as its inputs are. Rename it.")
+    arrays = {"x": x_array} | {name: as_array("data's y", values) for name, values in outputs.items()}
+    digest = hashlib.sha256()
+    for name, array in arrays.items():
+        _check_rows(x_array, array)
+        digest.update(repr((name, array.dtype.str, array.shape)).encode())
+        digest.update(np.ascontiguousarray(array).data)
+
+    def write(file: IO[bytes]) -> None:
+        """As `numpy.savez`, which cannot take every name."""
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+
+    return _Saved("data.npz", digest.hexdigest(), write, ["target.x=x", f"target.y={_listed(list(outputs))}"])
+
+
+def _check_rows(x: Any, y: Any) -> None:
+    if len(x) != len(y):
+        raise UatError(f"data's x has {len(x):,} rows, but its y has {len(y):,}.")
+
+
+def _saved(data: Any) -> _Saved:
+    if isinstance(data, pd.DataFrame):
+        return _saved_frame(data, [])
+    if not (isinstance(data, tuple | list) and len(data) == 2):
+        raise UatError(f"data must be a DataFrame or a pair (x, y) of arrays, not {type(data).__name__}.")
+    x, y = data[0], paired_rows(data[0], data[1], "data's ")
+    if not isinstance(x, pd.DataFrame | pd.Series):
+        return _saved_arrays(x, y)
+    inputs, outputs = _as_frame(x, "x"), _as_frame(y, "y")
+    _check_rows(inputs, outputs)
+    overrides = [f"target.y={_listed(list(map(str, outputs.columns)))}"]
+    if isinstance(x, pd.Series):
+        overrides.append(f"target.x={_listed(list(inputs.columns))}")
+    return _saved_frame(pd.concat([inputs, outputs.set_axis(inputs.index)], axis=1), overrides)
 
 
 @contextlib.contextmanager
 def as_table(data: Any, folder: Path) -> Iterator[list[str]]:
     """Yields the overrides that make the data the target. The file stays only if some trial has begun in the folder."""
-    frame, overrides = _table_and_overrides(data)
-    content = _as_parquet(frame)
-    path = folder.absolute() / "data" / hashlib.sha256(content).hexdigest()[:12] / "data.parquet"
+    saved = _saved(data)
+    path = folder.absolute() / "data" / saved.digest[:12] / saved.file_name
+    overrides = ["target=table", f"target.path={_literal(str(path))}", *saved.overrides]
     made = [each for each in (path, *path.parents) if not each.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path in made:
-        write_atomically(path, content)
     trials_before = set(folder.glob("*/.hydra"))
     try:
-        yield ["target=table", f"target.path={quoted(str(path))}", *overrides]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path in made:
+            with replacing(path) as file:
+                saved.write(file)
+        del saved
+        yield overrides
     finally:
         if set(folder.glob("*/.hydra")) == trials_before:
             for each in made:

@@ -21,7 +21,7 @@ _FREE = (*_SAMPLING, "target.domain", "data.beyond", "data.nudge")
 """For functions that cost nothing to evaluate."""
 _READING = (
     *("target.path", "target.x", "target.y", "target.text", "target.drop"),
-    *("target.test_path", "target.sheet", "target.decimal", "target.missing"),
+    *("target.test_path", "target.sheet", "target.header", "target.rows", "target.decimal", "target.missing"),
 )
 _SPLITTING = ("data.val_fraction", "data.test_fraction", "data.split", "data.seed")
 _CENTRED, _UNIT, _TURN = (-1.0, 1.0), (0.0, 1.0), (0.0, 2 * math.pi)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from uat.usercode import is_import_path
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
+_CHUNK_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Dataset:
     Values are in the target's own units, or for a column on a log scale their logarithms.
     """
 
-    x: np.ndarray  # (rows, inputs), float64
+    x: np.ndarray  # (rows, inputs), float64; a user's array may stay float32 or uint8
     y: np.ndarray  # (rows, outputs), float64
     train: np.ndarray
     val: np.ndarray
@@ -38,7 +39,8 @@ class Dataset:
     @cached_property
     def extent(self) -> np.ndarray:
         """(2, inputs): the least and the greatest of the training inputs."""
-        ends = np.array([(part.min(axis=0), part.max(axis=0)) for part in map(self.x.__getitem__, chunks(self.train))])
+        parts = (self.x[rows] for rows in chunks(self.train, rows_at_a_time(self.x.shape[1])))
+        ends = np.array([(part.min(axis=0), part.max(axis=0)) for part in parts], np.float64)
         return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)])
 
 
@@ -62,7 +64,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Conventions(msgspec.Struct, frozen=True):
-    """How a table wrote its numbers. A model reads new rows in the same way."""
+    """How a table gave its values. A model reads new rows in the same way."""
 
     delimiter: str | None = None
     """Empty for a file that is not text, and None if it is not known."""
@@ -74,6 +76,22 @@ class Conventions(msgspec.Struct, frozen=True):
     """What stood between its header and its rows."""
     percent_as_fraction: bool = True
     """Whether 12% is 0.12."""
+    ignores_case: bool = False
+    """Whether a level matches in any case, as it did before release 0.3."""
+    shape: tuple[int, ...] = ()
+    """Of one row's inputs, if they were one array."""
+
+    @property
+    def are_images(self) -> bool:
+        return len(self.shape) > 1
+
+
+class Reading(NamedTuple):
+    """How a fitted model's own table was read."""
+
+    inputs: tuple[Column, ...]
+    outputs: tuple[Column, ...]
+    conventions: Conventions
 
 
 def value_names(columns: Sequence[Column]) -> list[str]:
@@ -91,15 +109,18 @@ class Request:
     log: tuple[str, ...] = ()
     sampler: str | None = None
     """The import path of the user's own."""
+    like: Reading | None = None
+    """For a table that a fitted model is to take."""
 
     @classmethod
-    def of(cls, settings: Settings) -> Request:
+    def of(cls, settings: Settings, like: Reading | None = None) -> Request:
         return cls(
             settings.target,
             settings.data.group,
             find_loss(settings.train.loss).link,
             listed(settings.data.log),
             settings.data.sampling if is_import_path(settings.data.sampling) else None,
+            like if settings.target.path else None,
         )
 
 
@@ -142,6 +163,10 @@ class Source(Hashable, Protocol):
 
 def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+def rows_at_a_time(values_a_row: int) -> int:
+    return max(min(CHUNK, _CHUNK_VALUES // values_a_row), 1)
 
 
 def thinned(rows: np.ndarray, most: int = CHUNK) -> np.ndarray:

@@ -32,7 +32,7 @@ def to_logs(values: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
     for row, place in np.argwhere(values[:, chosen] <= 0)[:1]:
         value = values[row, chosen][place]
         raise UatError(f"data.log needs {logged[place].name!r} to be above 0, but it reaches {value:g}.")
-    values = values.copy()
+    values = values.astype(np.float64)
     values[:, chosen] = np.log(values[:, chosen])
     return values
 

@@ -9,6 +9,7 @@ from uat.data.dataset import Dataset, Source, chunks, thinned
 from uat.losses import Loss
 from uat.settings import DataSettings
 
+_COLUMNS_AT_A_TIME = 32
 _OUTLYING = 8.0
 """An outlier is further from the median than so many times the distance within which 3 in 4 values lie."""
 
@@ -22,10 +23,14 @@ class Scaling:
     inputs: int
 
     @classmethod
-    def fit(cls, dataset: Dataset, loss: Loss) -> Scaling:
+    def fit(cls, dataset: Dataset, loss: Loss, are_images: bool = False) -> Scaling:
         """Standardise by the training rows alone."""
         x_shift, x_scale = _moments(dataset.x, dataset.train)
+        if are_images:  # by its own spread, a pixel that is nearly always dark would swamp all others
+            x_scale = np.full_like(x_scale, np.hypot.reduce(x_scale) / np.sqrt(len(x_scale)) or 1.0)
+        x_scale = _nonzero(x_scale, x_shift)
         y_shift, y_scale = _moments(dataset.y, _inliers(dataset.y, dataset.train) if loss.robust else dataset.train)
+        y_scale = _nonzero(y_scale, y_shift)
         if loss.classifies:
             y_shift, y_scale = np.zeros_like(y_shift), np.ones_like(y_scale)
         return cls(np.concatenate([x_shift, y_shift]), np.concatenate([x_scale, y_scale]), len(x_shift))
@@ -60,7 +65,8 @@ class Sample:
     @classmethod
     def draw(cls, source: Source, data: DataSettings, loss: Loss) -> Sample:
         dataset = source.draw(data)
-        return cls(source, dataset, Scaling.fit(dataset, loss), loss, bool(source.box) and data.fills_domain)
+        scaling = Scaling.fit(dataset, loss, source.conventions.are_images)
+        return cls(source, dataset, scaling, loss, bool(source.box) and data.fills_domain)
 
     def x(self, rows: np.ndarray) -> np.ndarray:
         return self.scaling.scale_x(self.dataset.x[rows])
@@ -97,12 +103,20 @@ def _inliers(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return inliers if 2 * len(inliers) > len(rows) else rows
 
 
+def _nonzero(deviation: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """A constant column gets its own size as its scale."""
+    return np.where(deviation > 0, deviation, np.where(mean != 0, np.abs(mean), 1.0))
+
+
 def _moments(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and standard deviation, with no overflow and no copy of all the rows.
 
-    A constant column gets its own size as its scale, so that it becomes exactly zero.
+    A constant column's mean is exact, so that it becomes exactly zero.
     """
-    first = values[rows[0]]
+    if values.shape[1] > _COLUMNS_AT_A_TIME:
+        means, deviations = zip(*(_moments(half, rows) for half in np.array_split(values, 2, axis=1)), strict=True)
+        return np.concatenate(means), np.concatenate(deviations)
+    first = values[rows[0]].astype(np.float64)
     counts, means, spreads = [], [], []
     for chunk in chunks(rows):
         offsets = values[chunk] - first
@@ -113,5 +127,4 @@ def _moments(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
         spreads.append(offsets.std(axis=0) * unit)
     weights = np.array(counts)[:, None]
     mean = (weights * means).sum(axis=0)
-    deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(spreads, means - mean), axis=0)
-    return first + mean, np.where(deviation > 0, deviation, np.where(first != 0, np.abs(first), 1.0))
+    return first + mean, np.hypot.reduce(np.sqrt(weights) * np.hypot(spreads, means - mean), axis=0)

@@ -5,6 +5,7 @@ two languages share, with the functions in `FUNCTIONS`, `whole(x)`, `single(x)` 
 """
 
 import contextlib
+import math
 import re
 import textwrap
 from abc import ABC, abstractmethod
@@ -21,8 +22,9 @@ _INDENT = "    "
 class Code(ABC):
     """The inputs are the vector `x`, and the outputs `y`."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
-        self.inputs, self.outputs = inputs, outputs
+    def __init__(self, input_shape: tuple[int, ...], outputs: int) -> None:
+        """The caller gives inputs of that shape, and the program sees them flattened by rows."""
+        self.input_shape, self.inputs, self.outputs = input_shape, math.prod(input_shape), outputs
         self.operations = 0
         """For one row: each +, -, *, /, comparison and function counts as one, apart from those on indices."""
         self._tables: dict[str, np.ndarray] = {}
@@ -124,14 +126,18 @@ class C(Code):
     def source(self, comments: Sequence[str]) -> str:
         # A star could end the comment, and two question marks could begin a trigraph.
         safe = [line.replace("*", r"\x2a").replace("?", r"\x3f") for line in comments]
-        signature = f"void predict(const double x[{self.inputs}], double y[{self.outputs}])"
+        is_image = len(self.input_shape) > 1
+        argument = ("image" if is_image else "x") + "".join(f"[{size}]" for size in self.input_shape)
+        signature = f"void predict(const double {argument}, double y[{self.outputs}])"
+        flattening = [f"{_INDENT}double x[{self.inputs}];", f"{_INDENT}memcpy(x, image, sizeof x);"] if is_image else []
+        includes = "#include <math.h>" + ("\n#include <string.h>" if is_image else "")
         macros = "".join(f"\n#define {name}{body}" for name, body in self._MACROS if self._uses(name))
-        parts = ["\n".join(f"/* {line} */" for line in safe), f"#include <math.h>{macros}", f"{signature};"]
+        parts = ["\n".join(f"/* {line} */" for line in safe), includes + macros, f"{signature};"]
         for name, values in self._tables.items():
             kind = "double" if values.dtype.kind == "f" else "int"
             numbers = _numbers(values, {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"})
             parts.append(f"static const {kind} {name}[{values.size}] = {{\n{numbers}\n}};")
-        return "\n\n".join([*parts, "\n".join([signature, "{", *self._lines, "}\n"])])
+        return "\n\n".join([*parts, "\n".join([signature, "{", *flattening, *self._lines, "}\n"])])
 
 
 class NumPy(Code):
@@ -169,15 +175,17 @@ class NumPy(Code):
             *self._lines,
             "    return y",
         ]
-        parts += ["\n".join(batch), _NUMPY_PREDICT.format(inputs=self.inputs, outputs=self.outputs)]
+        sizes = ", ".join(map(str, self.input_shape))
+        predict = _NUMPY_PREDICT.format(sizes=sizes, shape=self.input_shape, inputs=self.inputs, outputs=self.outputs)
+        parts += ["\n".join(batch), predict]
         return "\n\n\n".join(parts)
 
 
 _NUMPY_PREDICT = '''def predict(x):
-    """(rows, {inputs}) -> (rows, {outputs})"""
+    """(rows, {sizes}) -> (rows, {outputs})"""
     x = np.asarray(x, np.float64)
-    if x.ndim != 2 or x.shape[1] != {inputs}:
-        raise ValueError(f"Expected shape (rows, {inputs}), got {{x.shape}}.")
-    batches = np.array_split(x, len(x) // 8192 + 1)
+    if x.shape[1:] != {shape}:
+        raise ValueError(f"Expected shape (rows, {sizes}), got {{x.shape}}.")
+    batches = np.array_split(x.reshape(len(x), {inputs}), len(x) // 8192 + 1)
     return np.concatenate([_predict_columns(batch.T).T for batch in batches])
 '''

@@ -113,11 +113,14 @@ def _polynomial(model: FittedModel, design: Polynomial, names: Sequence[str], ou
 
 
 def formula(model: FittedModel, digits: int = ALL_DIGITS) -> str:
-    """The source of `predict(x0, x1, ...)`. Columns' names appear only in comments, quoted."""
+    """The source of `predict(x0, x1, ...)` or `predict(image)`. Columns' names appear only in comments, quoted."""
     design, columns, out = design_of(model.record), value_names(model.record.inputs), _Lines(digits)
     names = ["x"] if len(columns) == 1 else [f"x{index}" for index in range(len(columns))]
     if design.params > MAX_PARAMS:
         raise UatError(f"A formula has at most {MAX_PARAMS:,} parameters; this model has {design.params:,}.")
+    is_image = len(model.record.input_shape) > 1
+    for name, index in zip(names, np.ndindex(model.record.input_shape), strict=True) if is_image else ():
+        out.lines.append(f"{name} = float(image{''.join(f'[{place}]' for place in index)})")
     for name, is_log in zip(names, logs.mask(model.record.inputs), strict=True):
         if is_log:
             out.lines.append(f"{name} = log({name})")
@@ -145,7 +148,7 @@ def formula(model: FittedModel, digits: int = ALL_DIGITS) -> str:
         helpers[link] = _LINKS[link]
     legend = [f"# {name} is {column!a}" for name, column in zip(names, columns, strict=True) if name != column]
     body = "".join(f"    {line}\n" for line in [*legend, *out.lines, f"return {', '.join(results)}"])
-    source = "\n\n".join([*helpers.values(), f"def predict({', '.join(names)}):\n{body}"])
+    source = "\n\n".join([*helpers.values(), f"def predict({'image' if is_image else ', '.join(names)}):\n{body}"])
     needed = [name for name in _MATH if f"{name}(" in source]
     return f"from math import {', '.join(needed)}\n\n{source}" if needed else source
 
@@ -154,11 +157,13 @@ def rounded_formula(model: FittedModel) -> tuple[str, int]:
     """With the fewest digits that change it by little beside the model's own error, and how many those are."""
     low, high = np.array(model.record.extent)
     x = logs.from_logs(low + corners_faces_and_inside(model.inputs, _POINTS) * (high - low), model.record.inputs)
+    shape = model.record.input_shape
+    arguments = x.reshape(len(x), 1, *shape).tolist() if len(shape) > 1 else x.tolist()
 
     def values(source: str) -> np.ndarray:
         names: dict[str, Any] = {}
         exec(source, names)  # it holds the user's text only in comments
-        return np.array([names["predict"](*row) for row in x.tolist()]).reshape(len(x), -1)
+        return np.array([names["predict"](*row) for row in arguments]).reshape(len(x), -1)
 
     errors = [model.record.results.get(f"train_rmse_{each.name}") for each in model.record.outputs]
     own_error = np.array([error or model.record.results["train_rmse"] for error in errors], float)

@@ -55,7 +55,7 @@ class _PlainSoftplus(nn.Module):
 
 
 def _traced(model: FittedModel) -> Any:
-    example = torch.ones(3, model.inputs, dtype=torch.float64)
+    example = torch.ones(3, *model.record.input_shape, dtype=torch.float64)
     return torch.export.export(_Whole(model), (example,), dynamic_shapes=({0: torch.export.Dim("rows")},))
 
 

@@ -41,7 +41,7 @@ def _program[T: Code](language: type[T], record: Record, arrays: Mapping[str, np
         cause = f"has over {MAX_PARAMS:,} parameters" if design.params > MAX_PARAMS else "needs code of your own"
         raise UatError(f"{design.label} {cause}. Export it with --format torch or onnx.")
     arrays = {name: each.astype(np.float64) if each.dtype.kind == "f" else each for name, each in arrays.items()}
-    code, inputs = language(design.inputs, design.outputs), design.inputs
+    code, inputs = language(record.input_shape, design.outputs), design.inputs
     for name in ("shift", "scale"):
         code.table(f"x_{name}", arrays[f"scaling.{name}"][:inputs])
         code.table(f"y_{name}", arrays[f"scaling.{name}"][inputs:])

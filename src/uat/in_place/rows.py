@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from uat.data.dataset import Dataset, chunks, thinned
+from uat.data.given import as_array, paired_rows, with_columns_of
 from uat.data.sample import Sample, Scaling
 from uat.errors import UatError
 from uat.in_place.recognition import as_mlp
@@ -68,24 +69,17 @@ def _takes_indices(module: nn.Module) -> bool:
 def _tensor(name: str, values: Any) -> Tensor:
     if isinstance(values, tuple) and any(isinstance(each, Tensor) for each in values):
         raise UatError(f"{name} must be one tensor. For a module of several inputs, use uat.minimize.")
-    try:
-        array = None if isinstance(values, Tensor) else np.array(values)
-        if array is not None and array.dtype == object:  # as from a DataFrame with columns of several types
-            array = array.astype(np.float64)
-        tensor = values.detach().cpu() if array is None else torch.from_numpy(array)
-    except TypeError, ValueError:
-        raise UatError(f"{name} must be a tensor or an array of numbers.") from None
-    if not tensor.ndim or not tensor.numel() or tensor.is_complex():
-        raise UatError(
-            f"{name} must have rows of real numbers, but it is {tensor.dtype} of shape {tuple(tensor.shape)}."
-        )
-    if len(places := (~tensor.isfinite()).nonzero()):
-        raise UatError(f"{name} is {tensor[tuple(places[0])].item()} in row {places[0, 0].item()}. It must be finite.")
-    return tensor
+    array = as_array(name, values)
+    if array.dtype.kind == "U":
+        raise UatError(f"{name} must be a tensor or an array of numbers, but it holds text.")
+    if len(places := np.argwhere(~np.isfinite(array))):
+        what = f"{array[tuple(places[0])]}, masked or missing" if np.isnan(array[tuple(places[0])]) else "infinite"
+        raise UatError(f"{name} is {what} in row {places[0, 0]}. Leave out the rows that are not finite.")
+    return torch.from_numpy(array.copy())
 
 
 def _pair(x: Any, y: Any, which: str = "") -> tuple[Tensor, Tensor]:
-    x, y = _tensor(f"{which}x", x), _tensor(f"{which}y", y)
+    x, y = _tensor(f"{which}x", x), _tensor(f"{which}y", paired_rows(x, y, which))
     if len(x) != len(y):
         raise UatError(f"{which}x has {len(x):,} rows, but y has {len(y):,}.")
     return x, y
@@ -109,12 +103,16 @@ def _targets(y: Tensor, output_shape: tuple[int, ...], loss: Loss) -> Tensor:
 
 def _all_rows(x: Any, y: Any, validation: Any) -> tuple[Tensor, Tensor, int]:
     """The training rows and then any validation rows, and how many the first are."""
+    given_x, given_y = x, y
     x, y = _pair(x, y)
     if validation is None:
         return x, y, len(x)
     if not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise UatError("validation must be a pair (x, y).")
-    val_x, val_y = _pair(validation[0], validation[1], "The validation's ")
+    which = "The validation's "
+    val_x = with_columns_of(given_x, validation[0], f"{which}x")
+    val_y = with_columns_of(given_y, validation[1], f"{which}y")
+    val_x, val_y = _pair(val_x, val_y, which)
     for name, own, other in (("x", x, val_x), ("y", y, val_y)):
         if own.shape[1:] != other.shape[1:]:
             raise UatError(f"{name} has shape {tuple(own.shape)}, but the validation's has {tuple(other.shape)}.")

@@ -1,15 +1,12 @@
 """The model under inspection, with its data and target if they are still to be had."""
 
-import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from uat.data.catalogue import open_target
-from uat.data.dataset import Column, Dataset, Request, Source, chunks, value_names
+from uat.data.dataset import Column, Dataset, Source, chunks, value_names
 from uat.data.functions import FunctionTarget
 from uat.data.simulator import Simulator
 from uat.errors import UatError
@@ -17,22 +14,13 @@ from uat.models.architecture import Architecture
 from uat.models.design import Design
 from uat.models.families import design_of
 from uat.models.fitted import FittedModel, load
-from uat.records.record import FINGERPRINT, Record
-from uat.settings import TargetSettings
+from uat.records.own_data import open_own_data
+from uat.records.record import Record
+from uat.records.store import read_weights
 from uat.usercode import is_import_path
 
 BEYOND = 0.3
 """Figures reach past the training range by this share of it."""
-
-
-def _places(target: TargetSettings, record: Record, folder: Path) -> Iterator[TargetSettings]:
-    """A relative path may start where the command was typed, here, or in a folder that was moved with the trial."""
-    if not target.path:
-        yield target
-        return
-    for start in dict.fromkeys([Path(record.typed_in).absolute(), Path.cwd(), *folder.resolve().parents]):
-        path, test_path = (each and str(start / Path(each).expanduser()) for each in (target.path, target.test_path))
-        yield replace(target, path=path, test_path=test_path)
 
 
 @dataclass(frozen=True)
@@ -49,14 +37,11 @@ class Subject:
         settings = model.record.frozen_settings()
         if (settings.target.name == "python" or is_import_path(settings.data.sampling)) and not trust:
             return cls(model, None, None, "The data come from the code that the trial names. Pass --trust to see them.")
-        missing = "The target's file cannot be read from here, so no data are shown."
-        for target in _places(settings.target, model.record, folder):
-            with contextlib.suppress(UatError, OSError):
-                source = open_target(Request.of(replace(settings, target=target)))
-                if source.fingerprint == model.record.settings.get(FINGERPRINT, ""):
-                    return cls(model, source, source.draw(settings.data), "")
-                missing = "The target gives other data now than it did for the fit, so none are shown."
-        return cls(model, None, None, missing)
+        try:
+            source = open_own_data(folder, model.record, read_weights(folder, model.record))
+        except UatError as error:
+            return cls(model, None, None, f"{error}, so no data are shown.")
+        return cls(model, source, source.draw(settings.data), "")
 
     @cached_property
     def model(self) -> FittedModel:
@@ -128,7 +113,7 @@ class Subject:
         return points
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.model(part).numpy() for part in chunks(x, 4096)])
+        return np.concatenate([self.model(part.astype(np.float64)).numpy() for part in chunks(x, 4096)])
 
     def truth(self, x: np.ndarray) -> np.ndarray | None:
         """The target without noise, NaN where it is not finite. None for a table or a simulator."""

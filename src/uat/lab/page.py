@@ -16,8 +16,9 @@ from bokeh.events import DocumentReady
 from bokeh.layouts import column, row
 from bokeh.models import CustomJS, Div
 
+from uat.data.tables.cells import Wanted
 from uat.data.tables.formats import read_cells
-from uat.data.tables.inputs import usable_inputs
+from uat.data.tables.usable import usable_inputs
 from uat.data.tables.values import Values
 from uat.errors import UatError
 from uat.lab import words
@@ -190,7 +191,7 @@ class LabPage:
                 raise UatError(f"A table's name must end in one of {', '.join(TABLE_SUFFIXES)}.")
             (draft := self._folder / "new").mkdir(exist_ok=True)
             (path := draft / f"table{suffix}").write_bytes(content)
-            values = Values(read_cells(path, []))
+            values = Values(read_cells(path, Wanted()))
             names = [column.name for column, _ in usable_inputs(values, values.names, [])[0] if not column.levels]
             if len(names) < 2:
                 raise UatError("The table needs two columns of numbers.")

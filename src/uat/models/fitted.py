@@ -24,7 +24,7 @@ from uat.records.store import read_model_record, read_weights, trial_folder, wit
 
 
 class FittedModel(nn.Module):
-    """Maps (rows, inputs) to (rows, outputs), both in the data's own units.
+    """Maps (rows, inputs) to (rows, outputs), both in the data's own units. Images may keep their shape.
 
     For classes the outputs are probabilities. `core` is the model itself, which works on
     standardised values; `record` is the trial's record.
@@ -89,7 +89,7 @@ class FittedModel(nn.Module):
 
     def standardise(self, x: Tensor) -> Tensor:
         """Inputs as `core` takes them."""
-        x = _on_log_columns(torch.log, x * torch.ones_like(self.shift[:1]), self.record.inputs)
+        x = _on_log_columns(torch.log, x.flatten(1) * torch.ones_like(self.shift[:1]), self.record.inputs)
         return ((x - self.shift[: self.inputs]) / self.scale[: self.inputs]).to(next(self.core.parameters()).dtype)
 
     def evaluate(self, x: Tensor) -> Tensor:
@@ -99,8 +99,9 @@ class FittedModel(nn.Module):
 
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
         x = x if isinstance(x, Tensor) else torch.tensor(np.array(x))
-        if x.ndim != 2 or x.shape[1] != self.inputs:
-            raise UatError(f"Expected a tensor of shape (rows, {self.inputs}), got {tuple(x.shape)}.")
+        if x.shape[1:] not in (self.record.input_shape, (self.inputs,)):
+            sizes = ", ".join(map(str, self.record.input_shape))
+            raise UatError(f"Expected a tensor of shape (rows, {sizes}), got {tuple(x.shape)}.")
         return self.evaluate(x).to(x.dtype if x.is_floating_point() else torch.float64)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from uat.data.dataset import Column, Conventions
+from uat.data.dataset import Column, Conventions, value_names
 from uat.settings import AUTO, SEARCHED_KEYS, Settings, nest
 
 FORMAT = 1
@@ -130,6 +130,11 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
             if values.get(key) == AUTO:
                 del values[key]
         return values
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """Of one row. Only images have several axes."""
+        return (self.conventions and self.conventions.shape) or (len(value_names(self.inputs)),)
 
     def frozen_settings(self) -> Settings:
         return msgspec.convert(nest(self.values), Settings)

@@ -1,115 +1,75 @@
-"""Which columns are inputs when the user names none, and which are IDs."""
+"""A table's inputs for every row: column by column, or as one array that no rule for columns touches."""
 
-import re
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from uat.data.tables.columns import Read, read_input, read_named_input
-from uat.data.tables.values import NOT_APPLICABLE_LEVELS, Values
-from uat.errors import UatError
+from uat.data.dataset import Column, chunks
+from uat.data.tables.cells import normal
+from uat.data.tables.columns import Read, encode
+from uat.data.tables.values import Values
 
-MAX_LEVELS = 32
-"""A text column with more distinct values is left out, unless it is asked for by name."""
-
-_ID = re.compile(r"(.* )?(id|uuid|guid)( (no|nr|number))?|id .*|(user|patient|subject|customer|sample|record)id")
-_INDEX = re.compile(r"|index|idx|row(id|names?)?|obs|level \d|unnamed [\d ]+")
-_SERIAL = re.compile(r"(.* )?(no|nr)|(row|sample|serial|record|case|obs) number")
-"""These two are also names of real inputs, so the values must number the rows too. "#" has no words."""
-_OUTPUT = re.compile(r"(y|out|output|target)_? ?\d+", re.IGNORECASE)
+_VALUES_AT_A_TIME = 2**18
 
 
-def _words(name: str) -> str:
-    """`PatientID` and `patient_id` are both "patient id"."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+@dataclass(frozen=True)
+class InputColumns:
+    reads: Sequence[Read]
+    shape = ()
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column, _ in self.reads]
+
+    def gaps(self) -> dict[str, np.ndarray]:
+        """By name, whether each row lacks a value."""
+        return {column.name: np.isnan(numbers) for column, numbers in self.reads}
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return encode(self.reads, rows)
 
 
-def _whole_numbers(values: Values, name: str) -> np.ndarray | None:
-    numbers = values.numbers(name)
-    given = numbers[~np.isnan(numbers)]
-    return given if np.all(given == np.round(given)) else None
+@dataclass(frozen=True)
+class InputArray:
+    name: str
+    columns: list[Column]
+    array: np.ndarray
+    missing: Sequence[float]
+    reads = ()
+
+    @classmethod
+    def named(cls, values: Values, names: Sequence[str]) -> InputArray | None:
+        """If these are all the columns of one array of numbers, in its order."""
+        for name, array in values.cells.arrays.items():
+            own = values.cells.columns_of(name)
+            is_all_of_it = list(map(normal, own)) == list(map(normal, names))
+            if is_all_of_it and array.dtype.kind in "biuf" and values.as_text.isdisjoint(own):
+                return cls(name, list(map(Column, own)), array, values.missing)
+        return None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row."""
+        return self.array.shape[1:]
+
+    def gaps(self) -> dict[str, np.ndarray]:
+        flat = self.array.reshape(len(self.array), -1)
+        parts = chunks(flat, math.ceil(_VALUES_AT_A_TIME / flat.shape[1]))
+        return {self.name: np.concatenate([self._is_missing(part).any(axis=1) for part in parts])}
+
+    def _is_missing(self, part: np.ndarray) -> np.ndarray:
+        is_missing = ~np.isfinite(part)
+        for code in self.missing:
+            is_missing |= part == code  # in the array's own precision
+        return is_missing
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """In the smallest dtype of a `Dataset` that holds its values. That usually takes no copy."""
+        dtype = next((kind for kind in (np.uint8, np.float32) if np.can_cast(self.array.dtype, kind)), np.float64)
+        chosen = self.array if len(rows) == len(self.array) else self.array[rows]
+        return np.ascontiguousarray(chosen, dtype).reshape(len(rows), -1)
 
 
-def is_id(values: Values, name: str) -> bool:
-    """By its name. With fractions or a unit in brackets it is a measurement, such as a pipe's inner diameter."""
-    if not _ID.fullmatch(_words(name)) or name.endswith((")", "]")):
-        return False
-    try:
-        return not values.is_numeric(name) or _whole_numbers(values, name) is not None
-    except UatError:  # some of its values have letters
-        return True
-
-
-def _rises_by_one(numbers: np.ndarray) -> bool:
-    return len(numbers) > 2 and bool(np.mean(np.diff(numbers) == 1) > 0.5)
-
-
-def _is_row_number(values: Values, name: str) -> bool:
-    nameless = (name in values.cells.unnamed and values.cells.has_header) or name.startswith("...")  # the last is R's
-    is_index = nameless or _INDEX.fullmatch(_words(name))
-    if not (is_index or _SERIAL.fullmatch(_words(name))) or not values.is_numeric(name):
-        return False
-    numbers = _whole_numbers(values, name)
-    if numbers is None or not len(numbers):
-        return False
-    is_distinct = len(np.unique(numbers)) >= 0.9 * len(numbers)
-    is_dense = np.ptp(numbers) <= 2 * len(numbers)  # which "Reynolds No" is not
-    return _rises_by_one(numbers) or bool(is_distinct and (is_index or is_dense))
-
-
-def counts_the_rows(numbers: np.ndarray) -> bool:
-    """Whether an input is 1, 2, 3, ... That may be a time, or an ID under a name that does not say so."""
-    return len(numbers) > 4 and bool(np.all(np.diff(numbers) == 1))
-
-
-def _other_outputs(names: Sequence[str], outputs: Sequence[str]) -> set[str]:
-    """Y2 when the output is Y1, unless all the columns are named like that."""
-    stems = {match[1].lower() for name in outputs if (match := _OUTPUT.fullmatch(name))}
-    found = {name for name in names if (match := _OUTPUT.fullmatch(name)) and match[1].lower() in stems}
-    return found if len(found) < len(names) else set()
-
-
-def why_useless(read: Read, rows: int) -> str | None:
-    column, numbers = read
-    given = numbers[~np.isnan(numbers)]
-    if 2 * len(given) < rows:
-        return "mostly empty"
-    if given.min() == given.max():
-        return "constant"
-    if len(column.levels) > max(min(MAX_LEVELS, rows // 2), 2):
-        return f"text with {len(column.levels):,} values"
-    return None
-
-
-def usable_inputs(values: Values, names: Sequence[str], outputs: Sequence[str]) -> tuple[list[Read], dict[str, str]]:
-    """Those of the columns that can be inputs, and why each other one is left out."""
-    reads, left_out, row_numbers = [], {}, []
-    rows = int(np.sum(~values.blank_rows))
-    other_outputs = _other_outputs(names, outputs)
-    for name in names:
-        if name in values.as_text:
-            reads.append(read_named_input(values, values.find(name)))
-        elif name in other_outputs:
-            left_out[name] = "named like an output"
-        elif is_id(values, name):
-            left_out[name] = "an ID"
-        elif _is_row_number(values, name):
-            row_numbers.append(name)
-        elif why := why_useless(read := read_input(values, values.find(name)), rows):
-            left_out[name] = why
-        else:
-            reads.append(read)
-    return reads, left_out | dict.fromkeys(row_numbers, "row number")
-
-
-def repeating_ids(values: Values, names: Sequence[str], rows: np.ndarray) -> dict[str, np.ndarray]:
-    """For each ID that some of the rows share, a label for each row. A row without an ID has a label of its own."""
-    found = {}
-    for name in names:
-        if is_id(values, name):
-            codes = values.categories(name, also_missing=NOT_APPLICABLE_LEVELS)[0][rows]
-            own = -1.0 - np.arange(len(rows))
-            distinct, labels = np.unique(np.where(np.isnan(codes), own, codes), return_inverse=True)
-            if 1 < len(distinct) < len(rows):
-                found[name] = labels
-    return found
+type Inputs = InputColumns | InputArray

@@ -1,23 +1,16 @@
-"""Finding the table among the lines of a file.
-
-The rule: the header is the line that has the columns asked for. The table runs from the first row below it to the last
-row before the next table or the end of the file. Between those two, every line but comments and empty ones must be a
-row; all others are passed over. A *row* is a line with numbers where the table's columns have numbers.
-"""
+"""Finding the table among the lines of a file. Its header is the line that has the columns asked for."""
 
 import collections
-import contextlib
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from uat.data.tables.cells import normal
-from uat.data.tables.lines import Lines, is_number
-from uat.data.tables.spelling import NO_NUMBER
+from uat.data.tables.body import Body
+from uat.data.tables.cells import Wanted, normal
+from uat.data.tables.lines import Lines
+from uat.data.tables.row_shape import RowShape, is_rule, is_value
 
 _SAMPLE = 100
 """So many rows tell which columns hold numbers."""
@@ -25,7 +18,7 @@ _TOP = 300
 """The header is looked for in so many lines, and further down wherever words give way to numbers."""
 _HEADER_LINES = 5
 """Names, units and rules."""
-is_rule = re.compile(r"[-=_+:*~ ]{3,}").fullmatch
+_NO_LINES = np.arange(0)
 
 
 @dataclass(frozen=True)
@@ -38,114 +31,59 @@ class Layout:
     named: bool
     """Whether the header has the columns that were asked for."""
     problem: str = ""
+    """Why it cannot be read. It goes on from the file's name."""
 
 
-@dataclass(frozen=True)
-class _Shape:
-    """What a table's rows look like."""
-
-    sample: list[list[str]]
-    numeric: list[bool]
-    keeps_gaps: bool
-
-    @classmethod
-    def of(cls, sample: list[list[str]], keeps_gaps: bool) -> _Shape:
-        columns = ([cell for cell in column if _is_value(cell)] for column in zip(*sample, strict=False))
-        return cls(sample, [2 * sum(map(is_number, column)) >= len(column) for column in columns], keeps_gaps)
-
-    @property
-    def width(self) -> int:
-        return len(self.numeric)
-
-    @cached_property
-    def least_reach(self) -> int:
-        return min(map(_reach, self.sample))
-
-    @cached_property
-    def has_numbers(self) -> bool:
-        return any(is_number(cell) for row in self.sample for cell, kind in zip(row, self.numeric, strict=True) if kind)
-
-    def count(self, cells: Sequence[str]) -> tuple[int, int, int]:
-        """Its numbers among numbers, its words among numbers, and its cells in columns of text."""
-        numbers = words = texts = 0
-        for column, cell in enumerate(cells):
-            if not _is_value(cell):
-                continue
-            if column < self.width and not self.numeric[column]:
-                texts += 1
-            elif is_number(cell):
-                numbers += 1
-            else:
-                words += 1
-        return numbers, words, texts
-
-    def is_row(self, cells: Sequence[str]) -> bool:
-        """In doubt a line is a row, since a bad row is an error and anything else is passed over."""
-        numbers, words, texts = self.count(cells)
-        if not (numbers or words or texts):
-            return not any(map(is_rule, cells))
-        if self.has_numbers and not any(cell for cell, numeric in zip(cells, self.numeric, strict=False) if numeric):
-            return self.keeps_gaps and len(cells) == self.width  # a note, or a row whose numbers are all missing
-        if self.is_full(cells):
-            return numbers > 0 or texts >= words
-        return numbers > words or (not self.has_numbers and len(cells) == self.width)
-
-    def is_full(self, cells: Sequence[str]) -> bool:
-        """Whether it reaches as far as the table's rows do. Spreadsheets pad every line with empty cells."""
-        return len(cells) == self.width and _reach(cells) >= self.least_reach
-
-
-def _is_value(cell: str) -> bool:
-    return cell.lower() not in NO_NUMBER and not is_rule(cell)
-
-
-def _reach(cells: Sequence[str]) -> int:
-    return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
-
-
-def find_table(lines: Lines, wanted: Sequence[str], keep_gaps: bool = False) -> Layout | None:
-    """None if there are only empty lines and comments. If no line has the `wanted` names, this is the longest table.
-
-    With `keep_gaps` a first or last row without any number keeps its place, as predictions need.
-    """
-    finder = _Finder(lines, keep_gaps)
+def find_table(lines: Lines, wanted: Wanted) -> Layout | None:
+    """None if there are only empty lines and comments. If no line has the wanted names, this is the longest table."""
+    finder = _Finder(lines, wanted)
     if not len(finder.content):
-        return None
-    named = finder.by_names({normal(name) for name in wanted}) if wanted else None
-    return named or finder.longest()
+        given = "has no rows in the lines of target.rows." if wanted.rows else "has no rows below its target.header."
+        return Layout([], None, _NO_LINES, False, given) if wanted.rows or wanted.header else None
+    if wanted.header is not None:
+        return finder.under_given_header()
+    return finder.by_names() or finder.longest()
 
 
 class _Finder:
-    def __init__(self, lines: Lines, keeps_gaps: bool) -> None:
-        self.lines, self._keeps_gaps = lines, keeps_gaps
-        self.content = np.flatnonzero(~lines.blank & ~lines.comment)
+    """A line goes by its index in `lines`. Only `Wanted` and messages have the numbers that users see."""
 
-    def by_names(self, wanted: set[str]) -> Layout | None:
+    def __init__(self, lines: Lines, wanted: Wanted) -> None:
+        self.lines, self._wanted = lines, wanted
+        self._names_wanted = {normal(name) for name in wanted.names}
+        first, last = wanted.rows or ((wanted.header or 0) + 1, np.inf)
+        self._in_range = (lines.number >= first) & (lines.number <= last)
+        self.content = np.flatnonzero(~lines.blank & ~lines.comment & self._in_range)
+        """The lines among which the rows are."""
+
+    def under_given_header(self) -> Layout:
+        shape = self._shape_below(-1)
+        assert shape
+        if not self._wanted.header:
+            return self._table(None, shape)
+        line = int(np.searchsorted(self.lines.number, self._wanted.header, "right")) - 1
+        shape = self._shape_below(line) or shape
+        return self._table(line, shape) if self._names(line, shape) else self._misfit(line, shape)
+
+    def by_names(self) -> Layout | None:
         lines = self.lines
-        places = np.union1d(np.flatnonzero(~lines.blank[:_TOP]), self._above_numbers()).tolist()
-        candidates = [line for line in places if wanted <= set(map(normal, lines.cells(line)))]
-        shapes = {line: shape for line in candidates if (shape := self._shape_below(line))}
-        fitting = {line: shape for line, shape in shapes.items() if self._names(line, shape, asked_for=True)}
+        places = np.union1d(np.flatnonzero(~lines.blank[:_TOP]), self._above_numbers())
+        places = places[places <= self.content[0]] if self._wanted.rows else places
+        candidates = [line for line in places.tolist() if self._has_wanted_names(line)]
+        shapes = {line: self._shape_below(line) for line in candidates}
+        fitting = {line: shape for line, shape in shapes.items() if shape and self._names(line, shape)}
         headers = [line for line, shape in fitting.items() if shape.has_numbers] or list(fitting)
         if not headers:
-            return self._misfit(candidates, shapes)
+            return self._misfit(candidates[0], shapes[candidates[0]]) if candidates else None
 
         header = headers[0]
-        table = self._table(header, fitting[header], named=True)
-        for line in headers[1:]:
-            above_the_rows = not len(table.rows) or line < table.rows[0]
-            if lines.comment[line] and not (above_the_rows and lines.comment[header]):
-                continue
-            if above_the_rows:  # of two lines above the same rows, the nearer
+        if self._is_amid_rows(header, fitting[header]):  # a value that equals the name, as 3 does in target.y=3
+            return None
+        for line in headers[1:]:  # of two lines above the same rows, the nearer
+            is_above_the_rows = line < self._body(header, fitting[header]).first
+            if is_above_the_rows and (lines.comment[header] or not lines.comment[line]):
                 header = line
-                table = self._table(header, fitting[header], named=True)
-            elif not fitting[header].is_row(lines.cells(line)) or lines.cells(line) == lines.cells(header):
-                problem = (
-                    f"has two tables with these columns, under lines {lines.number[header]} and {lines.number[line]}. "
-                    "Remove one table, or the second header to join them, or name a column that only one has."
-                )
-                return Layout(table.names, header, table.rows, True, problem)
-        return table
+        return self._table(header, fitting[header])
 
     def longest(self) -> Layout:
         """The table that has the longest run of lines with numbers and of one width."""
@@ -155,57 +93,68 @@ class _Finder:
         run = max(runs, key=lambda run: (lines.has_number[run[0]], len(run)))
         if not lines.has_number[run[0]]:
             shape = self._shape(content)
-            header = int(content[np.argmax(lines.width[content] == shape.width)])
-            return self._table(header, shape, named=False)
-        shape, first = self._shape(run[:_SAMPLE]), int(run[0])
+            top = int(content[np.argmax(lines.width[content] == shape.width)])
+            return self._table(None if all(shape.usual_levels(lines.cells(top))) else top, shape)
+        shape, first = self._shape(run), int(run[0])
         if shape.count(lines.cells(first))[1]:  # names, some of which are numbers
-            return self._table(first, shape, named=False)
+            return self._table(first, shape)
 
         above: list[int] = []  # the lines since the last row, the nearest first
         for line in np.flatnonzero(~lines.blank[:first])[::-1].tolist():
             if lines.width[line] == shape.width and lines.has_number[line] and not lines.comment[line]:
                 numbers, words, _ = shape.count(lines.cells(line))
                 if numbers >= words and self._likely_header(above, shape) is None:
-                    first, above = line, []
+                    above = []
                     continue
             above.append(line)
             if len(above) > _TOP:
                 break
-        header_line = self._likely_header(above, shape)
-        if header_line is None:
-            return Layout([""] * shape.width, None, self._rows(first - 1, shape), named=False)
-        return self._table(header_line, shape, named=False)
+        return self._table(self._likely_header(above, shape), shape)
 
-    def _likely_header(self, above: Sequence[int], shape: _Shape) -> int | None:
+    def _likely_header(self, above: Sequence[int], shape: RowShape) -> int | None:
         """Of the lines right above the rows that could be its header, the one with the most names."""
         header, most = None, 0
-        filled_columns = sum(map(any, zip(*shape.sample, strict=True)))
         for line in above[:_HEADER_LINES]:
             if header is not None and (self.lines.comment[line] or self.lines.has_number[line] or line < header - 1):
                 break
-            names = self._names(line, shape, asked_for=False)
-            count = sum(map(_is_value, names or ()))
-            if count >= max(most, filled_columns / 2):  # of names and units, the upper line
+            names = self._names(line, shape)
+            count = sum(map(is_value, names or ()))
+            if count >= max(most, shape.filled_columns / 2):  # of names and units, the upper line
                 header, most = line, count
             elif not (names or self.lines.comment[line] or is_rule(self.lines.text(line))):
                 break
         return header
 
-    def _misfit(self, candidates: list[int], shapes: dict[int, _Shape]) -> Layout | None:
-        """Why the first line that has the names, if there is one, is no header."""
-        for line in candidates[:1]:
-            cells, problem = self.lines.cells(line), "has a header but no rows."
-            if line in shapes:
-                problem = (
-                    f"has {len(cells)} names in line {self.lines.number[line]}, but {shapes[line].width} cells in the "
-                    "rows below. Give each column one name, and quote any name or number that holds the delimiter."
-                )
-            return Layout(cells, line, np.arange(0), True, problem)
-        return None
+    def _has_wanted_names(self, line: int) -> bool:
+        return bool(self._names_wanted) and self._names_wanted <= set(map(normal, self.lines.cells(line)))
 
-    def _table(self, header: int, shape: _Shape, named: bool) -> Layout:
-        names = self._names(header, shape, asked_for=named) or self.lines.cells(header)
-        return Layout(self._qualified(names, header), header, self._rows(header, shape), named)
+    def _is_amid_rows(self, line: int, shape: RowShape) -> bool:
+        before = self.content[self.content < line][-1:].tolist()
+        counts = [shape.count(self.lines.cells(each)) for each in (*before, line)]
+        return len(counts) == 2 and all(numbers and not words for numbers, words, _ in counts)
+
+    def _misfit(self, line: int, shape: RowShape | None) -> Layout:
+        """Why a line that should be the header is none."""
+        cells, problem = self.lines.cells(line), "has a header but no rows."
+        if shape:
+            problem = (
+                f"has {len(cells)} names in line {self.lines.number[line]}, but {shape.width} cells in the rows below. "
+                "Give each column one name, and quote any name or number that holds the delimiter. Or set "
+                "target.header to another line, or to false."
+            )
+        return Layout(cells, line, _NO_LINES, self._has_wanted_names(line), problem)
+
+    def _table(self, header: int | None, shape: RowShape) -> Layout:
+        if header is None:
+            names, is_named = [""] * shape.width, False
+        else:
+            names = self._qualified(self._names(header, shape) or self.lines.cells(header), header)
+            is_named = self._has_wanted_names(header)
+        rows, problem = self._body(header, shape).rows_and_doubt()
+        return Layout(names, header, rows, is_named, problem)
+
+    def _body(self, header: int | None, shape: RowShape) -> Body:
+        return Body(self.lines, self._in_range, header, shape, self._wanted)
 
     def _below(self, line: int) -> np.ndarray:
         return self.content[np.searchsorted(self.content, line, "right") :]
@@ -219,39 +168,32 @@ class _Finder:
             soon[:-distance] |= numbers[distance:]
         return filled[soon & ~numbers]
 
-    def _shape(self, sample: np.ndarray, likely_width: int = 0) -> _Shape:
-        """That of the lines with the commonest width."""
+    def _shape(self, sample: np.ndarray, likely_width: int = 0) -> RowShape:
+        """That of the lines with the commonest width. Notes have no say in that, where others have numbers."""
         sample, width = sample[:_SAMPLE], self.lines.width
-        counts = collections.Counter(width[sample[::-1]].tolist())
+        with_numbers = sample[self.lines.has_number[sample]]
+        counts = collections.Counter(width[(with_numbers if len(with_numbers) else sample)[::-1]].tolist())
         commonest = max(counts, key=lambda each: (counts[each], each == likely_width))
-        return _Shape.of([self.lines.cells(line) for line in sample if width[line] == commonest], self._keeps_gaps)
+        return RowShape([self.lines.cells(line) for line in sample if width[line] == commonest])
 
-    def _shape_below(self, line: int) -> _Shape | None:
+    def _shape_below(self, line: int) -> RowShape | None:
         """That of the lines below, up to where their numbers first give way to words."""
         below = self._below(line)[:_SAMPLE]
         numbers = self.lines.has_number[below]
         ends = np.flatnonzero(numbers[:-1] & ~numbers[1:])
         return self._shape(below[: ends[0] + 1] if len(ends) else below, self.lines.width[line]) if len(below) else None
 
-    def _names(self, line: int, shape: _Shape, asked_for: bool) -> list[str] | None:
+    def _names(self, line: int, shape: RowShape) -> list[str] | None:
         """A line's cells as a name for each column, if they can be that."""
         cells = self.lines.cells(line)
-        cells[0] = cells[0].removeprefix("# ")  # as NumPy writes a header
-        extra = len(cells) - shape.width
-        if extra > 0 and (cells[extra - 1] in ("#", "%") or cells[extra - 1].endswith(":")):  # as in "Data: y x"
-            return cells[extra:]
-        if extra >= 0:
-            return None if any(cells[shape.width :]) else cells[: shape.width]
-        if extra == -1 and not any(row[-1] for row in shape.sample):  # each row ends with a delimiter
-            return [*cells, ""]
+        if len(cells) != shape.width - 1 or shape.as_names(cells):
+            return shape.as_names(cells)
         # R leaves out the name of its row names. An extra cell may also be half of "1,5" or "50 %", though.
         labels = {row[0] for row in shape.sample if not re.search(r"\d[.,]\d", row[0])}
         quoted = self.lines.text(line).startswith('"')
         decimal_commas = self.lines.delimiter == "," and not any("." in cell for row in shape.sample for cell in row)
         as_from_r = len(labels) == len(shape.sample) and (quoted or (len(cells) > 1 and not decimal_commas))
-        if extra == -1 and asked_for and as_from_r:
-            return ["", *cells]
-        return None
+        return ["", *cells] if as_from_r and self._has_wanted_names(line) else None
 
     def _qualified(self, names: list[str], header: int) -> list[str]:
         """A name that repeats gets the heading that spans it in the line above, as in "last year rain"."""
@@ -264,68 +206,3 @@ class _Finder:
             heading = above or heading
             qualified.append(f"{heading} {name}".strip() if name and counts[name] > 1 else name)
         return qualified
-
-    def _rows(self, header: int, shape: _Shape) -> np.ndarray:
-        lines, below = self.lines, self._below(header)
-        only_dashes = {"", "-"}  # they stand for no unit, too
-        first = next((line for line in self._rows_among(below, shape) if set(lines.cells(line)) - only_dashes), None)
-        if first is None:
-            return below[:0]
-        names = {normal(cell) for cell in lines.cells(header) if cell} if header >= 0 else set()
-        later = (line for line in self._above_numbers().tolist() if line > first and shape.has_numbers)
-        end = next((line for line in later if self._begins_a_table(line, shape, names)), len(lines))
-        last = next(self._rows_among(below[below < end][::-1], shape))
-        while self._keeps_gaps and last + 1 < end and lines.text(last + 1) == '""':  # as pandas writes a lone NaN
-            last += 1
-
-        span = np.arange(header + 1, last + 1)
-        fits = lines.width[span] == shape.width
-        label_with_a_hash = fits & lines.has_number[span] & (not shape.numeric[0])
-        kept = np.where(lines.blank[span], fits, (span >= first) & (label_with_a_hash | ~lines.comment[span]))
-        for place in np.flatnonzero(kept & ~lines.has_number[span]).tolist():
-            if lines.text(span[place]).startswith("#"):
-                kept[place] = shape.is_row(lines.cells(span[place]))
-        return span[kept]
-
-    def _rows_among(self, candidates: np.ndarray, shape: _Shape) -> Iterator[int]:
-        return (int(line) for line in candidates if shape.is_row(self.lines.cells(line)))
-
-    def _begins_a_table(self, line: int, shape: _Shape, header: set[str]) -> bool:
-        """Whether it is the header of another table. Any other line of words among the rows is an error.
-
-        Another number of columns shows that. Else it must be set off, and be more than a note between like rows.
-        """
-        lines = self.lines
-        if not lines.comment[line] and shape.is_row(lines.cells(line)):
-            return False
-        other = self._shape_below(line)
-        names = other and self._names(line, other, asked_for=False)
-        if not (other and names):
-            return False
-        words = [name for name, column in zip(names, zip(*other.sample, strict=True), strict=True) if any(column)]
-        if len(set(filter(_is_value, words))) < max(len(words) - 1, min(len(words), 2)):
-            return False
-        if other.width != shape.width:
-            return True
-        earlier = self._rows_among(self.content[: np.searchsorted(self.content, line)][::-1], shape)
-        rows = list(itertools.islice(earlier, 2))
-        spacing = rows[0] - rows[1] if len(rows) > 1 else 1  # some files have an empty line after every row
-        between = [each for each in range(rows[0] + 1, line) if not lines.comment[each]]
-        gap = [each for each in between if not shape.is_full(lines.cells(each))]
-        if lines.comment[line] or len(gap) < min(spacing, 2):
-            return False
-        rows += itertools.islice(earlier, _SAMPLE - len(rows))
-        has_title = not lines.blank[gap].all()
-        shares_a_name = not header.isdisjoint(map(normal, names))
-        goes_on = other.numeric == shape.numeric and _continues([lines.cells(row) for row in rows], other.sample[0])
-        return has_title or shares_a_name or not goes_on
-
-
-def _continues(rows: list[list[str]], following: list[str]) -> bool:
-    """Whether each number of the following row is near the range of its column."""
-    for column, cell in zip(zip(*rows, strict=False), following, strict=False):
-        with contextlib.suppress(ValueError):
-            value, *above = (float(each.replace(",", ".")) for each in (cell, *filter(is_number, column)))
-            if not 2 * min(above) - max(above) <= value <= 2 * max(above) - min(above):
-                return False
-    return True

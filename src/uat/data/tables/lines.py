@@ -39,13 +39,16 @@ class Lines:
     Arrow looks at all the lines, and Python only at the few that are asked for.
     """
 
-    def __init__(self, text: Any, delimiter: str) -> None:
-        """`text` is an Arrow array of the file's lines. The delimiter " " stands for any run of blanks."""
+    def __init__(self, text: Any, delimiter: str, number: np.ndarray | None = None) -> None:
+        """`text` is an Arrow array of the file's lines, or of those with these numbers.
+
+        The delimiter " " stands for any run of blanks.
+        """
         self.delimiter, self._edge = delimiter, f"[{delimiter}]"
         if delimiter == " ":
             text = pc.replace_substring_regex(pc.utf8_trim_whitespace(text), r"[ \t]{2,}|\t", " ")
         self._text = text
-        self.number = np.arange(1, len(text) + 1)
+        self.number = np.arange(1, len(text) + 1) if number is None else number
         """Where it starts in the file."""
         self.stray_quote = np.zeros(len(text), bool)
         """Whether it opens a quote that is no cell's."""
@@ -62,6 +65,9 @@ class Lines:
 
     def text(self, line: int) -> str:
         return self._text[int(line)].as_py()
+
+    def copies_of(self, line: int) -> np.ndarray:
+        return np.flatnonzero(np.asarray(pc.equal(self._text, self._text[int(line)])))
 
     def cells(self, line: int) -> list[str]:
         quoting: Any = csv.QUOTE_NONE if self.stray_quote[line] else csv.QUOTE_MINIMAL

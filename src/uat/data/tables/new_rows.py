@@ -1,13 +1,16 @@
 """Reading another file in the way that a model's own table was read: a test file, or rows to predict."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from uat.data.dataset import Column, Conventions
-from uat.data.tables.columns import Read, encode, read_as
+from uat.data.tables.cells import Wanted
+from uat.data.tables.columns import Read, read_as
 from uat.data.tables.formats import read_cells
+from uat.data.tables.inputs import InputArray, InputColumns, Inputs
 from uat.data.tables.suspects import Range, missing_codes
 from uat.data.tables.values import Values
 from uat.errors import UatError
@@ -15,26 +18,25 @@ from uat.settings import TargetSettings
 
 
 def open_values(
-    path: Path, wanted: Sequence[str], target: TargetSettings, usual: Conventions | None = None, keep_gaps: bool = False
+    path: Path, names: Sequence[str], target: TargetSettings, usual: Conventions | None = None, every_row: bool = False
 ) -> Values:
-    values = Values(read_cells(path, wanted, target.sheet, keep_gaps), target.decimal, target.missing or (), usual)
+    cells = read_cells(path, Wanted(names, target.sheet, target.header, target.rows, every_row))
+    values = Values(cells, target.decimal, target.missing or (), usual)
     if values.blank_rows.all():
         raise UatError(f"{path} has a header but no rows.")
-    if found := values.summary_row():
-        name, row = found
-        label, place = values.cells.columns[name][row].as_py(), values.cells.place(name, row)
-        raise UatError(f"{place}: this row at the end is labelled {label!r}, so it is no measurement. Remove it.")
     return values
 
 
 def refuse_codes(values: Values, read: Read, trained_on: Range | None = None) -> None:
     column, numbers = read
-    if codes := [] if column.levels else missing_codes(numbers, trained_on):
+    if column.levels or values.cells.format == "arrays":
+        return
+    if codes := missing_codes(numbers, trained_on):
         place = values.cells.place(column.name, int(np.argmax(numbers == codes[0])))
-        listed = ",".join(f"{code:.12g}" for code in codes)
+        listed = ",".join(str(code).removesuffix(".0") for code in codes)
         raise UatError(
             f"{place}: {codes[0]:.12g} looks like a code for a missing value. Set target.missing=[{listed}] to drop "
-            "those rows, or target.missing=[] to use them (--missing for uat predict)."
+            "those rows, or target.missing=[] to use them."
         )
 
 
@@ -54,46 +56,64 @@ def _refuse_other_scale(values: Values, read: Read, had_sign: bool, trained_on: 
         )
 
 
-def _refuse_doubtful_units(values: Values, columns: Sequence[Column], usual: Conventions) -> None:
+def _refuse_doubtful_units(values: Values, inputs: Inputs) -> None:
     """Passing over a first row such as `ND,ND` would put every prediction beside the wrong row."""
-    numeric = (values.find(column.name) for column in columns if not column.levels)
+    numeric = (column.name for column in inputs.columns if not column.levels)
     words = {word for name in numeric for word in values.cells.units.get(name, ())}
-    if not words <= set(usual.units) and len(words - {"-"}) < 2:
+    if not words <= set(values.usual.units) and len(words - {"-"}) < 2:
+        first, last = values.cells.row_names[0], values.cells.row_names[-1]
         raise UatError(
             f"{values.cells.path} has {max(words)!r} right below its header, which may be a unit or a missing value. "
-            "Remove that line, or empty its cells to keep it as a row."
+            f"Empty that line's cells to keep it as a row, or set target.rows=[{first},{last}] to pass over it."
         )
 
 
-def read_like(
-    values: Values, columns: Sequence[Column], usual: Conventions, ranges: Mapping[str, Range], check_codes: bool
-) -> list[Read]:
+def inputs_like(values: Values, names: Sequence[str], known: Sequence[Column]) -> Inputs:
+    """The columns with these names, as a model's `known` inputs."""
+    if not any(column.levels for column in known) and (array := InputArray.named(values, names)):
+        own_shape = values.usual.shape
+        if len(array.shape) > 1 and len(own_shape) > 1 and array.shape != own_shape:
+            raise UatError(f"{values.cells.path}: {array.name!r} has rows of shape {array.shape}, not {own_shape}.")
+        return array
+    names = [values.find(name) for name in names]
+    expect(values, names, known)
+    return InputColumns([read_as(values, name, column) for name, column in zip(names, known, strict=True)])
+
+
+def expect(values: Values, names: Sequence[str], known: Sequence[Column]) -> None:
+    """Say which columns are text before any is parsed, since only the others tell the decimal mark."""
+    for name, column in zip(names, known, strict=True):
+        (values.as_text if column.levels else values.as_numbers).add(name)
+
+
+def check_against(
+    values: Values, reads: Sequence[Read], known: Sequence[Column], ranges: Mapping[str, Range], check_codes: bool
+) -> None:
     """`ranges` are those of the numeric columns in training."""
-    reads = [read_as(values, column) for column in columns]
-    for column, read in zip(columns, reads, strict=True):
+    for read, column in zip(reads, known, strict=False):
         if trained_on := ranges.get(column.name):
             if check_codes:
                 refuse_codes(values, read, trained_on)
-            if usual.percent_as_fraction:
-                _refuse_other_scale(values, read, column.name in usual.percent, trained_on)
-    return reads
+            if values.usual.percent_as_fraction:
+                _refuse_other_scale(values, read, column.name in values.usual.percent, trained_on)
 
 
 def read_inputs(
     path: Path,
-    columns: Sequence[Column],
+    known: Sequence[Column],
     options: TargetSettings,
-    usual: Conventions = Conventions(),  # noqa: B008 (frozen)
+    usual: Conventions | None = None,
     ranges: Mapping[str, Range] | None = None,
-) -> tuple[np.ndarray, str]:
-    """A fitted model's inputs for every row of a file, in order, and what else the file holds.
+) -> tuple[np.ndarray, list[str]]:
+    """A fitted model's inputs for every row of a file, in order, and notes on how it was read.
 
     A row with a missing value is all NaN, and so is a row of empty cells, which keeps its place.
     """
-    values = open_values(path, [column.name for column in columns], options, usual, keep_gaps=True)
-    _refuse_doubtful_units(values, columns, usual)
-    values.as_text = {values.find(column.name) for column in columns if column.levels}
-    reads = read_like(values, columns, usual, ranges or {}, check_codes=options.missing is None)
-    x = encode(reads, np.arange(len(values.blank_rows)))
-    x[np.logical_or.reduce([np.isnan(numbers) for _, numbers in reads])] = np.nan
-    return x, values.cells.passed_over
+    names = [column.name for column in known]
+    values = open_values(path, names, options, usual, every_row=True)
+    inputs = inputs_like(values, names, known)
+    _refuse_doubtful_units(values, inputs)
+    check_against(values, inputs.reads, known, ranges or {}, check_codes=options.missing is None)
+    x = inputs.encode(np.arange(len(values.blank_rows))).astype(np.float64, copy=False)
+    x[functools.reduce(np.logical_or, inputs.gaps().values())] = np.nan
+    return x, values.account(inputs.columns)

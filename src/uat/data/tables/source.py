@@ -1,20 +1,32 @@
 """A table as a target."""
 
+import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from uat.data.classes import Classes, how_it_is_fitted
-from uat.data.dataset import Column, Conventions, Dataset, Request
+from uat.data.dataset import Column, Conventions, Dataset, Request, Source
 from uat.data.shared import SharedArray
 from uat.data.tables import splits
 from uat.data.tables.table import Table
 from uat.errors import InfeasibleError, UatError
 from uat.process import as_typed
 from uat.settings import MAX_ROWS, DataSettings
+
+SEEN_ROWS = {splits.TRAIN: "rows.train", splits.VAL: "rows.val"}
+"""Among a network's saved arrays: the hashes of the inputs that it has been trained on, and validated on."""
+BY_VALUES = "values-"
+"""How a table's fingerprint starts. Before release 0.3 it was a hash of the file."""
+_SPLIT_NAMES = "training", "validation", "test"
+
+
+def has_seen_rows(arrays: Mapping[str, np.ndarray]) -> bool:
+    return SEEN_ROWS[splits.TRAIN] in arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +35,8 @@ class TableTarget:
     outputs: tuple[Column, ...]
     x: SharedArray
     y: SharedArray
+    hashes: SharedArray
+    """Of each row's inputs."""
     labels: SharedArray
     """(2, rows to split): equal for equal inputs, and equal for those or for one group.
 
@@ -35,7 +49,28 @@ class TableTarget:
     """How the file was read."""
     conventions: Conventions
     ids: tuple[str, ...]
+    latest: SharedArray | None = None
+    """The last split that each row may be in, if a model has seen some of them."""
     box: None = None
+
+    def after(self, seen: Mapping[str, np.ndarray], data: DataSettings) -> TableTarget:
+        """For a model that has seen some rows: none of them tests it, and none that it trained on validates it."""
+        latest = np.full(len(self.hashes.array), splits.TEST, np.int8)
+        for split in (splits.VAL, splits.TRAIN):
+            latest[np.isin(self.hashes.array, seen[SEEN_ROWS[split]])] = split
+        usual = self._split(data)
+        if all(np.all(latest[rows] >= split) for split, rows in enumerate(usual)):
+            return self
+        restricted = dataclasses.replace(self, latest=SharedArray(latest))
+        for name, before, now in zip(_SPLIT_NAMES, usual, restricted._split(data), strict=True):
+            if len(before) and not len(now):
+                raise InfeasibleError(f"The split has no {name} rows: model.start has seen all that could be those.")
+        return restricted
+
+    def seen_rows(self, dataset: Dataset, before: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Those of a sample, with any that were seen `before`."""
+        hashes = {splits.TRAIN: self.hashes.array[dataset.train], splits.VAL: self.hashes.array[dataset.val]}
+        return {name: np.union1d(hashes[split], before.get(name, hashes[split])) for split, name in SEEN_ROWS.items()}
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
         if data.split == "group" and not (data.group or self.ids):
@@ -51,7 +86,7 @@ class TableTarget:
             raise InfeasibleError(" ".join([problem, *self._id_notes(data)]))
         sizes = int(rows * (1 - val - test)), int(np.ceil(rows * val)), own_test or int(np.ceil(rows * test))
         if data.split == "ordered":
-            for name, split, wanted in zip(("training", "validation", "test"), self._ordered(data), sizes, strict=True):
+            for name, split, wanted in zip(_SPLIT_NAMES, self._ordered(data), sizes, strict=True):
                 if wanted and not len(split):
                     raise InfeasibleError(
                         f"data.split=ordered leaves no {name} rows: they all repeat earlier inputs or groups."
@@ -64,6 +99,11 @@ class TableTarget:
             notes.append("data.split=random does not keep the groups whole; data.split=group does.")
         if data.split == "ordered" and (unused := len(self.x.array) - sum(map(len, self._ordered(data)))):
             notes.append(f"{unused:,} later rows are not used: they repeat the inputs or group of an earlier split.")
+        if self.latest:
+            seen, tested = np.sum(self.latest.array < splits.TEST), len(self._split(data)[splits.TEST])
+            notes.append(
+                f"model.start has seen the inputs of {seen:,} rows. Its {tested:,} test rows are among the rest."
+            )
         return tuple(notes)
 
     def _id_notes(self, data: DataSettings) -> list[str]:
@@ -87,12 +127,14 @@ class TableTarget:
         groups = self.labels.array[int(_keeps_groups(data))]
         own_test = np.arange(len(groups), len(self.x.array))
         fractions = data.val_fraction, 0.0 if len(own_test) else data.test_fraction
+        latest = self.latest.array if self.latest else np.full(len(self.x.array), splits.TEST, np.int8)
         if data.split == "ordered":
             train, val, test = splits.in_order(groups, *fractions)
         else:
-            strata = self._strata(groups)
-            train, val, test = splits.at_random(groups, strata, *fractions, data.seed or 0)
-        return train, val, own_test if len(own_test) else test
+            seed, strata = data.seed or 0, self._strata(groups)
+            train, val, test = splits.at_random(groups, strata, *fractions, seed, latest[: len(groups)])
+        test = own_test if len(own_test) else test
+        return train, val[latest[val] >= splits.VAL], test[latest[test] == splits.TEST]
 
     def _strata(self, groups: np.ndarray) -> np.ndarray | None:
         """Each group's class. It counts as of its rarest one, so that a rare class reaches every split."""
@@ -106,6 +148,11 @@ class TableTarget:
             return None
         first = y[:, 1 if self.outputs[0].one_hot else 0]
         return np.bincount(groups, first == (first.mean() < 0.5)) > 0
+
+
+def held_out(source: Source, arrays: Mapping[str, np.ndarray], data: DataSettings) -> Source:
+    """The target for a model with these saved arrays, which is tested on no row that it has seen."""
+    return source.after(arrays, data) if isinstance(source, TableTarget) and has_seen_rows(arrays) else source
 
 
 def _keeps_groups(data: DataSettings) -> bool:
@@ -126,13 +173,7 @@ def open_table(request: Request) -> TableTarget:
     test_path = as_typed(target.test_path) if target.test_path else None
     table = read_table(path, test_path, request)
     pyarrow.default_memory_pool().release_unused()
-    digest = hashlib.sha256()
-    for each in filter(None, (path, test_path)):
-        with each.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    if not table.known_by_its_file:
-        digest.update(_digest(table).encode())
-    return _as_target(table, request, digest.hexdigest()[:16])
+    return _as_target(table, request)
 
 
 def open_bundled(request: Request) -> TableTarget:
@@ -144,16 +185,19 @@ def open_bundled(request: Request) -> TableTarget:
     found = getattr(sklearn.datasets, f"load_{name}")(**({"scaled": False} if rescaled_by_default else {}))
     inputs = tuple(Column(str(column)) for column in found.feature_names)
     table = Table(inputs, (Column("y"),), found.data, found.target[:, None].astype(float), len(found.data))
-    return _as_target(table, request, _digest(table) if rescaled_by_default else "")
+    return _as_target(table, request)
 
 
-def _digest(table: Table) -> str:
-    digest = hashlib.sha256(np.ascontiguousarray(table.x).data)
-    digest.update(np.ascontiguousarray(table.y).data)
-    return digest.hexdigest()[:16]
+def _fingerprint(table: Table) -> str:
+    """Of all that was parsed, so that a result is reused only for the same values."""
+    shape = table.conventions.shape if table.conventions.are_images else ()
+    digest = hashlib.sha256(msgspec.json.encode([table.inputs, table.outputs, table.own_rows, shape]))
+    for array in (table.x, table.y, *([] if table.groups is None else [splits.twins(table.groups)])):
+        digest.update(np.ascontiguousarray(array).data)
+    return BY_VALUES + digest.hexdigest()[:16]
 
 
-def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
+def _as_target(table: Table, request: Request) -> TableTarget:
     if len(table.x) > MAX_ROWS:
         raise UatError(f"The table has {len(table.x):,} rows; the limit is {MAX_ROWS:,}.")
     outputs, y = table.outputs, table.y
@@ -163,7 +207,8 @@ def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
     notes = list(table.notes)
     after_outputs = next((place + 1 for place, note in enumerate(notes) if note.startswith("Outputs:")), 0)
     notes[after_outputs:after_outputs] = how_it_is_fitted(outputs, y, request.link)
-    everywhere = splits.twins(table.x)
+    hashes = splits.row_hashes(table.x)
+    everywhere = splits.twins(hashes)
     twins = everywhere[: table.own_rows]
     if repeats := len(twins) - (twins.max() + 1):
         notes.append(f"{repeats:,} rows repeat the inputs of another; equal inputs never straddle a split.")
@@ -176,10 +221,11 @@ def _as_target(table: Table, request: Request, fingerprint: str) -> TableTarget:
         outputs=outputs,
         x=SharedArray(table.x),
         y=SharedArray(y),
+        hashes=SharedArray(hashes),
         labels=SharedArray(labels),
         label_counts=tuple((labels.max(axis=1) + 1).tolist()),
         binary=binary,
-        fingerprint=fingerprint,
+        fingerprint=_fingerprint(table),
         account=tuple(notes),
         conventions=table.conventions,
         ids=table.ids,

@@ -9,13 +9,11 @@ import pyarrow.compute as pc
 
 from uat.errors import UatError
 
-NOT_APPLICABLE = ("na", "n/a", "n.a.")
-"""Missing among numbers, but a level of a text input: no porch, or North America."""
 ABSENT = ("", "?", "nan", "null", "<na>", "#n/a", "missing")
 """Missing in any column."""
 NO_NUMBER = (
     *ABSENT,
-    *NOT_APPLICABLE,
+    *("na", "n/a", "n.a."),
     *("none", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}", "#div/0!", "#value!", "#num!", "#ref!"),
     *("inf", "-inf", "+inf", "infinity", "-infinity"),
 )

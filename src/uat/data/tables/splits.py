@@ -1,21 +1,41 @@
 """Dividing a table's rows into training, validation and test rows."""
 
+import math
+
 import numpy as np
 
 type Split = tuple[np.ndarray, np.ndarray, np.ndarray]
-_TRAIN, _VAL, _TEST = range(3)
+TRAIN, VAL, TEST = range(3)
+_VALUES_AT_A_TIME = 2**15
 
 
-def twins(x: np.ndarray) -> np.ndarray:
-    """A label for each row, equal where the inputs are equal. Labels run in order of first appearance."""
-    digest = np.zeros(len(x), np.uint64)
-    for column in x.T:
-        # SplitMix64's mixer. Two rows in 2^64 collide, which only keeps them in the same split.
-        digest ^= (column + 0.0).view(np.uint64)  # adding 0.0 turns -0.0 into 0.0
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            digest = (digest ^ digest >> np.uint64(shift)) * np.uint64(factor)
-        digest ^= digest >> np.uint64(31)
-    _, first, labels = np.unique(digest, return_index=True, return_inverse=True)
+def _mixed(bits: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """In place. The shifts bring the high bits down, where a product spreads them over all."""
+    bits ^= bits >> np.uint64(32)
+    bits *= factors
+    bits ^= bits >> np.uint64(29)
+    return bits
+
+
+def row_hashes(x: np.ndarray) -> np.ndarray:
+    """64 bits for each row, by its values in any dtype. Trials store these, so they must never change.
+
+    Two different rows that collide are only kept in the same split.
+    """
+    golden_ratio = np.array([0x9E3779B97F4A7C15], np.uint64)
+    places = np.arange(1, x.shape[1] + 1, dtype=np.uint64)
+    factors = _mixed(_mixed(places, golden_ratio), golden_ratio) | np.uint64(1)
+    step = math.ceil(_VALUES_AT_A_TIME / x.shape[1])
+    hashes = np.empty(len(x), np.uint64)
+    for start in range(0, len(x), step):
+        values = np.add(x[start : start + step], 0.0, dtype=np.float64)  # which turns -0.0 into 0.0
+        hashes[start : start + step] = _mixed(values.view(np.uint64), factors).sum(axis=1)
+    return hashes
+
+
+def twins(hashes: np.ndarray) -> np.ndarray:
+    """A label for each row, equal where the hashes are equal. Labels run in order of first appearance."""
+    _, first, labels = np.unique(hashes, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[labels]
 
 
@@ -33,27 +53,33 @@ def _held_out(rows: int, fraction: float) -> int:
     return max(round(rows * fraction), 1) if fraction else 0
 
 
-def at_random(groups: np.ndarray, strata: np.ndarray | None, val: float, test: float, seed: int) -> Split:
+def at_random(
+    groups: np.ndarray, strata: np.ndarray | None, val: float, test: float, seed: int, latest: np.ndarray
+) -> Split:
     """Keep each group whole. With `strata`, a label for each group, divide each stratum in the same proportions.
 
-    Test rows are drawn first, so that the validation fraction does not move them.
+    Test rows are drawn first, so that the validation fraction does not move them. `latest` is the last of TRAIN, VAL
+    and TEST that each row may be in.
     """
     sizes = np.bincount(groups)
     order = np.random.default_rng([seed, 0]).permutation(len(sizes))
+    latest_of = np.full(len(sizes), TEST, np.int8)
+    np.minimum.at(latest_of, groups, latest)
     split_of = np.zeros(len(sizes), np.int8)
     by_stratum = [order] if strata is None else [order[strata[order] == label] for label in np.unique(strata)]
     for unassigned in by_stratum:
         rows = int(sizes[unassigned].sum())
-        for split, fraction in ((_TEST, test), (_VAL, val)):
+        for split, fraction in ((TEST, test), (VAL, val)):
             if wanted := _held_out(rows, fraction):
-                middles = np.cumsum(sizes[unassigned]) - sizes[unassigned] / 2
-                val_needs_one = split == _TEST and val > 0 and len(unassigned) > 2
+                allowed = unassigned[latest_of[unassigned] >= split]
+                middles = np.cumsum(sizes[allowed]) - sizes[allowed] / 2
+                val_needs_one = split == TEST and val > 0 and len(unassigned) > 2
                 spare = len(unassigned) - (2 if val_needs_one else 1)  # training keeps at least one
                 count = min(max(int(np.searchsorted(middles, wanted)), 1), spare)
-                split_of[unassigned[:count]] = split
-                unassigned = unassigned[count:]
+                split_of[allowed[:count]] = split
+                unassigned = unassigned[split_of[unassigned] == TRAIN]
     split_of = split_of[groups]
-    return np.flatnonzero(split_of == _TRAIN), np.flatnonzero(split_of == _VAL), np.flatnonzero(split_of == _TEST)
+    return np.flatnonzero(split_of == TRAIN), np.flatnonzero(split_of == VAL), np.flatnonzero(split_of == TEST)
 
 
 def in_order(groups: np.ndarray, val: float, test: float) -> Split:
@@ -62,4 +88,4 @@ def in_order(groups: np.ndarray, val: float, test: float) -> Split:
     first_test = rows - _held_out(rows, test)
     split_of = np.digitize(np.arange(rows), (first_test - _held_out(rows, val), first_test))
     split_of[split_of != split_of[np.unique(groups, return_index=True)[1]][groups]] = -1
-    return np.flatnonzero(split_of == _TRAIN), np.flatnonzero(split_of == _VAL), np.flatnonzero(split_of == _TEST)
+    return np.flatnonzero(split_of == TRAIN), np.flatnonzero(split_of == VAL), np.flatnonzero(split_of == TEST)

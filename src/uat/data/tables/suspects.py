@@ -20,12 +20,12 @@ _ENOUGH = 5
 
 
 def _is_nines(value: float) -> bool:
-    return bool(re.fullmatch(r"-?9{2,}(\.9+)?", f"{value:.12g}"))
+    return bool(re.fullmatch(r"-?9{2,}(\.9+)?|-9\.9{2,}", f"{value:.12g}"))
 
 
 def _could_be_a_code(value: float, count: int) -> bool:
     """Zero is spared: it is far more often a measurement."""
-    return _is_nines(value) or (count > 1 and value != 0 and value == round(value))
+    return _is_nines(value) or (count > 1 and value != 0)
 
 
 def _is_far(value: float, others: np.ndarray) -> bool:

@@ -21,5 +21,3 @@ class Table:
     """The ID columns whose values repeat."""
     notes: list[str] = field(default_factory=list)
     conventions: Conventions = field(default_factory=Conventions)
-    known_by_its_file: bool = False
-    """Whether its file's bytes are enough to identify these numbers. See `release_0_1`."""

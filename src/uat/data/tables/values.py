@@ -1,43 +1,24 @@
-"""Reading cells as numbers or as categories, with no silent guess."""
+"""Reading cells as numbers or as text, with no silent guess."""
 
 import contextlib
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from uat.data.dataset import Conventions, thinned
+from uat.data.dataset import Column, Conventions, thinned
 from uat.data.tables import spelling
-from uat.data.tables.cells import Cells, normal
+from uat.data.tables.cells import Cells, is_text, normal
 from uat.data.tables.spelling import among, matches
 from uat.errors import UatError, nearest
 
-_SUMMARIES = (
-    *("total", "totals", "grand total", "sum", "mean", "average", "median", "std", "stdev", "std dev"),
-    *("min", "minimum", "maximum"),  # Max may be a person
-)
 _SAMPLE = 1000
 _FEW = 8
 """A column with more different numbers than this measures something."""
 _DATE = r"^\d+\.\d+\.\d{4}$|^\d{1,4}\.\d{1,2}\.\d{1,2}$"
-
-
-def folded(column: Any) -> Any:
-    """Categories match whatever their Unicode form, final full stop or case. Short codes keep theirs: Co is not CO."""
-    plain = pc.utf8_rtrim(pc.utf8_normalize(column, "NFKC"), ".")
-    lower = pc.utf8_lower(plain)
-    return pc.if_else(pc.and_(pc.less(pc.utf8_length(plain), 3), pc.not_equal(lower, "no")), plain, lower)
-
-
-def _folded_words(words: Sequence[str]) -> set[str]:
-    return {word.rstrip(".") for word in words}
-
-
-_ABSENT_LEVELS = _folded_words(spelling.ABSENT)
-NOT_APPLICABLE_LEVELS = _folded_words((*spelling.NOT_APPLICABLE, "NA"))
 
 
 class Values:
@@ -52,27 +33,31 @@ class Values:
 
         `usual` is how a model's own table was read, which settles what this file leaves open.
         """
-        self.cells, self.names = cells, list(cells.columns)
-        self.as_text: set[str] = set()
-        """The columns that are categories, whatever they hold."""
+        self.cells, self.names, self.missing = cells, list(cells.columns), missing
+        self.usual = usual or Conventions()
+        self.as_text = set(cells.categorical)
+        self.as_numbers: set[str] = set()
+        """The columns that are to be read as such, whatever they hold."""
+        self.unused: set[str] = set()
+        """Those that say nothing of the decimal mark."""
         self.percent: set[str] = set()
         """Of the columns read so far, those with a per cent sign."""
-        self.borrowed_a_comma = False
-        """Whether 1.500 is 1500 only because the model's own table had decimal commas."""
-        self._decimal, self._missing, self._usual = decimal, missing, usual or Conventions()
-        self._text = {name: column for name, column in cells.columns.items() if pa.types.is_string(column.type)}
+        self.notes: dict[str, list[str]] = {}
+        """By column, how its text was read."""
+        self._decimal = decimal
+        self._text = {name: column for name, column in cells.columns.items() if is_text(column)}
         self._numbers: dict[str, np.ndarray] = {}
-        self._numeric: dict[str, bool] = {}
+        self._looks_numeric: dict[str, bool] = {}
 
     def find(self, name: str, needed: bool = True) -> str:
         """The column's name as the file spells it. One that is `needed` must also be readable."""
-        names = [*self.names, *self.cells.unreadable]
-        found = [name] if name in names else [each for each in names if normal(each) == normal(name)]
+        if name in self.cells.columns:
+            found = [name]
+        else:
+            names = [*self.names, *self.cells.unreadable]
+            found = [name] if name in names else [each for each in names if normal(each) == normal(name)]
         if len(found) != 1:
-            hint = nearest(name, names).partition("Choose")[0]
-            more = f" and {len(names) - 60} more" if len(names) > 60 else ""
-            listed = ", ".join(map(repr, names[:60]))
-            raise UatError(f"{self.cells.path} has no column {name!r}. {hint}Its columns are {listed}{more}.")
+            raise self._no_such_column(name)
         if needed and found[0] in self.cells.repeated:
             raise UatError(f"{self.cells.path} has two columns named {found[0]!r}. Rename one, or use neither.")
         if needed and found[0] in self.cells.unreadable:
@@ -81,9 +66,31 @@ class Values:
             )
         return found[0]
 
+    def _no_such_column(self, name: str) -> UatError:
+        names = [*self.names, *self.cells.unreadable]
+        hint = nearest(name, names).partition("Choose")[0]
+        more = f" and {len(names) - 60} more" if len(names) > 60 else ""
+        header = ""
+        if self.cells.header:
+            header = (
+                f" If line {self.cells.header} is not its header, set target.header to that line's number, or false."
+            )
+        elif self.cells.is_written:
+            header = " If it has a header, set target.header to the number of that line."
+        listed = ", ".join(map(repr, names[:60]))
+        return UatError(f"{self.cells.path} has no column {name!r}. {hint}Its columns are {listed}{more}.{header}")
+
+    def find_all(self, names: Sequence[str], needed: bool = True) -> list[str]:
+        """An array's name stands for all its columns."""
+        found = []
+        for name in names:
+            found += self.cells.columns_of(name) if name in self.cells.arrays else [self.find(name, needed)]
+        return found
+
     @functools.cached_property
     def blank_rows(self) -> np.ndarray:
-        blank = np.full(len(self.cells.line_numbers), len(self._text) == len(self.names))
+        """Lines with only empty cells. A typed table has none: such a row has missing values."""
+        blank = np.full(len(self.cells.row_names), self.cells.is_written)
         for column in self._text.values():
             if blank.any():
                 blank &= np.asarray(pc.equal(column, ""))
@@ -91,70 +98,80 @@ class Values:
 
     def is_numeric(self, name: str) -> bool:
         """Whether it is meant to hold numbers, so that any other cell in it is an error."""
-        if name in self.as_text:
-            return False
-        if name not in self._numeric:
-            self._numeric[name] = name not in self._text or _holds_numbers(self._text[name])
-        return self._numeric[name]
+        if name in self.as_numbers or name in self.as_text:
+            return name in self.as_numbers
+        return name not in self._text or (self.cells.is_written and self.looks_numeric(name))
+
+    def looks_numeric(self, name: str) -> bool:
+        """Of a column of text."""
+        if name not in self._looks_numeric:
+            self._looks_numeric[name] = _holds_numbers(self._text[name])
+        return self._looks_numeric[name]
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where a value is missing or infinite. Any other cell that is not a number is an error."""
         if name not in self._numbers:
-            column = self._parse(name) if name in self._text else self.cells.columns[name]
-            values = np.asarray(column, np.float64)
-            self._numbers[name] = np.where(np.isfinite(values) & ~np.isin(values, self._missing), values, np.nan)
+            values = np.asarray(self._parse(name) if name in self._text else self.cells.columns[name], np.float64)
+            if name in self.cells.number_cells:
+                values = np.where(np.isnan(values), self.cells.number_cells[name], values)
+            self._numbers[name] = np.where(np.isfinite(values) & ~np.isin(values, self.missing), values, np.nan)
         return self._numbers[name]
 
-    def categories(self, name: str, also_missing: Collection[str] = ()) -> tuple[np.ndarray, list[str]]:
-        """Each row's index (NaN if missing) into the sorted distinct values. `also_missing` are `folded` words."""
-        column = self.cells.columns[name].cast(pa.string()).fill_null("")
-        keys = folded(column)
-        distinct = pc.unique(keys).sort()
-        levels = distinct.filter(pc.invert(pc.is_in(distinct, pa.array([*_ABSENT_LEVELS, *also_missing]))))
-        spelled = column.take(pc.index_in(levels, keys)).to_pylist()
-        return np.array(pc.index_in(keys, levels), np.float64), spelled
+    def spellings(self, name: str) -> tuple[np.ndarray, list[str]]:
+        """Each row's index into the column's distinct values, as text. It is NaN where the value is missing."""
+        column = self.cells.columns[name]
+        text = (pa.array(column) if isinstance(column, np.ndarray) else column).cast(pa.string())
+        distinct = pc.unique(text).drop_null()
+        absent = spelling.ABSENT if self.cells.is_written else ("",) if name in self._text else ("nan",)
+        distinct = distinct.filter(~among(distinct, absent))
+        return np.array(pc.index_in(text, distinct), np.float64), distinct.to_pylist()
 
-    def summary_row(self) -> tuple[str, int] | None:
-        """The column and row of a word such as "Total" in one of the last rows, which marks it as no measurement."""
-        for row in np.flatnonzero(~self.blank_rows)[-4:].tolist():
-            for name, column in self._text.items():
-                word = column[row].as_py()
-                if (
-                    normal(word.partition("(")[0]).rstrip(":") in _SUMMARIES
-                    and pc.sum(pc.equal(column, word)).as_py() == 1
-                ):
-                    return name, row
-        return None
+    def account(self, used: Sequence[Column]) -> list[str]:
+        """What was passed over, and how the text of these columns was read."""
+        passed_over = [f"Passed over in {self.cells.path}: {self.cells.passed_over}."] if self.cells.passed_over else []
+        return passed_over + [note for column in used for note in self.notes.get(column.name, ())]
 
     def conventions(self) -> Conventions:
         units = {unit for column in self.cells.units.values() for unit in column}
-        return Conventions(self.cells.delimiter, self.mark, tuple(sorted(self.percent)), tuple(sorted(units)))
+        return Conventions(
+            self.cells.delimiter,
+            self.mark,
+            tuple(sorted(self.percent)),
+            tuple(sorted(units)),
+            self.usual.percent_as_fraction,
+            self.usual.ignores_case,
+        )
+
+    def _to_parse(self, name: str) -> Any:
+        """Its text, without the cells of a spreadsheet that are numbers already."""
+        if name not in self.cells.number_cells:
+            return self._text[name]
+        return pc.if_else(np.isnan(self.cells.number_cells[name]), self._text[name], "")
 
     @functools.cached_property
     def mark(self) -> str | None:
         """The file's decimal mark. None if nothing tells, and nothing depends on it."""
         if self._decimal:
             return spelling.MARKS[self._decimal]
-        usual = self._usual
+        usual = self.usual
         same_kind = usual.delimiter in (None, self.cells.delimiter) or len(self.names) == 1
         # 1,234 could always be either. So could 1.234, where something hints at a European program.
         doubted = ".," if self.cells.delimiter == ";" or usual.decimal == "," else ","
-        numeric = [name for name in self._text if self.is_numeric(name)]
+        numeric = [name for name in self._text if name not in self.unused and self.is_numeric(name)]
 
         def columns(rows: int | None) -> list[Any]:
-            return [(self._text[name].slice(0, rows), functools.partial(self.cells.place, name)) for name in numeric]
+            return [(self._to_parse(name)[:rows], functools.partial(self.cells.place, name)) for name in numeric]
 
         for rows in (_SAMPLE, None):
             proven, ambiguous = spelling.decimal_evidence(columns(rows), doubted)
             if proven:
                 return proven
         if ambiguous and not (same_kind and usual.decimal):
-            raise spelling.ambiguous_mark(ambiguous, "target.decimal=point or comma (--decimal for uat predict)")
-        self.borrowed_a_comma = bool(ambiguous) and usual.decimal == ","
+            raise spelling.ambiguous_mark(ambiguous, "target.decimal=point or comma")
         return usual.decimal if ambiguous else None
 
     def _parse(self, name: str) -> Any:
-        text, mark = self._text[name], self.mark or "."
+        text, mark = self._to_parse(name), self.mark or "."
         if mark == ".":
             with contextlib.suppress(pa.ArrowInvalid):  # clean numbers need none of what follows
                 return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())
@@ -170,11 +187,11 @@ class Values:
             kind = " with a decimal comma" if mark == "," else ""
             raise UatError(
                 f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number{kind}. Correct it or empty the "
-                "cell, or remove the line if it holds units or a note. target.text reads a column as categories, and "
-                "target.drop leaves one out."
+                "cell. If the line is no row, start it with #, or leave it outside target.rows. target.text reads a "
+                "column as categories, and target.drop leaves one out."
             )
         column = pc.if_else(missing, None, spelling.in_plain_digits(column, mark))
-        if name not in self.percent or not self._usual.percent_as_fraction:
+        if name not in self.percent or not self.usual.percent_as_fraction:
             return column.cast(pa.float64())
         if pc.any(pc.match_substring(column, "e")).as_py():
             return pc.divide(column.cast(pa.float64()), 100.0)

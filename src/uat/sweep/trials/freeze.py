@@ -13,6 +13,7 @@ import msgspec
 from uat import usercode
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, Source
+from uat.data.tables.source import held_out
 from uat.errors import InfeasibleError, UatError
 from uat.models.architecture import Architecture
 from uat.models.families import FAMILIES, size_model
@@ -84,7 +85,8 @@ class _Freezer:
         if paths := code_paths(applicable):
             applicable[CODE] = self._code_hash(tuple(paths))
         try:
-            source = self._open_target(Request.of(settings))
+            start = self.open_start(applicable["model.start"]) if "model.start" in applicable else None
+            source = self._open_target(Request.of(settings, start.reading if start else None))
             automatic = automatic_values(resolved, typed, parsed.automatic, source)
             if typed.data.split == AUTO and source.ids:
                 automatic["data.split"] = "group"
@@ -96,7 +98,7 @@ class _Freezer:
             left_open = (*parsed.automatic, *(key for key in worked_out(typed) if key in applicable))
             design = self._size_model(settings.model, source)
             self._check(settings, source, design)
-            trial = self._named(Trial("", job, settings, applicable, source, design, automatic=left_open))
+            trial = self._named(Trial("", job, settings, applicable, source, design, automatic=left_open), start)
         except InfeasibleError as error:
             name = self._as_stored(trial_name(applicable, None))
             return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
@@ -121,19 +123,23 @@ class _Freezer:
         """A folder that has the trial's hash is its own, whatever its label."""
         return self._stored[hash_of(name)].name if hash_of(name) in self._stored else name
 
-    def _named(self, unnamed: Trial) -> Trial:
+    def _named(self, unnamed: Trial, start: Start | None) -> Trial:
         settings, applicable, design = unnamed.settings, dict(unnamed.applicable), unnamed.design
-        start = self.open_start(applicable["model.start"]) if "model.start" in applicable else None
+        source, arrays = unnamed.source, None
         if start:
             design = start.fit_to(design, applicable)
+            start.check_columns(source)
             applicable |= start.identity()
+            arrays = start.arrays if source.box else start.with_seen_rows
+            source = held_out(source, arrays, settings.data)
         elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
             design = dataclasses.replace(design, seed=settings.seed)
             applicable[OWN_SEED] = True
         changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
         name = trial_name({key: value for key, value in applicable.items() if key not in changes_nothing}, design)
-        arrays = start.arrays if start else None
-        return dataclasses.replace(unnamed, name=name, applicable=applicable, design=design, start=arrays)
+        return dataclasses.replace(
+            unnamed, name=name, applicable=applicable, source=source, design=design, start=arrays
+        )
 
     def _merged(self, trial: Trial) -> Trial:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""

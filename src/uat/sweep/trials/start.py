@@ -1,12 +1,16 @@
 """`model.start=TRIAL`: going on from a finished trial. Whatever the user does not set is as in that trial."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from uat.data.dataset import Reading, Source
+from uat.data.tables.source import TableTarget, has_seen_rows
 from uat.errors import InfeasibleError, UatError
 from uat.losses import find_loss
 from uat.models.architecture import Architecture
@@ -14,6 +18,7 @@ from uat.models.design import Design
 from uat.models.families import design_of
 from uat.models.network import Network
 from uat.process import as_typed
+from uat.records.own_data import open_own_data, reading_of
 from uat.records.record import CODE, FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
 from uat.records.store import read_record, read_weights, trial_folder
 from uat.settings import (
@@ -32,6 +37,8 @@ from uat.sweep.trials.names import identity_hash
 from uat.trial import Job
 
 _SPLIT_KEYS = ("data.seed", "data.split", "data.group", "data.val_fraction", "data.test_fraction")
+_OF_ONE_FILE = ("target.header", "target.rows")
+"""Numbers of lines mean nothing in another file."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class Start:
     record: Record
     net: Network
     arrays: dict[str, np.ndarray]
+    folder: Path
 
     @classmethod
     def open(cls, path: str) -> Start:
@@ -49,7 +57,7 @@ class Start:
         net = design_of(record)
         if not isinstance(net, Network):
             raise UatError(f"model.start needs a network, but {path} is {net.label}.")
-        return cls(record, net, read_weights(folder, record))
+        return cls(record, net, read_weights(folder, record), folder)
 
     def inherit(self, job: Job) -> Job:
         """The job, with that trial's value for each key that is neither typed nor set by a chosen file."""
@@ -72,6 +80,10 @@ class Start:
         if _is_chosen("optim", job) and config["optim.name"] != earlier.get("optim.name"):
             how = ("optim.", "train.", "dtype", "backend")
             not_inherited += [key for key in earlier if key.startswith(how) and key != "train.loss"]
+        if "target.path" in job.overridden_keys and config["target.path"] != earlier.get("target.path"):
+            not_inherited += _OF_ONE_FILE
+            if earlier.get("target.header") == 0:
+                not_inherited.remove("target.header")
         if "train.steps" in job.overridden_keys:
             not_inherited.append("train.log_every")
         if not job.overridden_keys.isdisjoint(SIZE_KEYS):
@@ -83,6 +95,41 @@ class Start:
                 raise UatError(f"The trial of model.start runs the code {value!r}. If you trust it, add {key}={value}.")
             config[key] = value
         return dataclasses.replace(job, config=nest(config))
+
+    @functools.cached_property
+    def reading(self) -> Reading:
+        return reading_of(self.record)
+
+    @functools.cached_property
+    def with_seen_rows(self) -> dict[str, np.ndarray]:
+        """Its arrays, for going on with a table. If it has not saved which rows it saw, its own table must tell."""
+        if has_seen_rows(self.arrays) or "data.split" not in self.record.settings:
+            return self.arrays
+        try:
+            table = open_own_data(self.folder, self.record, self.arrays)
+        except UatError as error:
+            raise UatError(
+                f"model.start has not saved which rows it trained on, and so might be tested on them. {error}. Restore "
+                "its file, and give the new one another name."
+            ) from None
+        assert isinstance(table, TableTarget)
+        return self.arrays | table.seen_rows(table.draw(self.record.frozen_settings().data), {})
+
+    def check_columns(self, source: Source) -> None:
+        """A name that both have must stand for the same value of the network."""
+        for own, new in ((self.reading.inputs, source.inputs), (self.reading.outputs, source.outputs)):
+            own_by_name = {column.name: (place, column) for place, column in enumerate(own)}
+            for place, column in enumerate(new):
+                own_place, own_column = own_by_name.get(column.name, (place, column))
+                levels, own_levels = ([level.lower() for level in each.levels] for each in (column, own_column))
+                if (
+                    own_place != place
+                    or own_column.log != column.log
+                    or (own_levels and levels not in ([], own_levels))
+                ):
+                    raise InfeasibleError(
+                        f"model.start has {column.name!r} in another place, or with other classes or another data.log."
+                    )
 
     def identity(self) -> dict[str, Any]:
         """Its weights, and how they were trained, which is the same for all seeds and networks of a fair sweep."""
