@@ -1,12 +1,12 @@
 """Whatever is typed either runs or gets a clear message."""
 
-import contextlib
+import operator
 import tempfile
 from pathlib import Path
 
 import pytest
 from helpers import choices
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import uat
@@ -22,12 +22,31 @@ from uat.settings import KEY_TYPES, OPTION_KEYS, DataSettings, TargetSettings
 TINY = "data.n_train=12 data.n_val=4 data.n_test=4 train.steps=2 model.width=3 model.knots=2"
 
 
-def runs_or_refuses(*overrides):
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(uat.UatError):
-        table = uat.run([*overrides, "report=false", "progress=false", "device=cpu"], folder)
+def trains(*overrides):
+    """False if it is refused."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            table = uat.run([*overrides, "report=false", "progress=false", "device=cpu"], folder)
+        except uat.UatError:
+            return False
         assert "failed" not in set(table.status), table.reason.tolist()
         for panel, verdicts in judge(panels(read_records(Path(folder))[0], ["optim.lr"])).of_panel.items():
-            assert answer(panel, verdicts) and all(verdict.row() for verdict in verdicts)
+            assert answer(panel, verdicts)
+            assert all(verdict.row() for verdict in verdicts)
+        return "ok" in set(table.status)
+
+
+def share_that_works(examples, strategy, works):
+    """A property that holds whenever the input is refused shows nothing unless much gets through."""
+    outcomes = []
+
+    @settings(max_examples=examples)
+    @given(strategy)
+    def check(case):
+        outcomes.append(works(case))
+
+    check()
+    return sum(outcomes) / len(outcomes)
 
 
 values = st.sampled_from(
@@ -79,15 +98,15 @@ keys = st.sampled_from([key for key in KEY_TYPES if key not in OPTION_KEYS] + ["
 @pytest.mark.parametrize("examples", [50, pytest.param(150, marks=pytest.mark.slow)])
 def test_configurations(examples):
     targets = st.sampled_from(["runge", "ball", "radial", "sawtooth", "teacher"])
-    generated = given(targets, st.sampled_from(choices("optim")), st.lists(st.tuples(keys, values), max_size=2))
-    settings(max_examples=examples)(generated(runs_or_refuses_with))()
+    cases = st.tuples(targets, st.sampled_from(choices("optim")), st.lists(st.tuples(keys, values), max_size=2))
+    assert share_that_works(examples, cases, configuration_trains) > 0.15
 
 
-def runs_or_refuses_with(target, optim, changes):
+def configuration_trains(case):
+    target, optim, changes = case
     models = "model=mlp,polynomial,piecewise_linear,random_features"
-    runs_or_refuses(
-        f"target={target}", f"optim={optim}", models, *TINY.split(), *(f"{key}={value}" for key, value in changes)
-    )
+    typed = (f"{key}={value}" for key, value in changes)
+    return trains(f"target={target}", f"optim={optim}", models, *TINY.split(), *typed)
 
 
 atoms = st.sampled_from(["x", "x0", "x1", "pi", "0", "2", "1e308", "1e-320", "9" * 400, "y"])
@@ -100,25 +119,33 @@ formulas = st.recursive(
 )
 
 
-@settings(max_examples=400)
-@given(formulas | st.text("x01(),.[]+-*^e_'\\\0 é", max_size=12))
-@example("9**9**9")
-@example("(" * 1500 + "x" + ")" * 1500)
-@example("x" + "+x" * 1900)
-@example("__import__('os').system('echo no')")
-@example("x" * 10**6)
-def test_formulas(text):
-    with contextlib.suppress(uat.UatError):
+def formula_is_sampled(text):
+    try:
         data = open_target(Request(TargetSettings("formula", expr=text))).draw(DataSettings(5, 5, 5, seed=0))
-        assert len(data.test) == 5 and abs(data.y).max() < float("inf")
+    except uat.UatError:
+        return False
+    assert len(data.test) == 5
+    assert abs(data.y).max() < float("inf")
+    return True
 
 
-@settings(max_examples=25)
-@given(formulas)
-def test_formulas_through_a_sweep(text):
-    runs_or_refuses(
-        "target=formula", f"target.expr={text}", "model=mlp,spline,boosted_trees", "model.trees=2", *TINY.split()
-    )
+def test_formulas():
+    texts = formulas | st.text("x01(),.[]+-*^e_'\\\0 é", max_size=12)
+    assert share_that_works(400, texts, formula_is_sampled) > 0.1
+
+
+def test_hostile_formulas_are_refused():
+    deep, long = "(" * 1500 + "x" + ")" * 1500, "x" + "+x" * 1900
+    for text in ("9**9**9", deep, long, "__import__('os').system('echo no')", "x" * 10**6):
+        assert not formula_is_sampled(text)
+
+
+def test_formulas_through_a_sweep():
+    def formula_trains(text):
+        models = "model=mlp,spline,boosted_trees", "model.trees=2"
+        return trains("target=formula", f"target.expr={text}", *models, *TINY.split())
+
+    assert share_that_works(40, formulas, formula_trains) > 0.15
 
 
 cells = st.sampled_from(
@@ -126,17 +153,28 @@ cells = st.sampled_from(
 )
 
 
-@settings(max_examples=400)
-@given(
+numbers = st.integers(-999, 999).map(lambda number: str(number / 8))
+odd_rows = st.lists(cells, min_size=2, max_size=2) | st.lists(cells, max_size=4)
+files = st.tuples(
     st.sampled_from(["x,y", "y", "x,y,z", ",y", "", "title\nx,y"]),
-    st.lists(st.lists(cells, min_size=2, max_size=2) | st.lists(cells, max_size=4), max_size=9),
+    st.builds(operator.add, st.lists(st.tuples(numbers, numbers), max_size=12), st.lists(odd_rows, max_size=4)).flatmap(
+        st.permutations
+    ),
     st.sampled_from([",", ";", "\t", " "]),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["utf-8", "utf-16", "cp1252"]),
 )
-def test_tables(header, rows, delimiter, newline, encoding):
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(uat.UatError):
-        path = Path(folder, "t.csv")
+
+
+def test_tables(tmp_path):
+    def table_trains(case):
+        header, rows, delimiter, newline, encoding = case
+        path = tmp_path / "t.csv"
         path.write_bytes(newline.join([header.replace(",", delimiter), *map(delimiter.join, rows)]).encode(encoding))
-        open_target(Request(TargetSettings("table", path=str(path), y="y"))).sizes(DataSettings())
-        runs_or_refuses("target=table", f"target.path={path}", "target.y=y", "model=mlp,linear", "train.steps=2")
+        try:
+            open_target(Request(TargetSettings("table", path=str(path), y="y"))).sizes(DataSettings())
+        except uat.UatError:
+            return False
+        return trains("target=table", f"target.path={path}", "target.y=y", "model=mlp,linear", "train.steps=2")
+
+    assert share_that_works(400, files, table_trains) > 0.1

@@ -78,7 +78,13 @@ def _rows() -> Iterator[list[str]]:
 
 
 def run() -> None:
-    header = ["Arrays", "`uat.run`, seconds", "Over a torch loop", "... with imports", "Further memory, over the arrays'"]
+    header = [
+        "Arrays",
+        "`uat.run`, seconds",
+        "Over a torch loop",
+        "... with imports",
+        "Further memory, over the arrays'",
+    ]
     print_table(header, _rows())
 
 

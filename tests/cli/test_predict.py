@@ -99,3 +99,23 @@ def test_predictions_stay_beside_their_rows(fitted, predict):
     for doubtful in ("ND", "-"):
         with pytest.raises(uat.UatError, match="may be a unit or a missing value"):
             predict(trial, f"x\n{doubtful}\n1\n2\n")
+
+
+def test_a_spoilt_row_among_new_ones_is_never_passed_over(fitted, predict):
+    trial = fitted("a,b,y\n" + "".join(f"{a},{a * a},{2 * a}\n" for a in range(9)))
+    assert predict(trial, "a,b\n1,1\nsensor swapped\n2,4\n") == [2, 4]
+    with pytest.raises(uat.UatError, match=r"line 3, column 'a': 'ND' is not a number.*outside --rows"):
+        predict(trial, "a,b\n1,1\nND,\n2,4\n")
+    assert predict(trial, "a,b\n1,1\n\na,b\n2,4\n", "--header", "4") == [4]
+    assert predict(trial, "a,b\n1,1\n2,4\n3,9\n", "--rows", "[2,3]") == [2, 4]
+
+
+def test_a_new_spelling_is_matched_only_where_case_means_nothing(fitted, predict):
+    trial = fitted(
+        "c,g,y\n" + "red,AABB,1\nblue,AABB,2\nred,aabb,3\nblue,AaBb,5\n" * 3,
+        "target.y=y data.val_fraction=0 data.test_fraction=0",
+    )
+    assert predict(trial, "c,g\nRED,aabb\nBlue,AABB\n") == [3, 2]
+    assert "'RED' as 'red'" in predict.notes
+    with pytest.raises(uat.UatError, match="has not seen 'AAbb'"):
+        predict(trial, "c,g\nred,AAbb\n")

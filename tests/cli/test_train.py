@@ -75,6 +75,8 @@ def test_it_is_an_ordinary_hydra_app(tmp_path):
         ("train model.width=3,4", "add -m"),
         ("train -m target=formula target.expr=log(x)", "not finite"),
         ("train device=cuda:77", "CUDA GPU"),
+        ("train model=0", "Unknown model '0'"),
+        ("train -m optim=adam,null", "Unknown optim 'null'"),
         ("trian", "Did you mean 'train'"),
     ],
 )

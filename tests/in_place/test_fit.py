@@ -230,3 +230,14 @@ def with_a_gradient_hook():
 def test_a_module_that_would_be_trained_as_another_is_refused(make, message):
     with pytest.raises(uat.UatError, match=message):
         uat.fit(make(), X, Y)
+
+
+def test_frames_pair_by_their_labels_and_names_and_a_mask_is_not_ignored():
+    x = pd.DataFrame(np.random.default_rng(0).random((60, 2)), columns=["a", "b"])
+    y, module = x.a + 5 * x.b, torch.nn.Linear(2, 1).double()
+    result = uat.fit(module, x[:40].sort_values("a"), y[:40], validation=(x[40:][["b", "a"]], y[40:]), progress=False)
+    assert result.history.val_rmse.min() < 1e-9
+    with pytest.raises(uat.UatError, match="has the columns"):
+        uat.fit(module, x, y, validation=(x.rename(columns={"b": "c"}), y))
+    with pytest.raises(uat.UatError, match=r"in row 7.*masked"):
+        uat.fit(module, x, np.ma.masked_array(y, np.arange(60) == 7))

@@ -11,6 +11,7 @@ import sklearn.datasets
 from helpers import command
 
 import uat
+from uat.inspection.subject import Subject
 
 
 @pytest.fixture(autouse=True)
@@ -44,3 +45,14 @@ def test_a_stored_model_keeps_its_units_and_its_missing_values():
         "4 rows have a missing input"
         in command("predict", next(Path("out").glob("porch-*")), "porch.csv", cwd=".").stderr
     )
+
+
+@pytest.mark.parametrize("name", ["plain", "delta", "per_cent", "porch", "days"])
+def test_a_stored_model_is_inspected_with_the_rows_that_it_was_fitted_to(name):
+    subject = Subject.open(next(Path("out").glob(f"{name}-*")), trust=False)
+    assert subject.data, subject.missing
+    assert len(subject.data.train) == subject.record.rows[0]
+
+
+def test_a_stored_trial_on_a_table_can_be_rerun():
+    assert "Test RMSE" in command("rerun", next(Path("out").glob("plain-*")), cwd=".").stdout

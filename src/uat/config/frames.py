@@ -10,9 +10,12 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 
 from uat.config.overrides import quoted
 from uat.data.given import as_array, paired_rows
+from uat.data.tables.typed import IN_MEMORY
 from uat.errors import UatError
 from uat.process import replacing
 
@@ -22,6 +25,7 @@ class _Saved(NamedTuple):
     digest: str
     write: Callable[[IO[bytes]], object]
     overrides: list[str]
+    arrays: dict[str, np.ndarray]
 
 
 def _literal(text: str) -> str:
@@ -49,9 +53,6 @@ def _as_frame(values: Any, letter: str) -> pd.DataFrame:
 
 
 def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
-    import pyarrow as pa
-    import pyarrow.parquet
-
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise UatError(f"data has two columns named {repeated[0]!r}.")
@@ -68,7 +69,7 @@ def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
     except (pa.ArrowException, TypeError) as error:
         raise UatError(f"data cannot be stored as a table: {error}") from None
     stored = content.getvalue()
-    return _Saved("data.parquet", hashlib.sha256(stored).hexdigest(), lambda file: file.write(stored), overrides)
+    return _Saved("data.parquet", hashlib.sha256(stored).hexdigest(), lambda file: file.write(stored), overrides, {})
 
 
 def _in_one_type(column: pd.Series) -> pd.Series:
@@ -100,7 +101,7 @@ def _saved_arrays(x: Any, y: Any) -> _Saved:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array)
 
-    return _Saved("data.npz", digest.hexdigest(), write, ["target.x=x", f"target.y={_listed(list(outputs))}"])
+    return _Saved("data.npz", digest.hexdigest(), write, ["target.x=x", f"target.y={_listed(list(outputs))}"], arrays)
 
 
 def _check_rows(x: Any, y: Any) -> None:
@@ -137,9 +138,11 @@ def as_table(data: Any, folder: Path) -> Iterator[list[str]]:
         if path in made:
             with replacing(path) as file:
                 saved.write(file)
+        IN_MEMORY[path] = saved.arrays
         del saved
         yield overrides
     finally:
+        IN_MEMORY.pop(path, None)
         if set(folder.glob("*/.hydra")) == trials_before:
             for each in made:
                 with contextlib.suppress(OSError):

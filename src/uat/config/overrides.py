@@ -17,6 +17,8 @@ from uat.errors import UatError
 from uat.settings import ARGUMENT_KEYS
 from uat.sweep.trials.freeze import MAX_TRIALS
 
+_GROUPS = ("target", "model", "optim")
+_is_no_text = re.compile(r"[-+.\d].*|\[(?![a-z]).*|null|true|false|inf|nan", re.IGNORECASE).fullmatch
 _FORMULAS = ("target.expr", "model.weights")
 _PATHS = ("target.path", "target.test_path", "model.start")
 _NAMES = (
@@ -71,6 +73,9 @@ def protect(argument: str) -> str:
     name = key.lstrip("+")
     if key.startswith(tuple(f"{each}." for each in ARGUMENT_KEYS)):
         return f"++{argument}"
+    if equals and name in _GROUPS:  # Hydra ends in a traceback on a choice that is no text
+        choices = _split_at_commas(value)
+        return f"{key}={','.join(quoted(choice) if _is_no_text(choice) else choice for choice in choices)}"
     if not equals or value == "null" or re.fullmatch(r"""(['"]).*\1|choice\(.*\)""", value, re.DOTALL):
         return argument
     if name in _FOLDERS:

@@ -14,7 +14,8 @@ from uat.usercode import is_import_path
 
 CHUNK = 16_384
 """Rows handled at a time wherever all of them could be too many."""
-_CHUNK_VALUES = 2**20
+_NARROW = 128
+_CACHED_VALUES = 2**17
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,8 @@ def chunks(rows: np.ndarray, size: int = CHUNK) -> list[np.ndarray]:
 
 
 def rows_at_a_time(values_a_row: int) -> int:
-    return max(min(CHUNK, _CHUNK_VALUES // values_a_row), 1)
+    """Wide rows go in chunks that stay in the processor's cache."""
+    return CHUNK if values_a_row <= _NARROW else max(_CACHED_VALUES // values_a_row, 1)
 
 
 def thinned(rows: np.ndarray, most: int = CHUNK) -> np.ndarray:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from uat.data.dataset import Dataset, Source, chunks, thinned
+from uat.data.dataset import Dataset, Source, chunks, rows_at_a_time, thinned
 from uat.losses import Loss
 from uat.settings import DataSettings
 
-_COLUMNS_AT_A_TIME = 32
 _OUTLYING = 8.0
 """An outlier is further from the median than so many times the distance within which 3 in 4 values lie."""
 
@@ -113,12 +112,9 @@ def _moments(values: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     A constant column's mean is exact, so that it becomes exactly zero.
     """
-    if values.shape[1] > _COLUMNS_AT_A_TIME:
-        means, deviations = zip(*(_moments(half, rows) for half in np.array_split(values, 2, axis=1)), strict=True)
-        return np.concatenate(means), np.concatenate(deviations)
     first = values[rows[0]].astype(np.float64)
     counts, means, spreads = [], [], []
-    for chunk in chunks(rows):
+    for chunk in chunks(rows, rows_at_a_time(values.shape[1])):
         offsets = values[chunk] - first
         unit = np.abs(offsets).max(axis=0)
         offsets /= np.where(unit > 0, unit, 1.0)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from uat.data.dataset import chunks, thinned
+from uat.data.dataset import chunks, rows_at_a_time, thinned
 from uat.data.logs import from_logs
 from uat.data.sample import Sample
 from uat.losses import as_classes
@@ -89,7 +89,8 @@ def score(predict: Predict, sample: Sample, blocks: Blocks | None) -> Scores:
     for split, rows in (("train", data.train), ("val", data.val), ("test", data.test)):
         if not len(rows):
             continue
-        raw, true = np.concatenate([predict(chunk) for chunk in chunks(rows)]), from_logs(data.y[rows], outputs)
+        raw = np.concatenate([predict(chunk) for chunk in chunks(rows, rows_at_a_time(data.x.shape[1]))])
+        true = from_logs(data.y[rows], outputs)
         predicted, held_out = from_logs(sample.predictions(raw), outputs), split != "train"
         found = _errors(predicted, true, largest if held_out else None)
         if split == "test" and data.clean is not None:

@@ -73,8 +73,8 @@ def _tensor(name: str, values: Any) -> Tensor:
     if array.dtype.kind == "U":
         raise UatError(f"{name} must be a tensor or an array of numbers, but it holds text.")
     if len(places := np.argwhere(~np.isfinite(array))):
-        what = f"{array[tuple(places[0])]}, masked or missing" if np.isnan(array[tuple(places[0])]) else "infinite"
-        raise UatError(f"{name} is {what} in row {places[0, 0]}. Leave out the rows that are not finite.")
+        value, row = array[tuple(places[0])], places[0, 0]
+        raise UatError(f"{name} is {value} in row {row}. Leave out the rows that are masked, missing or infinite.")
     return torch.from_numpy(array.copy())
 
 

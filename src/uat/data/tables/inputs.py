@@ -1,17 +1,14 @@
 """A table's inputs for every row: column by column, or as one array that no rule for columns touches."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from uat.data.dataset import Column, chunks
+from uat.data.dataset import Column, chunks, rows_at_a_time
 from uat.data.tables.cells import normal
 from uat.data.tables.columns import Read, encode
 from uat.data.tables.values import Values
-
-_VALUES_AT_A_TIME = 2**18
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class InputArray:
 
     def gaps(self) -> dict[str, np.ndarray]:
         flat = self.array.reshape(len(self.array), -1)
-        parts = chunks(flat, math.ceil(_VALUES_AT_A_TIME / flat.shape[1]))
+        parts = chunks(flat, rows_at_a_time(flat.shape[1]))
         return {self.name: np.concatenate([self._is_missing(part).any(axis=1) for part in parts])}
 
     def _is_missing(self, part: np.ndarray) -> np.ndarray:

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from uat.data.tables.cells import Cells, Wanted, normal
 
+IN_MEMORY: dict[Path, dict[str, np.ndarray]] = {}
+"""The arrays of files that this process has just saved. Reading them back would double their memory."""
 _UNNAMED_INDEX = "__index_level_"
 
 
@@ -46,21 +48,29 @@ def _as_numbers_or_text(column: Any) -> Any:
     return column.cast(pa.string()).fill_null("")
 
 
+def _load(file: IO[bytes]) -> dict[str, np.ndarray | None]:
+    """None for pickled objects."""
+    loaded: dict[str, np.ndarray | None] = {}
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        for name in archive.files:
+            try:
+                loaded[name] = np.asarray(archive[name])
+            except ValueError:
+                loaded[name] = None
+    return loaded
+
+
 def array_cells(path: Path, file: IO[bytes], wanted: Wanted) -> Cells:
     """All arrays must be as long as the last one wanted."""
     arrays: dict[str, np.ndarray] = {}
     unreadable: dict[str, str] = {}
-    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        for name in archive.files:
-            try:
-                array = np.asarray(archive[name])
-            except ValueError:
-                unreadable[name] = "pickled objects, which are not loaded"
-                continue
-            if array.ndim and array.size and array.dtype.kind in "biufUS":
-                arrays[name] = array
-            else:
-                unreadable[name] = f"{array.dtype} of shape {array.shape}"
+    for name, array in (IN_MEMORY.get(path) or _load(file)).items():
+        if array is None:
+            unreadable[name] = "pickled objects, which are not loaded"
+        elif array.ndim and array.size and array.dtype.kind in "biufUS":
+            arrays[name] = array
+        else:
+            unreadable[name] = f"{array.dtype} of shape {array.shape}"
 
     lengths = {normal(name): len(array) for name, array in arrays.items()}
     asked = [lengths.get(name) or lengths.get(name.rstrip("0123456789")) for name in map(normal, wanted.names)]
