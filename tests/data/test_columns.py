@@ -25,6 +25,8 @@ def with_columns(tmp_path, columns, **target):
         ("ID (mm)", [25, 50] * 20, True),
         ("...1", range(40), False),
         ("acid", range(40), True),
+        ("Start date", range(45_292, 45_332), False),
+        ("date", range(40), True),
         ("pipe_id", RNG.uniform(1, 2, 40), True),
         ("index", RNG.uniform(1, 2, 40), True),
         ("row", [1, 5, 3, 9] * 10, True),

@@ -18,7 +18,7 @@ def is_not_applicable(spelling: str) -> bool:
 
 
 def _tidied(spelling: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", spelling).split()).rstrip(".") or spelling
+    return " ".join(unicodedata.normalize("NFKC", spelling).split()).rstrip(".") or spelling
 
 
 def _lowered_if_a_word(token: re.Match[str]) -> str:

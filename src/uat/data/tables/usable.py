@@ -13,6 +13,8 @@ _ID = re.compile(r"(.* )?(id|uuid|guid)( (no|nr|number))?|id .*|(user|patient|su
 _INDEX = re.compile(r"|index|idx|row(id|names?)?|obs|level \d|unnamed [\d ]+")
 _SERIAL = re.compile(r"(.* )?(no|nr)|(row|sample|serial|record|case|obs) number")
 """These two are also names of real inputs, so the values must number the rows too. "#" has no words."""
+_SERIAL_DAYS = range(25_569, 73_051)
+"""From 1970 to 2100, as spreadsheets count them."""
 _OUTPUT = re.compile(r"(y|out|output|target)_? ?\d+", re.IGNORECASE)
 
 
@@ -35,6 +37,14 @@ def is_id(values: Values, name: str) -> bool:
         return not values.is_numeric(name) or _whole_numbers(values, name) is not None
     except UatError:  # some of its values have letters
         return True
+
+
+def _is_a_date(values: Values, name: str) -> bool:
+    """As a spreadsheet saves one that has lost its format."""
+    if not (values.cells.is_written and "date" in _words(name).split() and values.is_numeric(name)):
+        return False
+    days = _whole_numbers(values, name)
+    return days is not None and bool(np.all((days >= _SERIAL_DAYS.start) & (days < _SERIAL_DAYS.stop)))
 
 
 def _rises_by_one(numbers: np.ndarray) -> bool:
@@ -90,6 +100,8 @@ def usable_inputs(values: Values, names: Sequence[str], outputs: Sequence[str]) 
             left_out[name] = "named like an output"
         elif is_id(values, name):
             left_out[name] = "an ID"
+        elif _is_a_date(values, name):
+            left_out[name] = "a date"
         elif _is_row_number(values, name):
             row_numbers.append(name)
         elif why := _why_useless(read := read_input(values, values.find(name)), rows):
