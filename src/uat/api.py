@@ -81,7 +81,7 @@ def find(
     seconds: float | None = None,
     calls: int | None = None,
     data: Any = None,
-) -> Found:
+) -> "Found":  # noqa: UP037 (or inspect.signature would need the import)
     """Search for the model with the fewest parameters that meets every tolerance given, as `uat find` does.
 
     The overrides name the target, and any others narrow the search. Its trials go into the folder `out`, from which it

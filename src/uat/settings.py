@@ -325,6 +325,8 @@ def parse(config: Mapping[str, Any]) -> Parsed:
         del flat[key]
     if isinstance(flat.get("tune"), str | None):
         flat["tune"] = listed(flat.get("tune"))
+    if flat.get("target.header") is True:
+        raise UatError("target.header is the number of the header's line, as in target.header=1, or false.")
     if flat.get("target.header") is False:
         flat["target.header"] = 0
     for key in ARGUMENT_KEYS:

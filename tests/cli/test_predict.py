@@ -103,7 +103,9 @@ def test_predictions_stay_beside_their_rows(fitted, predict):
 
 def test_a_spoilt_row_among_new_ones_is_never_passed_over(fitted, predict):
     trial = fitted("a,b,y\n" + "".join(f"{a},{a * a},{2 * a}\n" for a in range(9)))
-    assert predict(trial, "a,b\n1,1\nsensor swapped\n2,4\n") == [2, 4]
+    with pytest.raises(uat.UatError, match="line 3: the table has 2 columns"):
+        predict(trial, "a,b\n1,1\nsensor swapped\n2,4\n")
+    assert predict(trial, None, "--rows", "[2,4]") == [2, 4]
     with pytest.raises(uat.UatError, match=r"line 3, column 'a': 'ND' is not a number.*outside --rows"):
         predict(trial, "a,b\n1,1\nND,\n2,4\n")
     assert predict(trial, "a,b\n1,1\n\na,b\n2,4\n", "--header", "4") == [4]

@@ -1,5 +1,7 @@
 """`uat.run(data=...)`"""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,13 +37,15 @@ def test_a_frame_is_read_as_its_file_would_be_and_can_be_rerun(tmp_path):
 @pytest.mark.parametrize(
     ("overrides", "data", "message"),
     [
-        ([], (X, Y[1:]), "40 rows, but its y has 39"),
+        ([], (X, Y[1:]), "40 rows, but y has 39"),
         ([], X, "a DataFrame or a pair"),
-        ([], (X[None], Y), "1 rows, but its y has 40"),
+        ([], (X[None], Y), "1 rows, but y has 40"),
         ([], (X * 1j, Y), "real numbers or text"),
         ([], ([[1, 2], [3]], [1, 2]), "rows of one shape"),
         ([], (pd.DataFrame(X), pd.Series(Y, np.arange(40) + 1)), "cannot be paired by their index"),
         (["target.y=y"], pd.DataFrame({"a": [*Y[1:], "?"], "y": Y}), "typed as text, but holds numbers"),
+        ([], (X, pd.DataFrame(X, columns=["u", "u"])), "two columns named 'u'"),
+        ([], (np.array([[1.5, "a"]] * 40, object), Y), "mixes numbers and text"),
         (["target.rows=[1,9]"], (X, Y), "no text file"),
         ([], pd.DataFrame({"a": Y, "b": Y}), "Set target.y"),
         (["target=runge"], (X, Y), "cannot have target=runge"),
@@ -90,6 +94,36 @@ def test_masked_and_missing_rows_are_dropped_and_counted(tmp_path, data):
     record = record_of(tmp_path, data)
     assert record.results["train_rmse"] < 1e-9
     assert "38 rows used; 2 dropped" in record.notes[0]
+
+
+@pytest.mark.parametrize("convert", [pd.Series.copy, pd.Series.to_numpy, pd.Series.tolist])
+def test_a_missing_label_is_no_class(tmp_path, convert):
+    labels = pd.Series(["cat", "dog", "cat", np.nan] * 10)
+    assert record_of(tmp_path, (X, convert(labels)), "train.loss=cross_entropy").outputs[0].levels == ("cat", "dog")
+
+
+def test_the_levels_of_an_index_pair_by_name(tmp_path):
+    index = pd.MultiIndex.from_product([range(6), range(6)], names=["p", "q"])
+    data = pd.DataFrame(X[:36], index), pd.Series(Y[:36], index).swaplevel()
+    assert record_of(tmp_path, data).results["train_rmse"] < 1e-9
+
+
+def test_the_loaded_model_heeds_names_and_masks_and_dates_are_no_inputs(tmp_path):
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": Y})
+    dated = frame.assign(
+        day=pd.to_datetime(["2020-01-01", "2020-01-02"] * 20), month=pd.period_range("2020", periods=40, freq="M")
+    )
+    model = uat.load(tmp_path / record_of(tmp_path, dated, "target.y=y").trial)
+    np.testing.assert_allclose(model(frame[["y", "b", "a"]])[:, 0], Y)
+    assert model(np.ma.masked_array(X[:2], [[1, 0], [0, 0]])).isnan()[:, 0].tolist() == [True, False]
+    with pytest.raises(uat.UatError, match="has the columns"):
+        model(frame[["b", "y"]])
+
+
+def test_every_public_function_shows_its_signature():
+    functions = [value for name in uat.__all__ if inspect.isfunction(value := getattr(uat, name))]
+    assert all(inspect.signature(function).parameters for function in functions)
+    assert uat.find in functions
 
 
 def test_no_rule_for_columns_touches_an_array(tmp_path):

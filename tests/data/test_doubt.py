@@ -102,6 +102,41 @@ def test_each_setting_that_a_stop_offers_works(tmp_path, content, above, all_row
     assert [table.y.array[:, 0].tolist() for table in tables] == [above, all_rows]
 
 
+BODY = "".join(f"{row}.5,{row * row},{row % 7}.25\n" for row in range(1, 9))
+SUMS = "40,204,24\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"a,b,y\n{BODY}{BODY.replace(',', ';')}", "line 10: the table has 3 columns"),
+        (f"a,b,y\n3 mm,20 kg,17 N\n{BODY}", "line 2, column 'y'"),
+        (f"a,b,y\n{BODY}\na,b,y,c\n1,2,3,4\n", r"line 11.*names its columns anew.*target.header=11"),
+        (f"a,b,y\n{BODY}{SUMS}{BODY}", "line 10.*the sum of others"),
+        (f"a,b,y\n{SUMS}{BODY}", "line 2.*the sum of others"),
+    ],
+)
+def test_other_doubtful_lines(tmp_path, content, message):
+    with pytest.raises(UatError, match=message):
+        opened(tmp_path / "t.csv", content)
+
+
+def test_columns_in_another_order_are_never_joined(tmp_path):
+    with pytest.raises(UatError, match="names its columns anew"):
+        opened(tmp_path / "t.csv", f"a,b,y\n{BODY}b,a,y\n{BODY}", rows=(2, 18))
+
+
+@pytest.mark.parametrize(("first", "line"), [("1.5", "#8.3,1"), ("1.5", "# 8.3,1"), ("oak", "# oak,1")])
+def test_a_row_can_be_commented_out(tmp_path, first, line):
+    rows = "".join(f"{first}{row % 2},{row}\n" for row in range(6))
+    assert len(opened(tmp_path / "t.csv", f"a,y\n{rows}{line}\n{rows}").x.array) == 12
+
+
+def test_short_codes_keep_no_words_apart(tmp_path):
+    levels = opened(tmp_path / "t.csv", "sex,y\n" + "M,1\nm,2\nMale,3\nmale,4\nmale,5\n" * 3).inputs[0].levels
+    assert levels == ("M", "m", "male")
+
+
 def test_the_second_table_can_be_chosen(run, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,2\n2,3\n\nx,y\n" + "".join(f"{row},{5 * row}\n" for row in range(9)))
     for keys in ("target.header=5", "target.rows=[6,14]", "target.header=1 target.rows=[6,14]"):

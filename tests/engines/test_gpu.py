@@ -42,6 +42,7 @@ def test_gpu_and_cpu_agree_over_a_short_run(run, optim):
     np.testing.assert_allclose(gpu.train_rmse, cpu.train_rmse, rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("error:A step cannot be a CUDA graph")
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("optim", ["adam", "sgd"])
 def test_replayed_steps_agree_with_eager_ones_under_schedules_batches_and_stops(run, device, optim):
@@ -117,7 +118,9 @@ def test_a_module_that_cannot_be_captured_still_trains(run, tmp_path, monkeypatc
     """
     (tmp_path / f"{name}.py").write_text(textwrap.dedent(code))
     sweep = f"{SMALL} dtype=float64 train.steps=5 model=custom model.factory={name}.Net"
-    assert run(f"{sweep} device=cuda").test_rmse[0] == pytest.approx(run(sweep).test_rmse[0], rel=1e-9)
+    with pytest.warns(UserWarning, match="cannot be a CUDA graph"):
+        on_the_gpu = run(f"{sweep} device=cuda")
+    assert on_the_gpu.test_rmse[0] == pytest.approx(run(sweep).test_rmse[0], rel=1e-9)
     assert torch.cuda.current_stream() == torch.cuda.default_stream()
     assert torch.rand(3, device="cuda").lt(1).all()  # a capture also takes the generator over
 

@@ -143,6 +143,8 @@ def test_measuring_times_every_engine_in_both_dtypes(monkeypatch):
     monkeypatch.setattr(measure_speeds, "PROBES", probes)
     monkeypatch.setitem(sys.modules, "uat.engines.triton.trainer", None)
     monkeypatch.setattr("uat.engines.triton.self_test._verdicts", {})
-    speeds = measure_speeds.measure_speeds("cpu:0")
+    if_triton_crashes, *_, speeds = measure_speeds.measure_speeds("cpu:0")
+    assert if_triton_crashes.slowdowns["graph float64"] == speeds.slowdowns["graph float64"]
+    assert "crashed" in if_triton_crashes.triton_problems["float32"]
     assert "ModuleNotFoundError" in speeds.triton_problems["float32"]
     assert all(speeds.slowdowns[key] > 0 for key in ("cpu", "graph float32", "graph float64"))

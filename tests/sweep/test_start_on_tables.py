@@ -55,8 +55,41 @@ def test_no_row_that_any_earlier_trial_saw_is_tested_on(train, more):
         trained, validated = trained | train_rows, validated | val_rows
 
 
+@pytest.mark.parametrize("saved", [lambda value: float(f"{value:.15g}"), lambda value: float(np.float32(value))])
+def test_rows_are_known_after_a_spreadsheet_or_float32(train, saved):
+    first = train(ROWS)
+    assert splits_of(train(ROWS.assign(b=ROWS.b.map(saved))[::-1], first.folder)) == splits_of(first)
+
+
+def test_rows_that_float32_cannot_tell_apart_keep_their_split(train):
+    seconds = ROWS[["a", "y"]].assign(a=1.7e9 + ROWS.a)
+    first = train(seconds)
+    assert splits_of(train(seconds[::-1], first.folder)) == splits_of(first)
+
+
+def test_new_rows_of_a_group_that_it_has_seen_do_not_test_it(train):
+    patients = ROWS.assign(patient_id=np.arange(300) % 30)
+    first = train(patients[:150])
+    trained, validated, _ = ({2 * a % 30 for a in rows} for rows in splits_of(first))
+    tested = {2 * a % 30 for a in splits_of(train(patients[150:][::-1], first.folder))[2]}
+    assert tested
+    assert not tested & (trained | validated)
+
+
+def test_a_test_file_that_shares_rows_with_the_table_stays_whole(train):
+    ROWS[150:250].to_csv("test.txt", index=False)
+    first = train(ROWS[:200], more="target.test_path=test.txt")
+    assert len(splits_of(first)[2]) == len(splits_of(train(ROWS[:200][::-1], first.folder))[2]) == 100
+
+
+def test_lost_per_cent_signs_are_refused(train):
+    first = train(ROWS.assign(b=[f"{100 * b:.1f}%" for b in ROWS.b]))
+    with pytest.raises(uat.UatError, match="add the per cent signs"):
+        train(ROWS.assign(b=(100 * ROWS.b).round(1)), first.folder)
+
+
 def test_a_large_table_is_read_again_to_tell(train, monkeypatch):
-    monkeypatch.setattr("uat.fitting.results.MOST_ROWS_REMEMBERED", 10)
+    monkeypatch.setattr("uat.data.tables.seen_rows.MOST_ROWS", 10)
     first = train(ROWS)
     assert splits_of(train(ROWS[::-1], first.folder)) == splits_of(first)
 

@@ -5,9 +5,9 @@ from uat.cli.arguments import trial_parser
 _USE = {
     "torch": "torch.export.load(PATH).module()(x)",
     "onnx": 'onnxruntime.InferenceSession(PATH).run(None, {"x": x}), with x in float64',
-    "c": "compile it with -lm, and call void predict(const double x[], double y[]) for each row",
-    "numpy": "import it, and call predict(x) on an array of shape (rows, inputs)",
-    "formula": "import it, and call its function predict with a number for each input",
+    "c": "compile it with -lm, and call predict(x, y) for each row, with the arrays of doubles that the file declares",
+    "numpy": "import it, and call predict(x) on an array with a row for each point",
+    "formula": "import it, and call its function predict with a number for each input, or with one image",
 }
 
 

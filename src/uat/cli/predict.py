@@ -15,7 +15,6 @@ from uat.data.tables.new_rows import read_inputs
 from uat.data.tables.suspects import Range
 from uat.errors import UatError
 from uat.records.own_data import reading_of
-from uat.records.record import Record
 from uat.records.store import read_record
 from uat.records.table import to_csv
 from uat.settings import TargetSettings
@@ -24,24 +23,17 @@ _KEYS = re.compile(r"target\.(sheet|header|rows|decimal|missing)(=?)")
 """Here each is an option."""
 
 
-def _header(text: str) -> int:
+def line_number(text: str) -> int:
     return 0 if text.lower() == "false" else int(text)
 
 
-def _first_and_last(text: str) -> tuple[int, int]:
+def pair_of_lines(text: str) -> tuple[int, int]:
     first, last = map(int, text.strip("[]").split(","))
     return first, last
 
 
 def _numbers(text: str) -> tuple[float, ...]:
     return tuple(float(each) for each in text.strip("[]").split(",") if each.strip())
-
-
-def _training_ranges(record: Record, inputs: Sequence[Column]) -> dict[str, Range]:
-    """Of the inputs that are numbers, in the data's own units."""
-    low, high = logs.from_logs(np.array(record.extent), inputs).tolist()
-    ranges = dict(zip(value_names(inputs), zip(low, high, strict=True), strict=True))
-    return {column.name: ranges[column.name] for column in inputs if not column.levels}
 
 
 def _as_columns(y: np.ndarray, outputs: Sequence[Column], are_probabilities: bool) -> dict[str, list[Any]]:
@@ -80,8 +72,8 @@ def main(arguments: list[str]) -> int:
     parser = trial_parser("predict", "Write a row of predictions for each row of FILE, in order.")
     parser.add_argument("file", type=Path, metavar="FILE", help="a table with the model's input columns, in any order")
     parser.add_argument("--sheet", help="the sheet of a spreadsheet")
-    parser.add_argument("--header", type=_header, metavar="N", help="the number of the header's line, or false")
-    parser.add_argument("--rows", type=_first_and_last, metavar="[N,N]", help="the table's first and last line")
+    parser.add_argument("--header", type=line_number, metavar="N", help="the number of the header's line, or false")
+    parser.add_argument("--rows", type=pair_of_lines, metavar="[N,N]", help="the table's first and last line")
     parser.add_argument("--decimal", choices=["point", "comma"], help="the decimal mark, where the file is ambiguous")
     parser.add_argument(
         "--missing",
@@ -95,13 +87,13 @@ def main(arguments: list[str]) -> int:
     from uat.models.fitted import load
 
     model = load(options.trial, options.trust)
-    inputs, _, conventions = reading_of(record)
+    inputs, _, conventions, training_ranges = reading_of(record)
     missing = record.settings.get("target.missing") if options.missing is None else options.missing
     header = 0 if options.header is None and record.settings.get("target.header") == 0 else options.header
     reading = TargetSettings(
         sheet=options.sheet, header=header, rows=options.rows, decimal=options.decimal, missing=missing
     )
-    ranges = _training_ranges(record, inputs)
+    ranges = dict(training_ranges)
     try:
         x, notes = read_inputs(options.file, inputs, reading, conventions, ranges)
     except UatError as error:

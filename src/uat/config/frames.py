@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from uat.config.overrides import quoted
-from uat.data.given import as_array, paired_rows
+from uat.data.given import as_array, check_rows, paired_rows
 from uat.data.tables.typed import IN_MEMORY
 from uat.errors import UatError
 from uat.process import replacing
@@ -52,10 +52,15 @@ def _as_frame(values: Any, letter: str) -> pd.DataFrame:
     return frame.add_prefix(letter) if frame.shape[1] > 1 else frame.set_axis([letter], axis=1)
 
 
-def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
+def _with_names_as_text(frame: pd.DataFrame) -> pd.DataFrame:
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     if repeated := list(frame.columns[frame.columns.duplicated()]):
         raise UatError(f"data has two columns named {repeated[0]!r}.")
+    return frame
+
+
+def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
+    frame = _with_names_as_text(frame)
     is_own_name = [name is not None and str(name) not in frame.columns for name in frame.index.names]
     frame = frame.rename_axis(
         [str(name) if own else None for name, own in zip(frame.index.names, is_own_name, strict=True)]
@@ -65,6 +70,8 @@ def _saved_frame(frame: pd.DataFrame, overrides: list[str]) -> _Saved:
         for name, dtype in frame.dtypes.to_dict().items():
             if dtype in (object, "category"):
                 frame[name] = _in_one_type(frame[name])
+            elif isinstance(dtype, pd.PeriodDtype):
+                frame[name] = frame[name].dt.to_timestamp()
         pyarrow.parquet.write_table(pa.Table.from_pandas(frame, preserve_index=True), content)
     except (pa.ArrowException, TypeError) as error:
         raise UatError(f"data cannot be stored as a table: {error}") from None
@@ -84,13 +91,13 @@ def _in_one_type(column: pd.Series) -> pd.Series:
 
 def _saved_arrays(x: Any, y: Any) -> _Saved:
     x_array = as_array("data's x", x)
-    outputs = {str(name): values for name, values in _as_frame(y, "y").items()}
+    outputs = {str(name): values for name, values in _with_names_as_text(_as_frame(y, "y")).items()}
     if any(re.fullmatch(r"x\d*", name) for name in outputs):
         raise UatError("data's y must not be named x, x0, x1, ..., as its inputs are. Rename it.")
     arrays = {"x": x_array} | {name: as_array("data's y", values) for name, values in outputs.items()}
     digest = hashlib.sha256()
     for name, array in arrays.items():
-        _check_rows(x_array, array)
+        check_rows(x_array, array, "data's ")
         digest.update(repr((name, array.dtype.str, array.shape)).encode())
         digest.update(np.ascontiguousarray(array).data)
 
@@ -104,11 +111,6 @@ def _saved_arrays(x: Any, y: Any) -> _Saved:
     return _Saved("data.npz", digest.hexdigest(), write, ["target.x=x", f"target.y={_listed(list(outputs))}"], arrays)
 
 
-def _check_rows(x: Any, y: Any) -> None:
-    if len(x) != len(y):
-        raise UatError(f"data's x has {len(x):,} rows, but its y has {len(y):,}.")
-
-
 def _saved(data: Any) -> _Saved:
     if isinstance(data, pd.DataFrame):
         return _saved_frame(data, [])
@@ -118,7 +120,7 @@ def _saved(data: Any) -> _Saved:
     if not isinstance(x, pd.DataFrame | pd.Series):
         return _saved_arrays(x, y)
     inputs, outputs = _as_frame(x, "x"), _as_frame(y, "y")
-    _check_rows(inputs, outputs)
+    check_rows(inputs, outputs, "data's ")
     overrides = [f"target.y={_listed(list(map(str, outputs.columns)))}"]
     if isinstance(x, pd.Series):
         overrides.append(f"target.x={_listed(list(inputs.columns))}")

@@ -77,8 +77,8 @@ class Conventions(msgspec.Struct, frozen=True):
     """What stood between its header and its rows."""
     percent_as_fraction: bool = True
     """Whether 12% is 0.12."""
-    ignores_case: bool = False
-    """Whether a level matches in any case, as it did before release 0.3."""
+    loose_text: bool = False
+    """Whether, as before release 0.3, a level matches in any case, and `?` is missing even in a DataFrame."""
     shape: tuple[int, ...] = ()
     """Of one row's inputs, if they were one array."""
 
@@ -93,6 +93,8 @@ class Reading(NamedTuple):
     inputs: tuple[Column, ...]
     outputs: tuple[Column, ...]
     conventions: Conventions
+    ranges: tuple[tuple[str, tuple[float, float]], ...]
+    """The name and the training range of each input that is a number, in the data's own units."""
 
 
 def value_names(columns: Sequence[Column]) -> list[str]:

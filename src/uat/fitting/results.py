@@ -9,7 +9,7 @@ import numpy as np
 
 from uat.data.dataset import chunks, thinned
 from uat.data.sample import Sample, Scaling
-from uat.data.tables.source import SEEN_ROWS, TableTarget
+from uat.data.tables.seen_rows import rows_to_save
 from uat.engines.one_network import OneNetwork
 from uat.engines.trainer import Trainer
 from uat.fitting.anchors import anchors
@@ -29,8 +29,6 @@ from uat.trial import Trial
 DEAD_RANGE = 1e-6
 """A hidden unit is dead if its output varies by no more than this over the training rows."""
 _CURVE_POINTS = 101
-MOST_ROWS_REMEMBERED = 100_000
-"""Each takes 8 bytes in each trial."""
 
 
 class Result(NamedTuple):
@@ -153,16 +151,8 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     results = scores.columns | results | anchors(net, arrays, sample)
     if net.code:
         arrays["scaling.probe"] = _probe(trial, arrays, sample).astype(pack.dtype)
-    arrays |= _seen_rows(trial, sample)
+    arrays |= rows_to_save(trial.source, sample.dataset, trial.settings.data, trial.start or {})
     return Result(bare_record(trial, "ok", results=results, **fields), _with_scaling(arrays, sample))
-
-
-def _seen_rows(trial: Trial, sample: Sample) -> dict[str, np.ndarray]:
-    """So that `model.start` never tests on them. Those of a large table it finds by reading the file again."""
-    source, before = trial.source, trial.start or {}
-    if isinstance(source, TableTarget) and (before or len(sample.dataset.x) <= MOST_ROWS_REMEMBERED):
-        return source.seen_rows(sample.dataset, before)
-    return {name: before[name] for name in SEEN_ROWS.values() if name in before}
 
 
 def _probe(trial: Trial, arrays: dict[str, np.ndarray], sample: Sample) -> np.ndarray:

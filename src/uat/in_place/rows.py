@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from uat.data.dataset import Dataset, chunks, thinned
-from uat.data.given import as_array, paired_rows, with_columns_of
+from uat.data.given import as_array, check_rows, column_names, paired_rows, with_columns
 from uat.data.sample import Sample, Scaling
 from uat.errors import UatError
 from uat.in_place.recognition import as_mlp
@@ -80,8 +80,7 @@ def _tensor(name: str, values: Any) -> Tensor:
 
 def _pair(x: Any, y: Any, which: str = "") -> tuple[Tensor, Tensor]:
     x, y = _tensor(f"{which}x", x), _tensor(f"{which}y", paired_rows(x, y, which))
-    if len(x) != len(y):
-        raise UatError(f"{which}x has {len(x):,} rows, but y has {len(y):,}.")
+    check_rows(x, y, which)
     return x, y
 
 
@@ -110,8 +109,8 @@ def _all_rows(x: Any, y: Any, validation: Any) -> tuple[Tensor, Tensor, int]:
     if not (isinstance(validation, tuple | list) and len(validation) == 2):
         raise UatError("validation must be a pair (x, y).")
     which = "The validation's "
-    val_x = with_columns_of(given_x, validation[0], f"{which}x")
-    val_y = with_columns_of(given_y, validation[1], f"{which}y")
+    val_x = with_columns(validation[0], column_names(given_x), f"{which}x")
+    val_y = with_columns(validation[1], column_names(given_y), f"{which}y")
     val_x, val_y = _pair(val_x, val_y, which)
     for name, own, other in (("x", x, val_x), ("y", y, val_y)):
         if own.shape[1:] != other.shape[1:]:

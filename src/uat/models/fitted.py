@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from uat import usercode
 from uat.data import logs
 from uat.data.dataset import Column, value_names
+from uat.data.given import as_array, column_names, with_columns
 from uat.data.sample import Scaling
 from uat.errors import UatError
 from uat.losses import find_loss
@@ -98,7 +99,11 @@ class FittedModel(nn.Module):
         return self.loss.predictions(_on_log_columns(torch.exp, y, self.record.outputs))
 
     def forward(self, x: Tensor | np.ndarray) -> Tensor:
-        x = x if isinstance(x, Tensor) else torch.tensor(np.array(x))
+        """A DataFrame that has any of the inputs' names is read by name. What a mask hides gives NaN."""
+        names = value_names(self.record.inputs) if column_names(x) else []
+        if not set(names).isdisjoint(column_names(x)):
+            x = with_columns(x, names, "The DataFrame")
+        x = x if isinstance(x, Tensor) else torch.tensor(as_array("x", x).copy())
         if x.shape[1:] not in (self.record.input_shape, (self.inputs,)):
             sizes = ", ".join(map(str, self.record.input_shape))
             raise UatError(f"Expected a tensor of shape (rows, {sizes}), got {tuple(x.shape)}.")

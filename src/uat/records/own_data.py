@@ -1,6 +1,5 @@
 """A stored trial's own data: how they were read, and opening them again."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,10 +7,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from uat.data import logs
 from uat.data.catalogue import open_target
-from uat.data.dataset import Reading, Request, Source
+from uat.data.dataset import Reading, Request, Source, value_names
 from uat.data.sample import Sample
-from uat.data.tables.source import BY_VALUES, held_out
+from uat.data.tables.seen_rows import excluding_seen
+from uat.data.tables.source import BY_VALUES
 from uat.errors import UatError
 from uat.losses import find_loss
 from uat.records import release_0_1
@@ -31,8 +32,11 @@ def reading_of(record: Record) -> Reading:
         (record.inputs, record.conventions) if record.conventions else release_0_1.table_reading(record)
     )
     if _is_known_by_its_file(record):
-        conventions = msgspec.structs.replace(conventions, ignores_case=True)
-    return Reading(inputs, record.outputs, conventions)
+        conventions = msgspec.structs.replace(conventions, loose_text=True)
+    ends = logs.from_logs(np.array(record.extent), inputs).T.tolist()
+    range_of = dict(zip(value_names(inputs), map(tuple, ends), strict=True))
+    ranges = tuple((column.name, range_of[column.name]) for column in inputs if not column.levels)
+    return Reading(inputs, record.outputs, conventions, ranges)
 
 
 def is_own_data(source: Source, record: Record, arrays: Arrays) -> bool:
@@ -62,11 +66,15 @@ def _places(target: TargetSettings, record: Record, folder: Path) -> Iterator[Ta
 
 def open_own_data(folder: Path, record: Record, arrays: Arrays) -> Source:
     """Its target, which splits as it did. This runs any code that the target names."""
-    settings, problem = record.frozen_settings(), "The target's file cannot be read from here"
+    settings, problems = record.frozen_settings(), []
     for target in _places(settings.target, record, folder):
-        with contextlib.suppress(UatError, OSError):
+        if target.path and not Path(target.path).is_file():
+            continue
+        try:
             source = open_target(Request.of(dataclasses.replace(settings, target=target), reading_of(record)))
             if is_own_data(source, record, arrays):
-                return held_out(source, arrays, settings.data)
-            problem = "The target gives other data now than it did for the fit"
-    raise UatError(problem)
+                return excluding_seen(source, arrays, settings.data) if settings.model.start else source
+            problems.append("The target gives other data now than it did for the fit")
+        except (UatError, OSError) as error:
+            problems.append(f"The target cannot be read as it was ({str(error).rstrip('.')})")
+    raise UatError(problems[0] if problems else "The target's file is not to be found from here")

@@ -115,7 +115,7 @@ def read_weights(folder: Path, record: Record) -> dict[str, np.ndarray]:
 
 def without_scaling(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Of what a trial saves, the model's own parameters and buffers."""
-    return {name: array for name, array in arrays.items() if not name.startswith(("scaling.", "rows."))}
+    return {name: array for name, array in arrays.items() if not name.startswith("scaling.")}
 
 
 def read_records(folder: Path) -> tuple[list[Record], list[str]]:

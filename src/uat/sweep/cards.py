@@ -74,12 +74,13 @@ def _measure(index: int, count: int) -> Card:
         command = [sys.executable, *_MEASURING, str(index), str(result)]
         try:
             ended = subprocess.run(command, env=os.environ | ENVIRONMENT, capture_output=True, timeout=_MOST_SECONDS)
+            last_words = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            problem = f"the process that timed it ended with status {ended.returncode} ({last_words})"
         except subprocess.TimeoutExpired:
-            return Card(index, count, problem=f"timing it took more than {_MOST_SECONDS} s")
+            problem = f"timing it took more than {_MOST_SECONDS} s"
         if result.exists():
             return msgspec.json.decode(result.read_bytes(), type=Card)
-    last_words = ended.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return Card(index, count, problem=f"the process that timed it ended with status {ended.returncode} ({last_words})")
+    return Card(index, count, problem=problem)
 
 
 def _loads() -> dict[str, _Load]:

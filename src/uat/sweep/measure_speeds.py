@@ -6,6 +6,7 @@ Usage: python -m uat.sweep.measure_speeds INDEX RESULT.json
 import dataclasses
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from uat.engines.engine import Engine
 from uat.engines.triton.layout import PADDED_WIDTHS
 from uat.errors import root_cause
 from uat.fitting.fit import fit
+from uat.process import write_atomically
 from uat.sweep.machine import Card, Speeds, speed_key
 from uat.sweep.trials.freeze import freeze
 from uat.trial import Job
@@ -62,35 +64,44 @@ def _slowdown(engine: Engine, device: str, dtype: str) -> tuple[float, str]:
     return (times[2] - times[1]) / (sum(engine.seconds(trials, device)) / 2), ""
 
 
-def measure_speeds(device: str) -> Speeds:
-    speeds = Speeds({"cpu": _slowdown(ENGINES["kernel"], "cpu", "float32")[0]})
-    for engine in (ENGINES["graph"], ENGINES["triton"]):  # a kernel that crashes takes CUDA with it, so it comes last
-        for dtype in _DTYPES:
-            speeds.slowdowns[speed_key(engine, True, dtype)], problem = _slowdown(engine, device, dtype)
-            if problem:
-                speeds.triton_problems[dtype] = problem
-    return speeds
+def measure_speeds(device: str) -> Iterator[Speeds]:
+    """What is known before Triton runs, since a kernel that crashes takes CUDA or the process with it; then all."""
+    slowdowns = {"cpu": _slowdown(ENGINES["kernel"], "cpu", "float32")[0]}
+    graph, triton = ENGINES["graph"], ENGINES["triton"]
+    for dtype in _DTYPES:
+        slowdowns[speed_key(graph, True, dtype)] = _slowdown(graph, device, dtype)[0]
+        slowdowns[speed_key(triton, True, dtype)] = 1.0
+    problems = dict.fromkeys(_DTYPES, f"The Triton kernel is not used on {device}: it crashed or hung in a first run.")
+    for dtype in _DTYPES:
+        yield Speeds(dict(slowdowns), triton_problems=dict(problems))
+        slowdowns[speed_key(triton, True, dtype)], problems[dtype] = _slowdown(triton, device, dtype)
+        problems = {name: problem for name, problem in problems.items() if problem}
+    yield Speeds(slowdowns, triton_problems=problems)
 
 
-def measure_card(index: int) -> Card:
+def measure_card(index: int) -> Iterator[Card]:
+    """Each says more than the one before."""
     started = time.perf_counter()
     import torch
 
     if not torch.version.cuda:
-        return Card(index, count=0, problem=f"torch {torch.__version__} is a build without CUDA", lasts=True)
-    name = f"cuda:{index}"
+        yield Card(index, count=0, problem=f"torch {torch.__version__} is a build without CUDA", lasts=True)
+        return
+    name, card = f"cuda:{index}", None
     try:
         torch.cuda.init()
         square = torch.ones(8, 8, device=name)
         (square @ square).sum().item()
         start_seconds = time.perf_counter() - started + _LOADING_A_KERNEL
-        memory = torch.cuda.get_device_properties(name).total_memory
-        uuid = f"GPU-{torch.cuda.get_device_properties(name).uuid}"
-        speeds = dataclasses.replace(measure_speeds(name), gpu_start_seconds=start_seconds)
+        properties = torch.cuda.get_device_properties(name)
+        for speeds in measure_speeds(name):
+            speeds = dataclasses.replace(speeds, gpu_start_seconds=start_seconds)
+            uuid = f"GPU-{properties.uuid}"
+            yield (card := Card(index, torch.cuda.device_count(), uuid, properties.total_memory, speeds, lasts=True))
     except Exception as error:
-        return Card(index, torch.cuda.device_count(), problem=root_cause(error))
-    return Card(index, torch.cuda.device_count(), uuid, memory, speeds, lasts=True)
+        yield card or Card(index, torch.cuda.device_count(), problem=root_cause(error))
 
 
 if __name__ == "__main__":
-    Path(sys.argv[2]).write_bytes(msgspec.json.encode(measure_card(int(sys.argv[1]))))
+    for measured in measure_card(int(sys.argv[1])):
+        write_atomically(Path(sys.argv[2]), msgspec.json.encode(measured))

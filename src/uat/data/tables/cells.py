@@ -1,7 +1,7 @@
 """A table's cells, whatever file they come from."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -34,6 +34,10 @@ class Wanted:
     every_row: bool = False
     """Whether a row without numbers must keep its place, as predictions need."""
 
+    def is_among(self, names: Iterable[str]) -> bool:
+        """Whether these have all the wanted names, and there are any."""
+        return bool(self.names) and set(map(normal, self.names)) <= set(map(normal, names))
+
 
 @dataclass
 class Cells:
@@ -65,6 +69,7 @@ class Cells:
     index: list[str] = field(default_factory=list)
     """The columns that are a DataFrame's index."""
     categorical: set[str] = field(default_factory=set)
+    dates: set[str] = field(default_factory=set)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """Those with several values in a row. Each value of `X` is also a column: `X0`, `X1`, ..."""
 
@@ -76,12 +81,13 @@ class Cells:
     def add_columns(self, names: Sequence[str], columns: Sequence[Any]) -> list[str]:
         """Returns the names that they get. A column with neither a name nor a value is padding, and gets none."""
         names = [" ".join(name.split()) if self.is_written else name for name in names]
-        self.repeated |= {name for name, count in collections.Counter(names).items() if name and count > 1}
+        counts = collections.Counter(names)
+        self.repeated |= {name for name, count in counts.items() if name and count > 1}
         for place, column in enumerate(columns):
             if not names[place] and (not is_text(column) or pc.any(pc.not_equal(column, "")).as_py()):
                 name = f"column{place + 1}"
                 self.unnamed.add(name)
-                self.repeated |= {name} & set(names)
+                self.repeated |= {name} & counts.keys()
                 names[place] = name
             if names[place]:
                 self.columns[names[place]] = column

@@ -1,5 +1,6 @@
 """Reading a table's inputs and outputs, and encoding them as numbers."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from uat.data.classes import MAX_CLASSES
 from uat.data.dataset import Column
 from uat.data.tables import levels
+from uat.data.tables.cells import normal
 from uat.data.tables.values import Values
 from uat.errors import InfeasibleError, UatError, nearest
 from uat.losses import Link
@@ -58,6 +60,13 @@ def group_labels(values: Values, name: str) -> np.ndarray:
     return _recoded(codes, labels)
 
 
+def group_hashes(values: Values, name: str) -> np.ndarray:
+    """Unlike labels, these mean the same in another file. A row without a group has 0."""
+    codes, spellings = values.spellings(name)
+    texts = (f"{normal(name)}={spelling.lower()}".encode() for spelling in spellings)
+    return np.nan_to_num(_recoded(codes, list(map(zlib.crc32, texts)))).astype(np.uint64)
+
+
 def has_many_levels(column: Column, rows: int) -> bool:
     return len(column.levels) > max(min(_MAX_LEVELS, rows // 2), 2)
 
@@ -105,7 +114,7 @@ def read_as(values: Values, name: str, known: Column) -> Read:
     if not known.levels:
         return Column(name), values.numbers(name)
     codes, spellings = values.spellings(name)
-    level_of = levels.matched(spellings, known.levels, values.usual.ignores_case)
+    level_of = levels.matched(spellings, known.levels, values.usual.loose_text)
     for code, spelling in enumerate(spellings):
         if spelling not in level_of and not (values.cells.is_written and levels.is_not_applicable(spelling)):
             place = values.cells.place(name, int(np.argmax(codes == code)))

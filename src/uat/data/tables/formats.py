@@ -10,7 +10,7 @@ from typing import IO
 
 import pyarrow as pa
 
-from uat.data.tables.cells import Cells, Wanted, normal
+from uat.data.tables.cells import Cells, Wanted
 from uat.data.tables.typed import array_cells, parquet_cells
 from uat.data.tables.written import spreadsheet_cells, text_cells
 from uat.data.text import decode
@@ -79,7 +79,7 @@ def _if_delimited(path: Path, text: str, wanted: Wanted, ending: str) -> Cells:
     except UatError as error:
         problem = str(error)
     else:
-        if set(map(normal, wanted.names)) <= set(map(normal, cells.columns)):
+        if not wanted.names or wanted.is_among(cells.columns):
             return cells
         problem = f"{path} has only the columns {', '.join(map(repr, list(cells.columns)[:60]))}."
     raise UatError(f"The {ending} format is not read. As delimited text, {problem} {FORMATS}")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from uat.data.tables.body import Body
-from uat.data.tables.cells import Wanted, normal
+from uat.data.tables.cells import Wanted
 from uat.data.tables.lines import Lines
-from uat.data.tables.row_shape import RowShape, is_rule, is_value
+from uat.data.tables.row_pattern import RowPattern, is_rule, is_value
 
 _SAMPLE = 100
 """So many rows tell which columns hold numbers."""
@@ -50,31 +50,30 @@ class _Finder:
 
     def __init__(self, lines: Lines, wanted: Wanted) -> None:
         self.lines, self._wanted = lines, wanted
-        self._names_wanted = {normal(name) for name in wanted.names}
         first, last = wanted.rows or ((wanted.header or 0) + 1, np.inf)
         self._in_range = (lines.number >= first) & (lines.number <= last)
         self.content = np.flatnonzero(~lines.blank & ~lines.comment & self._in_range)
         """The lines among which the rows are."""
 
     def under_given_header(self) -> Layout:
-        shape = self._shape_below(-1)
-        assert shape
+        pattern = self._pattern_below(-1)
+        assert pattern
         if not self._wanted.header:
-            return self._table(None, shape)
+            return self._table(None, pattern)
         line = int(np.searchsorted(self.lines.number, self._wanted.header, "right")) - 1
-        shape = self._shape_below(line) or shape
-        return self._table(line, shape) if self._names(line, shape) else self._misfit(line, shape)
+        pattern = self._pattern_below(line) or pattern
+        return self._table(line, pattern) if self._names(line, pattern) else self._misfit(line, pattern)
 
     def by_names(self) -> Layout | None:
         lines = self.lines
         places = np.union1d(np.flatnonzero(~lines.blank[:_TOP]), self._above_numbers())
         places = places[places <= self.content[0]] if self._wanted.rows else places
         candidates = [line for line in places.tolist() if self._has_wanted_names(line)]
-        shapes = {line: self._shape_below(line) for line in candidates}
-        fitting = {line: shape for line, shape in shapes.items() if shape and self._names(line, shape)}
-        headers = [line for line, shape in fitting.items() if shape.has_numbers] or list(fitting)
+        patterns = {line: self._pattern_below(line) for line in candidates}
+        fitting = {line: pattern for line, pattern in patterns.items() if pattern and self._names(line, pattern)}
+        headers = [line for line, pattern in fitting.items() if pattern.has_numbers] or list(fitting)
         if not headers:
-            return self._misfit(candidates[0], shapes[candidates[0]]) if candidates else None
+            return self._misfit(candidates[0], patterns[candidates[0]]) if candidates else None
 
         header = headers[0]
         if self._is_amid_rows(header, fitting[header]):  # a value that equals the name, as 3 does in target.y=3
@@ -92,69 +91,69 @@ class _Finder:
         runs = np.split(content, np.flatnonzero(np.diff(widths)) + 1)
         run = max(runs, key=lambda run: (lines.has_number[run[0]], len(run)))
         if not lines.has_number[run[0]]:
-            shape = self._shape(content)
-            top = int(content[np.argmax(lines.width[content] == shape.width)])
-            return self._table(None if all(shape.usual_levels(lines.cells(top))) else top, shape)
-        shape, first = self._shape(run), int(run[0])
-        if shape.count(lines.cells(first))[1]:  # names, some of which are numbers
-            return self._table(first, shape)
+            pattern = self._pattern(content)
+            top = int(content[np.argmax(lines.width[content] == pattern.width)])
+            return self._table(None if all(pattern.usual_levels(lines.cells(top))) else top, pattern)
+        pattern, first = self._pattern(run), int(run[0])
+        if pattern.count(lines.cells(first))[1]:  # names, some of which are numbers
+            return self._table(first, pattern)
 
         above: list[int] = []  # the lines since the last row, the nearest first
         for line in np.flatnonzero(~lines.blank[:first])[::-1].tolist():
-            if lines.width[line] == shape.width and lines.has_number[line] and not lines.comment[line]:
-                numbers, words, _ = shape.count(lines.cells(line))
-                if numbers >= words and self._likely_header(above, shape) is None:
+            if lines.width[line] == pattern.width and lines.has_number[line] and not lines.comment[line]:
+                numbers, words, _ = pattern.count(lines.cells(line))
+                if numbers >= words and self._likely_header(above, pattern) is None:
                     above = []
                     continue
             above.append(line)
             if len(above) > _TOP:
                 break
-        return self._table(self._likely_header(above, shape), shape)
+        return self._table(self._likely_header(above, pattern), pattern)
 
-    def _likely_header(self, above: Sequence[int], shape: RowShape) -> int | None:
+    def _likely_header(self, above: Sequence[int], pattern: RowPattern) -> int | None:
         """Of the lines right above the rows that could be its header, the one with the most names."""
         header, most = None, 0
         for line in above[:_HEADER_LINES]:
             if header is not None and (self.lines.comment[line] or self.lines.has_number[line] or line < header - 1):
                 break
-            names = self._names(line, shape)
+            names = self._names(line, pattern)
             count = sum(map(is_value, names or ()))
-            if count >= max(most, shape.filled_columns / 2):  # of names and units, the upper line
+            if count >= max(most, pattern.filled_columns / 2):  # of names and units, the upper line
                 header, most = line, count
             elif not (names or self.lines.comment[line] or is_rule(self.lines.text(line))):
                 break
         return header
 
     def _has_wanted_names(self, line: int) -> bool:
-        return bool(self._names_wanted) and self._names_wanted <= set(map(normal, self.lines.cells(line)))
+        return self._wanted.is_among(self.lines.cells(line))
 
-    def _is_amid_rows(self, line: int, shape: RowShape) -> bool:
+    def _is_amid_rows(self, line: int, pattern: RowPattern) -> bool:
         before = self.content[self.content < line][-1:].tolist()
-        counts = [shape.count(self.lines.cells(each)) for each in (*before, line)]
+        counts = [pattern.count(self.lines.cells(each)) for each in (*before, line)]
         return len(counts) == 2 and all(numbers and not words for numbers, words, _ in counts)
 
-    def _misfit(self, line: int, shape: RowShape | None) -> Layout:
+    def _misfit(self, line: int, pattern: RowPattern | None) -> Layout:
         """Why a line that should be the header is none."""
         cells, problem = self.lines.cells(line), "has a header but no rows."
-        if shape:
+        if pattern:
             problem = (
-                f"has {len(cells)} names in line {self.lines.number[line]}, but {shape.width} cells in the rows below. "
-                "Give each column one name, and quote any name or number that holds the delimiter. Or set "
+                f"has {len(cells)} names in line {self.lines.number[line]}, but {pattern.width} cells in the rows "
+                "below. Give each column one name, and quote any name or number that holds the delimiter. Or set "
                 "target.header to another line, or to false."
             )
         return Layout(cells, line, _NO_LINES, self._has_wanted_names(line), problem)
 
-    def _table(self, header: int | None, shape: RowShape) -> Layout:
+    def _table(self, header: int | None, pattern: RowPattern) -> Layout:
         if header is None:
-            names, is_named = [""] * shape.width, False
+            names, is_named = [""] * pattern.width, False
         else:
-            names = self._qualified(self._names(header, shape) or self.lines.cells(header), header)
+            names = self._qualified(self._names(header, pattern) or self.lines.cells(header), header)
             is_named = self._has_wanted_names(header)
-        rows, problem = self._body(header, shape).rows_and_doubt()
+        rows, problem = self._body(header, pattern).rows_and_doubt()
         return Layout(names, header, rows, is_named, problem)
 
-    def _body(self, header: int | None, shape: RowShape) -> Body:
-        return Body(self.lines, self._in_range, header, shape, self._wanted)
+    def _body(self, header: int | None, pattern: RowPattern) -> Body:
+        return Body(self.lines, self._in_range, header, pattern, self._wanted)
 
     def _below(self, line: int) -> np.ndarray:
         return self.content[np.searchsorted(self.content, line, "right") :]
@@ -168,31 +167,33 @@ class _Finder:
             soon[:-distance] |= numbers[distance:]
         return filled[soon & ~numbers]
 
-    def _shape(self, sample: np.ndarray, likely_width: int = 0) -> RowShape:
+    def _pattern(self, sample: np.ndarray, likely_width: int = 0) -> RowPattern:
         """That of the lines with the commonest width. Notes have no say in that, where others have numbers."""
         sample, width = sample[:_SAMPLE], self.lines.width
         with_numbers = sample[self.lines.has_number[sample]]
         counts = collections.Counter(width[(with_numbers if len(with_numbers) else sample)[::-1]].tolist())
         commonest = max(counts, key=lambda each: (counts[each], each == likely_width))
-        return RowShape([self.lines.cells(line) for line in sample if width[line] == commonest])
+        return RowPattern([self.lines.cells(line) for line in sample if width[line] == commonest])
 
-    def _shape_below(self, line: int) -> RowShape | None:
+    def _pattern_below(self, line: int) -> RowPattern | None:
         """That of the lines below, up to where their numbers first give way to words."""
         below = self._below(line)[:_SAMPLE]
         numbers = self.lines.has_number[below]
         ends = np.flatnonzero(numbers[:-1] & ~numbers[1:])
-        return self._shape(below[: ends[0] + 1] if len(ends) else below, self.lines.width[line]) if len(below) else None
+        return (
+            self._pattern(below[: ends[0] + 1] if len(ends) else below, self.lines.width[line]) if len(below) else None
+        )
 
-    def _names(self, line: int, shape: RowShape) -> list[str] | None:
+    def _names(self, line: int, pattern: RowPattern) -> list[str] | None:
         """A line's cells as a name for each column, if they can be that."""
         cells = self.lines.cells(line)
-        if len(cells) != shape.width - 1 or shape.as_names(cells):
-            return shape.as_names(cells)
+        if len(cells) != pattern.width - 1 or pattern.as_names(cells):
+            return pattern.as_names(cells)
         # R leaves out the name of its row names. An extra cell may also be half of "1,5" or "50 %", though.
-        labels = {row[0] for row in shape.sample if not re.search(r"\d[.,]\d", row[0])}
+        labels = {row[0] for row in pattern.sample if not re.search(r"\d[.,]\d", row[0])}
         quoted = self.lines.text(line).startswith('"')
-        decimal_commas = self.lines.delimiter == "," and not any("." in cell for row in shape.sample for cell in row)
-        as_from_r = len(labels) == len(shape.sample) and (quoted or (len(cells) > 1 and not decimal_commas))
+        decimal_commas = self.lines.delimiter == "," and not any("." in cell for row in pattern.sample for cell in row)
+        as_from_r = len(labels) == len(pattern.sample) and (quoted or (len(cells) > 1 and not decimal_commas))
         return ["", *cells] if as_from_r and self._has_wanted_names(line) else None
 
     def _qualified(self, names: list[str], header: int) -> list[str]:

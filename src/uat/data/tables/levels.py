@@ -8,7 +8,9 @@ from collections.abc import Sequence
 _SHORT_WORDS = ("no", "of", "on")
 """Any other two letters may be a symbol, such as Co, CO, mW or MW."""
 _only_doubled_letters = re.compile(r"(?:(.)\1+)+").fullmatch
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0$")
 _has_a_vowel = re.compile(r"[aeiouy]|[^\x00-\x7f]").search
+_LETTERS = re.compile(r"[^\W\d_]+")
 _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
 
 
@@ -21,10 +23,14 @@ def _tidied(spelling: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", spelling).split()).rstrip(".") or spelling
 
 
+def _is_cased_plainly(letters: str) -> bool:
+    return letters in (letters.lower(), letters.capitalize(), letters.upper())
+
+
 def _lowered_if_a_word(token: re.Match[str]) -> str:
     """A code has a digit, a capital inside, no vowel, or only doubled letters."""
     text, lower = token[0], token[0].lower()
-    is_cased_plainly = text.isalpha() and (text.islower() or text.istitle() or text.isupper())
+    is_cased_plainly = text.isalpha() and _is_cased_plainly(text)
     reads_as_a_word = len(text) > 2 and _has_a_vowel(lower) and not _only_doubled_letters(lower)
     return lower if is_cased_plainly and (reads_as_a_word or lower in _SHORT_WORDS) else text
 
@@ -32,15 +38,15 @@ def _lowered_if_a_word(token: re.Match[str]) -> str:
 def level_keys(spellings: Sequence[str]) -> list[str]:
     """A key for each. Those with equal keys are one level.
 
-    Spacing, a final full stop and the case of a word do not count. But case counts throughout a column in which it
-    tells two codes apart, or is all that differs.
+    Spacing, a final full stop and the case of a word do not count. But case counts throughout a column in which a
+    spelling such as AaBb has a twin, or in which it is all that differs.
     """
     tidied = list(map(_tidied, spellings))
-    ignoring_case = {text.lower() for text in tidied}
-    if len(ignoring_case) in (1, len(set(tidied))):
+    twins = collections.Counter(text.lower() for text in set(tidied))
+    tokens = (token for text in tidied if twins[text.lower()] > 1 for token in _LETTERS.findall(text))
+    if len(twins) == 1 or not all(map(_is_cased_plainly, tokens)):
         return tidied
-    by_words = [_LETTERS_AND_DIGITS.sub(_lowered_if_a_word, text) for text in tidied]
-    return by_words if len(set(by_words)) == len(ignoring_case) else tidied
+    return [_LETTERS_AND_DIGITS.sub(_lowered_if_a_word, text) for text in tidied]
 
 
 def merged(spellings: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
@@ -54,7 +60,8 @@ def merged(spellings: Sequence[str], counts: Sequence[int]) -> dict[str, str]:
 def matched(spellings: Sequence[str], known: Sequence[str], ignores_case: bool) -> dict[str, str]:
     """The level of a fitted model that each spelling stands for, where there is just one."""
     everything = [*known, *spellings]
-    keys = [_tidied(text).lower() for text in everything] if ignores_case else level_keys(everything)
+    texts = [_WHOLE_NUMBER.sub(r"\1", text) for text in everything]
+    keys = [_tidied(text).lower() for text in texts] if ignores_case else level_keys(texts)
     known_by_key = collections.defaultdict(list)
     for level, key in zip(known, keys, strict=False):
         known_by_key[key].append(level)

@@ -66,6 +66,9 @@ class Lines:
     def text(self, line: int) -> str:
         return self._text[int(line)].as_py()
 
+    def matches(self, pattern: str) -> np.ndarray:
+        return matches(self._text, pattern)
+
     def copies_of(self, line: int) -> np.ndarray:
         return np.flatnonzero(np.asarray(pc.equal(self._text, self._text[int(line)])))
 

@@ -70,17 +70,20 @@ def _refuse_doubtful_units(values: Values, inputs: Inputs) -> None:
 
 def inputs_like(values: Values, names: Sequence[str], known: Sequence[Column]) -> Inputs:
     """The columns with these names, as a model's `known` inputs."""
+    images = [name for name, array in values.cells.arrays.items() if array.ndim > 2]
+    if values.usual.are_images and len(images) == 1:  # whatever its name
+        names = values.cells.columns_of(images[0])
     if not any(column.levels for column in known) and (array := InputArray.named(values, names)):
         own_shape = values.usual.shape
         if len(array.shape) > 1 and len(own_shape) > 1 and array.shape != own_shape:
             raise UatError(f"{values.cells.path}: {array.name!r} has rows of shape {array.shape}, not {own_shape}.")
         return array
     names = [values.find(name) for name in names]
-    expect(values, names, known)
+    declare_types(values, names, known)
     return InputColumns([read_as(values, name, column) for name, column in zip(names, known, strict=True)])
 
 
-def expect(values: Values, names: Sequence[str], known: Sequence[Column]) -> None:
+def declare_types(values: Values, names: Sequence[str], known: Sequence[Column]) -> None:
     """Say which columns are text before any is parsed, since only the others tell the decimal mark."""
     for name, column in zip(names, known, strict=True):
         (values.as_text if column.levels else values.as_numbers).add(name)

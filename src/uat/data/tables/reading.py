@@ -11,12 +11,12 @@ import numpy as np
 from uat.data import logs
 from uat.data.dataset import Column, Conventions, Request
 from uat.data.tables import splits
-from uat.data.tables.columns import Read, encode, group_labels, read_as, without_unused_levels
+from uat.data.tables.columns import Read, encode, group_hashes, group_labels, read_as, without_unused_levels
 from uat.data.tables.inputs import InputArray, InputColumns, Inputs
 from uat.data.tables.levels import is_not_applicable
-from uat.data.tables.new_rows import check_against, expect, inputs_like, open_values, refuse_codes
+from uat.data.tables.new_rows import check_against, declare_types, inputs_like, open_values, refuse_codes
 from uat.data.tables.roles import roles_of
-from uat.data.tables.suspects import Range, outlier
+from uat.data.tables.suspects import Range, outlier, sum_of_others
 from uat.data.tables.table import Table
 from uat.data.tables.usable import counts_the_rows, repeating_ids
 from uat.data.tables.values import Values
@@ -36,6 +36,8 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
     if target.missing is None:
         for read in (*inputs.reads, *outputs):
             refuse_codes(values, read)
+    if values.cells.is_written and not target.rows:
+        _refuse_sums(values, [*inputs.reads, *outputs])
 
     group_names, log_names = values.find_all(listed(request.group)), values.find_all(request.log)
     labels = [(Column(name), group_labels(values, name)) for name in group_names]
@@ -46,6 +48,7 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
     conventions = msgspec.structs.replace(values.conventions(), shape=inputs.shape or values.usual.shape)
     used = {column.name for column in (*inputs.columns, *output_columns)}
     ids = {} if labels else repeating_ids(values, [name for name in values.names if name not in used], rows)
+    group_keys = [group_hashes(values, name)[rows] for name in group_names or ids]
     del values  # the text takes more memory than the numbers
 
     x, y = inputs.encode(rows), encode(outputs, rows)
@@ -73,10 +76,21 @@ def read_table(path: Path, test_path: Path | None, request: Request) -> Table:
         y=logs.to_logs(y, fitted_outputs),
         own_rows=len(rows),
         groups=groups,
+        group_hashes=[np.sum(group_keys, axis=0)] if group_names else group_keys,
         ids=tuple(ids),
         notes=notes,
         conventions=conventions,
     )
+
+
+def _refuse_sums(values: Values, reads: Sequence[Read]) -> None:
+    numeric = [(column, numbers) for column, numbers in reads if not column.levels]
+    if (row := sum_of_others([numbers for _, numbers in numeric])) is not None:
+        lines = values.cells.row_names
+        raise UatError(
+            f"{values.cells.place(numeric[0][0].name, row)}: each number in this row is the sum of others. Start such "
+            f"lines with '# ', or leave them outside target.rows. target.rows=[{lines[0]},{lines[-1]}] uses them all."
+        )
 
 
 def _test_rows(
@@ -93,7 +107,7 @@ def _test_rows(
     try:
         values = open_values(path, input_names + output_names, without_lines, usual)
         output_names = values.find_all(output_names)
-        expect(values, output_names, known_outputs)
+        declare_types(values, output_names, known_outputs)
         inputs = inputs_like(values, input_names, known_inputs)
         outputs = [read_as(values, name, known) for name, known in zip(output_names, known_outputs, strict=True)]
     except UatError as error:

@@ -8,7 +8,7 @@ from uat.data.dataset import Column, Request
 from uat.data.tables.cells import normal
 from uat.data.tables.columns import Read, read_named_input, read_output
 from uat.data.tables.inputs import InputArray, InputColumns, Inputs
-from uat.data.tables.new_rows import expect, inputs_like
+from uat.data.tables.new_rows import check_against, declare_types, inputs_like
 from uat.data.tables.usable import usable_inputs
 from uat.data.tables.values import Values
 from uat.errors import UatError
@@ -44,11 +44,12 @@ def roles_of(values: Values, request: Request) -> Roles:
     inputs: Inputs
     if like:
         x = _in_the_models_order(values, x, others, y, like.inputs)
-        expect(values, x, like.inputs)
+        declare_types(values, x, like.inputs)
         y = _sorted_like(y, like.outputs) or y
     outputs = [read_output(values, name, request.link) for name in y]
     if like:
         inputs = inputs_like(values, x, like.inputs)
+        check_against(values, inputs.reads, like.inputs, dict(like.ranges), check_codes=False)
         left_out = dict.fromkeys(others, "no input of the trial") | left_out
     elif array := InputArray.named(values, x or others):
         inputs = array
@@ -99,7 +100,8 @@ def _in_the_models_order(
     if not named and len(known) == 1:
         named = [column.name for column, _ in usable_inputs(values, others, outputs)[0]]
     if len(named) == len(known) and all(
-        normal(name) == normal(column.name) or name not in shared for name, column in zip(named, known, strict=True)
+        normal(name) == normal(column.name) or normal(name) not in known_names
+        for name, column in zip(named, known, strict=True)
     ):
         return named
     wanted = ", ".join(repr(column.name) for column in known[:_MOST_LISTED])

@@ -1,16 +1,15 @@
 """A table as a target."""
 
-import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
 from uat.data.classes import Classes, how_it_is_fitted
-from uat.data.dataset import Column, Conventions, Dataset, Request, Source
+from uat.data.dataset import Column, Conventions, Dataset, Request
 from uat.data.shared import SharedArray
 from uat.data.tables import splits
 from uat.data.tables.table import Table
@@ -18,15 +17,9 @@ from uat.errors import InfeasibleError, UatError
 from uat.process import as_typed
 from uat.settings import MAX_ROWS, DataSettings
 
-SEEN_ROWS = {splits.TRAIN: "rows.train", splits.VAL: "rows.val"}
-"""Among a network's saved arrays: the hashes of the inputs that it has been trained on, and validated on."""
 BY_VALUES = "values-"
 """How a table's fingerprint starts. Before release 0.3 it was a hash of the file."""
-_SPLIT_NAMES = "training", "validation", "test"
-
-
-def has_seen_rows(arrays: Mapping[str, np.ndarray]) -> bool:
-    return SEEN_ROWS[splits.TRAIN] in arrays
+SPLIT_NAMES = "training", "validation", "test"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +30,8 @@ class TableTarget:
     y: SharedArray
     hashes: SharedArray
     """Of each row's inputs."""
+    group_hashes: SharedArray
+    """(ways of grouping, rows to split): of the values that name each row's group, or 0."""
     labels: SharedArray
     """(2, rows to split): equal for equal inputs, and equal for those or for one group.
 
@@ -49,44 +44,25 @@ class TableTarget:
     """How the file was read."""
     conventions: Conventions
     ids: tuple[str, ...]
-    latest: SharedArray | None = None
+    last_split: SharedArray | None = None
     """The last split that each row may be in, if a model has seen some of them."""
     box: None = None
-
-    def after(self, seen: Mapping[str, np.ndarray], data: DataSettings) -> TableTarget:
-        """For a model that has seen some rows: none of them tests it, and none that it trained on validates it."""
-        latest = np.full(len(self.hashes.array), splits.TEST, np.int8)
-        for split in (splits.VAL, splits.TRAIN):
-            latest[np.isin(self.hashes.array, seen[SEEN_ROWS[split]])] = split
-        usual = self._split(data)
-        if all(np.all(latest[rows] >= split) for split, rows in enumerate(usual)):
-            return self
-        restricted = dataclasses.replace(self, latest=SharedArray(latest))
-        for name, before, now in zip(_SPLIT_NAMES, usual, restricted._split(data), strict=True):
-            if len(before) and not len(now):
-                raise InfeasibleError(f"The split has no {name} rows: model.start has seen all that could be those.")
-        return restricted
-
-    def seen_rows(self, dataset: Dataset, before: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Those of a sample, with any that were seen `before`."""
-        hashes = {splits.TRAIN: self.hashes.array[dataset.train], splits.VAL: self.hashes.array[dataset.val]}
-        return {name: np.union1d(hashes[split], before.get(name, hashes[split])) for split, name in SEEN_ROWS.items()}
 
     def sizes(self, data: DataSettings) -> tuple[int, int, int]:
         if data.split == "group" and not (data.group or self.ids):
             raise UatError("data.split=group needs data.group, the column or columns that say what belongs together.")
-        rows, groups = self.labels.array.shape[1], self.label_counts[_keeps_groups(data)]
+        rows, groups = self.labels.array.shape[1], self.label_counts[keeps_groups(data)]
         own_test = len(self.x.array) - rows
         val, test = data.val_fraction, 0.0 if own_test else data.test_fraction
         if val + test >= 1:
             raise InfeasibleError(f"data.val_fraction={val} and data.test_fraction={test} leave no rows to train on.")
         if groups < (needed := 2 + (val > 0) + (test > 0)) or rows * (1 - val - test) < 2:
-            kind = "groups" if _keeps_groups(data) else "different rows of inputs"
+            kind = "groups" if keeps_groups(data) else "different rows of inputs"
             problem = f"The table has too few rows: {rows} usable, in {groups} {kind}. This split needs {needed}."
             raise InfeasibleError(" ".join([problem, *self._id_notes(data)]))
         sizes = int(rows * (1 - val - test)), int(np.ceil(rows * val)), own_test or int(np.ceil(rows * test))
         if data.split == "ordered":
-            for name, split, wanted in zip(_SPLIT_NAMES, self._ordered(data), sizes, strict=True):
+            for name, split, wanted in zip(SPLIT_NAMES, self._ordered(data), sizes, strict=True):
                 if wanted and not len(split):
                     raise InfeasibleError(
                         f"data.split=ordered leaves no {name} rows: they all repeat earlier inputs or groups."
@@ -99,11 +75,6 @@ class TableTarget:
             notes.append("data.split=random does not keep the groups whole; data.split=group does.")
         if data.split == "ordered" and (unused := len(self.x.array) - sum(map(len, self._ordered(data)))):
             notes.append(f"{unused:,} later rows are not used: they repeat the inputs or group of an earlier split.")
-        if self.latest:
-            seen, tested = np.sum(self.latest.array < splits.TEST), len(self._split(data)[splits.TEST])
-            notes.append(
-                f"model.start has seen the inputs of {seen:,} rows. Its {tested:,} test rows are among the rest."
-            )
         return tuple(notes)
 
     def _id_notes(self, data: DataSettings) -> list[str]:
@@ -115,26 +86,33 @@ class TableTarget:
     @functools.cached_property
     def _ordered(self) -> Callable[[DataSettings], splits.Split]:
         """The ordered split, which every trial asks for."""
-        return functools.cache(self._split)
+        return functools.cache(self.split)
+
+    @functools.cached_property
+    def float32_hashes(self) -> np.ndarray:
+        """Like `hashes`, but the same after the table has been through a spreadsheet or float32."""
+        if self.x.array.dtype != np.float64:
+            return self.hashes.array
+        return splits.row_hashes(self.x.array, np.float32)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_ordered"}
+        return {name: value for name, value in vars(self).items() if name not in ("_ordered", "float32_hashes")}
 
     def draw(self, data: DataSettings) -> Dataset:
-        return Dataset(self.x.array, self.y.array, *self._split(data))
+        return Dataset(self.x.array, self.y.array, *self.split(data))
 
-    def _split(self, data: DataSettings) -> splits.Split:
-        groups = self.labels.array[int(_keeps_groups(data))]
+    def split(self, data: DataSettings) -> splits.Split:
+        groups = self.labels.array[int(keeps_groups(data))]
         own_test = np.arange(len(groups), len(self.x.array))
         fractions = data.val_fraction, 0.0 if len(own_test) else data.test_fraction
-        latest = self.latest.array if self.latest else np.full(len(self.x.array), splits.TEST, np.int8)
+        last_split = self.last_split.array if self.last_split else np.full(len(self.x.array), splits.TEST, np.int8)
         if data.split == "ordered":
             train, val, test = splits.in_order(groups, *fractions)
         else:
             seed, strata = data.seed or 0, self._strata(groups)
-            train, val, test = splits.at_random(groups, strata, *fractions, seed, latest[: len(groups)])
+            train, val, test = splits.at_random(groups, strata, *fractions, seed, last_split[: len(groups)])
         test = own_test if len(own_test) else test
-        return train, val[latest[val] >= splits.VAL], test[latest[test] == splits.TEST]
+        return train, val[last_split[val] >= splits.VAL], test[last_split[test] == splits.TEST]
 
     def _strata(self, groups: np.ndarray) -> np.ndarray | None:
         """Each group's class. It counts as of its rarest one, so that a rare class reaches every split."""
@@ -150,12 +128,7 @@ class TableTarget:
         return np.bincount(groups, first == (first.mean() < 0.5)) > 0
 
 
-def held_out(source: Source, arrays: Mapping[str, np.ndarray], data: DataSettings) -> Source:
-    """The target for a model with these saved arrays, which is tested on no row that it has seen."""
-    return source.after(arrays, data) if isinstance(source, TableTarget) and has_seen_rows(arrays) else source
-
-
-def _keeps_groups(data: DataSettings) -> bool:
+def keeps_groups(data: DataSettings) -> bool:
     """In a time series every ID may recur to the end, so an ordered split heeds only a group that the user names."""
     return data.split == "group" or (data.split == "ordered" and bool(data.group))
 
@@ -222,6 +195,7 @@ def _as_target(table: Table, request: Request) -> TableTarget:
         x=SharedArray(table.x),
         y=SharedArray(y),
         hashes=SharedArray(hashes),
+        group_hashes=SharedArray(np.array(table.group_hashes, np.uint64).reshape(-1, table.own_rows)),
         labels=SharedArray(labels),
         label_counts=tuple((labels.max(axis=1) + 1).tolist()),
         binary=binary,

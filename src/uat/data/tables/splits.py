@@ -17,7 +17,7 @@ def _mixed(bits: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return bits
 
 
-def row_hashes(x: np.ndarray) -> np.ndarray:
+def row_hashes(x: np.ndarray, precision: type = np.float64) -> np.ndarray:
     """64 bits for each row, by its values in any dtype. Trials store these, so they must never change.
 
     Two different rows that collide are only kept in the same split.
@@ -28,7 +28,9 @@ def row_hashes(x: np.ndarray) -> np.ndarray:
     step = math.ceil(_VALUES_AT_A_TIME / x.shape[1])
     hashes = np.empty(len(x), np.uint64)
     for start in range(0, len(x), step):
-        values = np.add(x[start : start + step], 0.0, dtype=np.float64)  # which turns -0.0 into 0.0
+        with np.errstate(over="ignore"):
+            rounded: np.ndarray = x[start : start + step].astype(precision, copy=False)
+        values = np.add(rounded, 0.0, dtype=np.float64)  # which turns -0.0 into 0.0
         hashes[start : start + step] = _mixed(values.view(np.uint64), factors).sum(axis=1)
     return hashes
 
@@ -54,24 +56,24 @@ def _held_out(rows: int, fraction: float) -> int:
 
 
 def at_random(
-    groups: np.ndarray, strata: np.ndarray | None, val: float, test: float, seed: int, latest: np.ndarray
+    groups: np.ndarray, strata: np.ndarray | None, val: float, test: float, seed: int, last_split: np.ndarray
 ) -> Split:
     """Keep each group whole. With `strata`, a label for each group, divide each stratum in the same proportions.
 
-    Test rows are drawn first, so that the validation fraction does not move them. `latest` is the last of TRAIN, VAL
-    and TEST that each row may be in.
+    Test rows are drawn first, so that the validation fraction does not move them. `last_split` is the last of TRAIN,
+    VAL and TEST that each row may be in.
     """
     sizes = np.bincount(groups)
     order = np.random.default_rng([seed, 0]).permutation(len(sizes))
-    latest_of = np.full(len(sizes), TEST, np.int8)
-    np.minimum.at(latest_of, groups, latest)
+    last_split_of = np.full(len(sizes), TEST, np.int8)
+    np.minimum.at(last_split_of, groups, last_split)
     split_of = np.zeros(len(sizes), np.int8)
     by_stratum = [order] if strata is None else [order[strata[order] == label] for label in np.unique(strata)]
     for unassigned in by_stratum:
         rows = int(sizes[unassigned].sum())
         for split, fraction in ((TEST, test), (VAL, val)):
             if wanted := _held_out(rows, fraction):
-                allowed = unassigned[latest_of[unassigned] >= split]
+                allowed = unassigned[last_split_of[unassigned] >= split]
                 middles = np.cumsum(sizes[allowed]) - sizes[allowed] / 2
                 val_needs_one = split == TEST and val > 0 and len(unassigned) > 2
                 spare = len(unassigned) - (2 if val_needs_one else 1)  # training keeps at least one

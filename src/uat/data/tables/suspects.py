@@ -1,8 +1,9 @@
-"""Numbers that are probably no measurements: codes for a missing value, and outliers."""
+"""Numbers that are probably no measurements: codes for a missing value, sums of other rows, and outliers."""
 
 import itertools
 import math
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +14,8 @@ type Range = tuple[float, float]
 _FAR = 3.0
 """A code lies so many times the range of the other values away from them."""
 _OUTLYING = 30.0
+_FEWEST_IN_A_SUM = 4
+_ROUNDING = 1e-5
 _MOST_CODES = 2
 """At each end of a column."""
 _ENOUGH = 5
@@ -72,3 +75,25 @@ def outlier(numbers: np.ndarray, rows: np.ndarray) -> tuple[int, Range] | None:
     if distances.max() > _OUTLYING * (high - low) > 0:
         return int(rows[np.argmax(distances)]), (low, high)
     return None
+
+
+def sum_of_others(columns: Sequence[np.ndarray]) -> int | None:
+    """A row whose every number is the sum of all those above it, or else the first row if it is the sum of the rest.
+
+    It must also be larger than each of them, and there must be several columns, or chance would make many.
+    """
+    if len(columns) < 2:
+        return None
+    sums_those_above = np.arange(len(columns[0])) >= _FEWEST_IN_A_SUM
+    first_is_a_sum = len(columns[0]) > _FEWEST_IN_A_SUM
+    for column in columns:
+        if not (first_is_a_sum or sums_those_above.any()):
+            break
+        values = np.nan_to_num(column)
+        with np.errstate(over="ignore", invalid="ignore"):
+            sizes, totals = np.abs(values), np.cumsum(values)
+            is_largest = sizes[1:] > np.maximum.accumulate(sizes)[:-1]
+            sums_those_above[1:] &= is_largest & np.isclose(values[1:], totals[:-1], rtol=_ROUNDING, atol=0)
+            is_the_sum = np.isclose(values[0], totals[-1] - values[0], rtol=_ROUNDING, atol=0)
+            first_is_a_sum = bool(first_is_a_sum and is_the_sum and sizes[0] > sizes[1:].max())
+    return 0 if first_is_a_sum else next(map(int, np.flatnonzero(sums_those_above)), None)

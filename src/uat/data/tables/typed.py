@@ -34,6 +34,8 @@ def parquet_cells(path: Path, file: IO[bytes]) -> Cells:
         names.append(name)
         if pa.types.is_dictionary(column.type):
             cells.categorical.add(name)
+        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+            cells.dates.add(name)
     cells.add_columns(names, columns)
     return cells
 

@@ -40,9 +40,9 @@ def is_id(values: Values, name: str) -> bool:
 
 
 def _is_a_date(values: Values, name: str) -> bool:
-    """As a spreadsheet saves one that has lost its format."""
+    """By its type, or as a spreadsheet saves one that has lost its format."""
     if not (values.cells.is_written and "date" in _words(name).split() and values.is_numeric(name)):
-        return False
+        return name in values.cells.dates
     days = _whole_numbers(values, name)
     return days is not None and bool(np.all((days >= _SERIAL_DAYS.start) & (days < _SERIAL_DAYS.stop)))
 

@@ -122,7 +122,8 @@ class Values:
         column = self.cells.columns[name]
         text = (pa.array(column) if isinstance(column, np.ndarray) else column).cast(pa.string())
         distinct = pc.unique(text).drop_null()
-        absent = spelling.ABSENT if self.cells.is_written else ("",) if name in self._text else ("nan",)
+        has_words_for_missing = self.cells.is_written or self.usual.loose_text
+        absent = spelling.ABSENT if has_words_for_missing else ("",) if name in self._text else ("nan",)
         distinct = distinct.filter(~among(distinct, absent))
         return np.array(pc.index_in(text, distinct), np.float64), distinct.to_pylist()
 
@@ -139,7 +140,7 @@ class Values:
             tuple(sorted(self.percent)),
             tuple(sorted(units)),
             self.usual.percent_as_fraction,
-            self.usual.ignores_case,
+            self.usual.loose_text,
         )
 
     def _to_parse(self, name: str) -> Any:
@@ -187,7 +188,7 @@ class Values:
             kind = " with a decimal comma" if mark == "," else ""
             raise UatError(
                 f"{self.cells.place(name, row)}: {text[row].as_py()!r} is not a number{kind}. Correct it or empty the "
-                "cell. If the line is no row, start it with #, or leave it outside target.rows. target.text reads a "
+                "cell. If the line is no row, start it with '# ', or leave it outside target.rows. target.text reads a "
                 "column as categories, and target.drop leaves one out."
             )
         column = pc.if_else(missing, None, spelling.in_plain_digits(column, mark))

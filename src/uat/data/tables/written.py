@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from uat.data.tables.cells import Cells, Wanted, normal
 from uat.data.tables.layout import Layout, find_table
 from uat.data.tables.lines import Lines, is_number
-from uat.data.tables.row_shape import is_rule
+from uat.data.tables.row_pattern import is_rule
 from uat.data.tables.spelling import matches
 from uat.errors import UatError, choose
 
@@ -125,7 +125,7 @@ def _checked(path: Path, lines: Lines, layout: Layout | None, unit: str) -> Layo
         raise UatError(f"{place}: a quote opens in {text!r}, and would swallow the rows below. Remove or close it.")
     raise UatError(
         f"{place}: the table has {width} columns, but this row has {lines.width[line]}: {text!r}. Give it {width} "
-        "cells. If it is no row, start it with #, or give the table's first and last line as target.rows."
+        "cells. If it is no row, start it with '# ', or give the table's first and last line as target.rows."
     )
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from uat.engines.pack import Pack
 from uat.engines.torch.trainer import TorchBatch, TorchTrainer
+from uat.errors import root_cause
 
 _WARM_UP_STEPS = 3
 
@@ -44,29 +45,35 @@ class GraphTrainer(TorchTrainer):
             with torch.cuda.stream(side_stream):
                 for _ in range(_WARM_UP_STEPS):
                     step()
-                can_be_captured = _never_synchronises(step)
+                obstacle = _synchronisation_in(step)
             torch.cuda.current_stream().wait_stream(side_stream)
-            return graph.replay if can_be_captured and _captures(step, graph, side_stream) else step
+            obstacle = obstacle or _capture_error(step, graph, side_stream)
+        if not obstacle:
+            return graph.replay
+        warnings.warn(f"A step cannot be a CUDA graph, and so runs eagerly. {root_cause(obstacle)}.", stacklevel=1)
+        return step
 
 
-def _captures(step: Callable[[], None], graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream) -> bool:
+def _capture_error(
+    step: Callable[[], None], graph: torch.cuda.CUDAGraph, stream: torch.cuda.Stream
+) -> Exception | None:
     try:
         # A capture that fails leaves its own stream current.
         with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, stream=stream):
             step()
-    except RuntimeError:
-        return False
-    return True
+    except RuntimeError as error:
+        return error
+    return None
 
 
-def _never_synchronises(step: Callable[[], None]) -> bool:
+def _synchronisation_in(step: Callable[[], None]) -> Exception | None:
     mode = torch.cuda.get_sync_debug_mode()
     with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
         torch.cuda.set_sync_debug_mode("error")
     try:
         step()
-    except RuntimeError:
-        return False
+    except RuntimeError as error:
+        return error
     finally:
         torch.cuda.set_sync_debug_mode(mode)
-    return True
+    return None

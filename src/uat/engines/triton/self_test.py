@@ -1,4 +1,4 @@
-"""Before the kernel trains a kind of network on a device, one step of it is compared with the torch engine's."""
+"""Before the kernel trains a kind of network on a device, a few steps are compared with the torch engine's."""
 
 import dataclasses
 from collections.abc import Hashable
@@ -18,6 +18,8 @@ from uat.optim.schedules import coefficient_table
 
 _ROWS = 150
 """Several tiles, and part of one."""
+_STEPS = 3
+"""In one launch, so that a step must see the update before it, and its own rate."""
 _TOLERANCE = {"float32": 2e-5, "float64": 1e-10}
 """Of the error's norm, relative to the values'. Plain TF32 products would be off by 3e-4."""
 _ATTEMPTS = 2
@@ -42,9 +44,9 @@ def problem_with(engine: Engine, pack: Pack, device: str) -> str:
 def _test(engine: Engine, pack: Pack, indices: list[int], device: str) -> str:
     for attempt in range(_ATTEMPTS):
         small = _small_pack(pack, indices, np.random.default_rng(attempt))
-        expected = _one_step(TorchEngine().open(small, "cpu"))
+        expected = _first_steps(TorchEngine().open(small, "cpu"))
         try:
-            found = _one_step(engine.open(small, device))
+            found = _first_steps(engine.open(small, device))
         except Exception as error:  # Triton is missing, or cannot compile for this GPU or launch on it
             return root_cause(error)
         tolerance = _TOLERANCE[pack.dtype.name]
@@ -73,8 +75,8 @@ def _small_pack(pack: Pack, indices: list[int], rng: np.random.Generator) -> Pac
     return Pack(trials, [dataclasses.replace(sample, dataset=dataset)] * len(trials), initial)
 
 
-def _one_step(trainer: Trainer) -> dict[str, list[np.ndarray]]:
-    """By name, each network's part of what the step gives."""
+def _first_steps(trainer: Trainer) -> dict[str, list[np.ndarray]]:
+    """By name, each network's part of what they give."""
     pack, everyone = trainer.pack, np.arange(len(trainer.pack))
     assert pack.rule
     spans = [pack.span(index) for index in range(len(pack))]
@@ -90,7 +92,7 @@ def _one_step(trainer: Trainer) -> dict[str, list[np.ndarray]]:
     for array in trainer.rule_state.values():
         for span in spans:
             array[span] = 0.5  # from zero, Adam would magnify the rounding of the smallest gradients
-    optim = dataclasses.replace(pack.settings.optim, lr=0.5, warmup=0.0)
-    coefficients = coefficient_table(pack.rule, optim, 0, 1, 1)
+    optim = dataclasses.replace(pack.settings.optim, lr=0.1, warmup=0.0)
+    coefficients = coefficient_table(pack.rule, optim, 0, _STEPS, _STEPS)
     trainer.run_steps(everyone, 0, np.stack([coefficients] * len(pack), axis=1))
     return found | {name: parts(array) for name, array in {"weights": trainer.weights, **trainer.rule_state}.items()}

@@ -1,5 +1,6 @@
 """Training a pack with the Triton kernel."""
 
+import contextvars
 from concurrent.futures import ThreadPoolExecutor
 from typing import cast, override
 
@@ -39,10 +40,13 @@ class TritonTrainer(TorchTrainer):
         """The variants compile side by side. One that fails raises its error when it is launched."""
         if not self.weights.is_cuda:
             return
+        contextvars.copy_context().run(self._compile)  # after Ctrl-C, Triton 3.6 would stay in its asynchronous mode
+
+    def _compile(self) -> None:
         steps = self.steps(self._training_batch, np.arange(0), kernel.FORWARD.value)
         with (
             torch.cuda.device(self._device),
-            ThreadPoolExecutor() as threads,
+            ThreadPoolExecutor(initializer=torch.cuda.set_device, initargs=(self._device,)) as threads,
             triton.AsyncCompileMode(threads, ignore_errors=True),
         ):
             for variant in self.variants:
@@ -88,9 +92,11 @@ class TritonTrainer(TorchTrainer):
                 variant.run(steps, self._state, self.gradients)
             return
         main = torch.cuda.current_stream(self._device)
-        for variant, stream in zip(self.variants, self._streams, strict=True):
-            stream.wait_stream(main)
-            with torch.cuda.device(self._device), torch.cuda.stream(stream):
-                variant.run(steps, self._state, self.gradients)
-        for stream in self._streams:
-            main.wait_stream(stream)
+        try:
+            for variant, stream in zip(self.variants, self._streams, strict=True):
+                stream.wait_stream(main)
+                with torch.cuda.device(self._device), torch.cuda.stream(stream):
+                    variant.run(steps, self._state, self.gradients)
+        finally:  # or memory that an earlier variant still uses could be given out again
+            for stream in self._streams:
+                main.wait_stream(stream)

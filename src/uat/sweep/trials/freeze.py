@@ -13,7 +13,7 @@ import msgspec
 from uat import usercode
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, Source
-from uat.data.tables.source import held_out
+from uat.data.tables.seen_rows import excluding_seen
 from uat.errors import InfeasibleError, UatError
 from uat.models.architecture import Architecture
 from uat.models.families import FAMILIES, size_model
@@ -73,6 +73,9 @@ class _Freezer:
         self._code_hash = functools.cache(usercode.joint_fingerprint)
         self._check = Checks()
         self.open_start = functools.cache(Start.open)
+        self._excluding_seen = functools.cache(
+            lambda source, start, data: excluding_seen(source, start.with_seen_rows, data)
+        )
         self._traced = functools.cache(self._trace)
         self.trials: dict[str, Trial | Skipped] = {}
         self.notes: dict[str, None] = {}
@@ -131,7 +134,7 @@ class _Freezer:
             start.check_columns(source)
             applicable |= start.identity()
             arrays = start.arrays if source.box else start.with_seen_rows
-            source = held_out(source, arrays, settings.data)
+            source = source if source.box else self._excluding_seen(source, start, settings.data)
         elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
             design = dataclasses.replace(design, seed=settings.seed)
             applicable[OWN_SEED] = True

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from uat.data.dataset import Reading, Source
-from uat.data.tables.source import TableTarget, has_seen_rows
+from uat.data.tables.seen_rows import has_seen_rows, seen_rows
+from uat.data.tables.source import TableTarget
 from uat.errors import InfeasibleError, UatError
 from uat.losses import find_loss
 from uat.models.architecture import Architecture
@@ -41,7 +42,7 @@ _OF_ONE_FILE = ("target.header", "target.rows")
 """Numbers of lines mean nothing in another file."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Start:
     record: Record
     net: Network
@@ -113,7 +114,8 @@ class Start:
                 "its file, and give the new one another name."
             ) from None
         assert isinstance(table, TableTarget)
-        return self.arrays | table.seen_rows(table.draw(self.record.frozen_settings().data), {})
+        data = self.record.frozen_settings().data
+        return self.arrays | seen_rows(table, table.draw(data), data, {})
 
     def check_columns(self, source: Source) -> None:
         """A name that both have must stand for the same value of the network."""

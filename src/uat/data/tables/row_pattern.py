@@ -14,12 +14,12 @@ def is_value(cell: str) -> bool:
     return cell.lower() not in NO_NUMBER and not is_rule(cell)
 
 
-def reach(cells: Sequence[str]) -> int:
+def filled_width(cells: Sequence[str]) -> int:
     """The number of cells up to the last that is filled. Spreadsheets pad every line with empty ones."""
     return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
 
 
-class RowShape:
+class RowPattern:
     def __init__(self, sample: list[list[str]]) -> None:
         """From some lines of one width, most of which are rows."""
         self.sample = sample
@@ -29,7 +29,7 @@ class RowShape:
         self.numeric = [2 * sum(map(is_number, column)) >= len(column) for column in columns]
         self.has_numbers = any(column and numeric for column, numeric in zip(columns, self.numeric, strict=True))
         self._levels = [collections.Counter(column) for column in columns]
-        self._reaches = range(min(map(reach, sample)), max(map(reach, sample)) + 1)
+        self._filled_widths = range(min(map(filled_width, sample)), max(map(filled_width, sample)) + 1)
 
     def count(self, cells: Sequence[str]) -> tuple[int, int, int]:
         """Its numbers among numbers, its words among numbers, and its cells in columns of text."""
@@ -56,21 +56,29 @@ class RowShape:
         ends_with_a_delimiter = not any(row[-1] for row in self.sample)
         return [*names, ""] if extra == -1 and ends_with_a_delimiter else None
 
-    def reaches_like(self, cells: Sequence[str]) -> bool:
+    def is_as_wide(self, cells: Sequence[str]) -> bool:
         """Whether it has as many columns as the rows."""
-        return len(cells) == self.width and reach(cells) in self._reaches
+        return len(cells) == self.width and filled_width(cells) in self._filled_widths
 
     def could_be_a_row(self, cells: Sequence[str]) -> bool:
         """In doubt it could, since a bad row is an error and anything else is passed over."""
         numbers, words, texts = self.count(cells)
         if len(cells) != self.width:
-            return numbers > words
+            return numbers > words or self._has_another_delimiter(cells)
         if not (numbers or words or texts):
             return not any(map(is_rule, cells))
-        if not self.has_numbers or any(self.usual_levels(cells)):
+        if not self.has_numbers or any(self.usual_levels(cells)) or self._has_another_delimiter(cells):
             return True
-        is_full = reach(cells) >= self._reaches.start
+        if words and all(cell[:1].isdigit() for cell, numeric in zip(cells, self.numeric, strict=True) if numeric):
+            return True  # as in "3 mm,20 kg"
+        is_full = filled_width(cells) >= self._filled_widths.start
         return (numbers > 0 or texts >= words) if is_full else numbers > words
+
+    def _has_another_delimiter(self, cells: Sequence[str]) -> bool:
+        """Whether its first cell would be a whole row. Beside text, a blank is more likely to be part of a note."""
+        pieces = [piece.strip() for piece in re.split(r"[;,|\t]|\s+" if all(self.numeric) else r"[;,|\t]", cells[0])]
+        numbers, words, _ = self.count(pieces)
+        return len(pieces) == self.width and numbers > 0 and not words
 
     def usual_levels(self, cells: Sequence[str]) -> list[bool]:
         """For each column of text, whether the cell occurs there more than once."""
