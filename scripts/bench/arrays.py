@@ -2,10 +2,11 @@
 
 import json
 import os
-import resource
+import re
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -57,10 +58,11 @@ def main(tool: str, dtype: str, steps: str) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     train, (x, y) = {"uat": _with_uat, "torch": _with_torch}[tool], _images(dtype)
     train(x[:500], y[:500], 1)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak of memory
     resident, started = psutil.Process().memory_info().rss, time.perf_counter()
     accuracy = train(x, y, int(steps))
     seconds = time.perf_counter() - started
-    further_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - resident
+    further_bytes = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) - resident
     print(json.dumps({"seconds": seconds, "memory": further_bytes / x.nbytes, "accuracy": accuracy}))
 
 

@@ -35,9 +35,11 @@ def _as_levels(
 
 def _read_text(values: Values, name: str, is_output: bool = False) -> Read:
     codes, spellings = values.spellings(name)
+    if len(spellings) > 10 * _MAX_NAMED_LEVELS:  # it will be left out or refused
+        return Column(name, tuple(spellings)), codes
     is_written = values.cells.is_written
     level_of = {spelling: spelling for spelling in spellings}
-    if is_written and name not in values.as_text and len(spellings) <= 10 * _MAX_NAMED_LEVELS:
+    if is_written and name not in values.as_text:
         counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
         level_of = levels.merged(spellings, counts.tolist())
         values.notes[name] = levels.account(name, level_of)
