@@ -25,7 +25,7 @@ from uat.engines.triton.trainer import TritonTrainer
 from uat.fitting.fit import draw_samples
 from uat.fitting.steppers import RuleStepper
 from uat.models.starting import initial_arrays
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 SHARED_KIBIBYTES = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
@@ -40,7 +40,7 @@ class Needs(NamedTuple):
 
 
 def _train(settings: dict[str, Any]) -> None:
-    trials = freeze([Job.from_defaults(settings)], is_full_sweep=False).trials
+    trials = build_sweep([Job.from_defaults(settings)], is_full_sweep=False).trials
     (sample,) = draw_samples(trials, keep=None)
     pack = Pack(trials, [sample], [initial_arrays(trials[0].net, sample, trials[0].settings)])
     trainer, active = TritonTrainer(pack, "cpu"), np.arange(1)

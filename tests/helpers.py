@@ -21,7 +21,7 @@ from uat.models.starting import initial_arrays
 from uat.records.store import WEIGHTS, read_record
 from uat.settings import Settings, TargetSettings, TrainSettings
 from uat.sweep.machine import Gpus
-from uat.trial import Job, Trial
+from uat.trial import Trial
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -60,7 +60,7 @@ def saved_weights(folder):
 
 
 def settings_of(folder):
-    return read_record(folder).frozen_settings()
+    return read_record(folder).typed_settings()
 
 
 def dataset_of(folder):
@@ -84,7 +84,7 @@ def pack_of(nets, rows, dtype="float64", loss="mse", seed=0, spread=1.0):
     dataset = Dataset(x, targets.astype(float), np.arange(rows), none, none)
     sample = Sample(None, dataset, Scaling(np.zeros(columns), np.ones(columns), net.inputs), find_loss(loss))
     settings = Settings(dtype=dtype, train=TrainSettings(loss=loss))
-    trials = [Trial("", Job({}), settings, {}, None, net) for net in nets]
+    trials = [Trial(settings, None, net) for net in nets]
     initial = [
         initial_arrays(net, sample, settings)
         if isinstance(net, Architecture)

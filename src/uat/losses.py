@@ -1,7 +1,7 @@
 """Every choice of `train.loss`. To add one, give it a row in `LOSSES`; only `terms` is needed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -24,7 +24,7 @@ HUBER_DELTA = 1.0
 class Loss:
     """The mean of its terms, which compare a model's raw outputs with the targets, both (rows, outputs)."""
 
-    terms: Callable[[Tensor, Tensor], Tensor]
+    terms: Callable[[Tensor, Tensor], Tensor] = field(compare=False)
     """The definition, in torch."""
     formula: Formula | None = None
     """The same terms and their slopes, for the kernels. Under the softmax link it gets log-probabilities."""

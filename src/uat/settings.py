@@ -30,7 +30,7 @@ POINTWISE_GOALS = ("train.goal_max", "train.goal_relative")
 AUTO = "auto"
 SEARCHED_KEYS = ("optim.lr", "optim.weight_decay", "model.frequency")
 AUTO_KEYS = ("data.n_train", "data.sampling", *SEARCHED_KEYS, "train.batch_size", "train.keep_best")
-"""These are `auto` by default. `Settings` hold only plain values: `sweep/trials/automatic.py` works them out."""
+"""These are `auto` by default. `sweep/trials/automatic.py` works them out, or leaves them to a search."""
 _CONFIG_DEFAULTS = dict.fromkeys(AUTO_KEYS, AUTO) | {"model.least_squares": True}
 """Where a configuration's default is not that of the dataclass, which is what a record means by leaving the key out."""
 
@@ -40,6 +40,8 @@ Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 Fraction = Annotated[float, Meta(ge=0, lt=1)]
+Auto = Literal["auto"]
+"""For a value that a search on validation rows is yet to choose."""
 type Bound = float | str
 """An end of an interval: a number, or a constant formula such as `2*pi`."""
 
@@ -110,7 +112,7 @@ class ModelSettings:
     factory_args: str | None = None
     grid: Annotated[int, Meta(ge=1, le=MAX_GRID)] = 10
     spline_degree: Annotated[int, Meta(ge=1, le=15)] = 3
-    frequency: Annotated[float, Meta(gt=0, le=10**6)] = 1.0
+    frequency: Annotated[float, Meta(gt=0, le=10**6)] | Auto = 1.0
     construction: str = "auto"
     weights: str | None = None
     degree: Annotated[int, Meta(ge=0, le=MAX_DEGREE)] = 3
@@ -125,8 +127,8 @@ class ModelSettings:
 @dataclass(frozen=True)
 class OptimSettings:
     name: str = "adam"
-    lr: Positive = 1e-2
-    weight_decay: NonNegative = 0.0
+    lr: Positive | Auto = 1e-2
+    weight_decay: NonNegative | Auto = 0.0
     schedule: Literal["cosine", "constant", "linear", "exponential", "step"] = "cosine"
     warmup: Fraction = 0.0
     momentum: Fraction = 0.9
@@ -318,7 +320,7 @@ class Parsed(NamedTuple):
 
 
 def parse(config: Mapping[str, Any]) -> Parsed:
-    """Check a composed configuration and freeze it."""
+    """Check a composed configuration."""
     flat = flatten(config)
     automatic = tuple(key for key in AUTO_KEYS if flat.get(key) == AUTO)
     for key in automatic:
@@ -355,5 +357,7 @@ def _explain(message: str, flat: Mapping[str, Any]) -> UatError:
     if get_origin(kind) is Literal:
         return UatError(f"Unknown {key} {value!r}. {nearest(str(value), get_args(kind))}")
     problem = problem.replace("`", "").replace("array", "list").replace(" | ", " or ")
+    if key in AUTO_KEYS:
+        problem = re.sub(r"Invalid enum value.*", "Expected float", problem.replace(" or str", ""))
     or_auto = f" It may also be {AUTO}." if key in AUTO_KEYS else ""
     return UatError(f"{key}={'null' if value is None else value} is not valid. {problem}.{or_auto}")

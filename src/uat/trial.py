@@ -1,7 +1,7 @@
-"""A `Job` is what was asked for, and a `Trial` is what is fitted. The third form is the `Record` that it leaves."""
+"""A `Job` is what was asked for, and a `Trial` is what is fitted. It trains in a `Pack`, and leaves a `Record`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
@@ -10,9 +10,11 @@ import numpy as np
 from uat.data.dataset import Source
 from uat.losses import Loss, find_loss
 from uat.models.design import Design
+from uat.models.families import FAMILIES
 from uat.models.network import Network
+from uat.optim.optimizers import OPTIMIZERS, Optimizer
 from uat.records.record import Probe
-from uat.settings import AUTO, DEFAULTS, SEARCHED_KEYS, Settings, code_paths, nest
+from uat.settings import AUTO, DEFAULTS, SEARCHED_KEYS, Settings, by_key, code_paths, nest
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,35 +34,46 @@ class Job:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    name: str
-    """Its folder: a readable label, then a hash of all that determines its result."""
-    job: Job
     settings: Settings
-    """Keys that do not apply hold their defaults."""
-    applicable: Mapping[str, Any]
-    """The settings that apply, by dotted key, and hashes of the user's files. Its record keeps these."""
+    """A value that a search is yet to choose is `auto`."""
     source: Source
     """Its target, ready to be sampled."""
     design: Design
     """Its model, with the size fixed."""
     start: Mapping[str, np.ndarray] | None = None
-    """Under `model.start`, that trial's weights, buffers and scaling."""
+    """The weights and buffers to start from, with any scaling that they need."""
+    searched: tuple[str, ...] = ()
+    """The keys that a search has chosen."""
+    probes: tuple[Probe, ...] = ()
+    """The runs that it tried."""
+    given_loss: Loss | None = None
+    given_optimizer: Optimizer | None = None
+    """A caller's own objects, in place of those that the settings name."""
+
+    # For its folder and its record:
+    name: str = ""
+    """A readable label, then a hash of `to_dict()`."""
+    keys: tuple[str, ...] = ()
+    """The settings that apply to it. The others hold their defaults."""
     automatic: tuple[str, ...] = ()
-    """The keys that were left to be worked out: as `auto`, or by default from other keys."""
-    probes: tuple[Probe, ...] | None = None
-    """Once its search has ended, what that tried. `settings` then hold what it chose."""
+    """Those that were left to be worked out: as `auto`, or by default from other keys."""
+    hashes: Mapping[str, Any] = field(default_factory=dict)
+    """What else determines its result, such as the user's data and code."""
+    job: Job | None = None
+    """What was typed. It is only copied into the folder, as Hydra would."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """All that determines its result, by dotted key. What a search chooses is a result, and so stays `auto`."""
+        values = by_key(self.settings) | dict.fromkeys(self.searched, AUTO)
+        return {**{key: values[key] for key in self.keys}, **self.hashes}
 
     @property
-    def searched_keys(self) -> list[str]:
-        return [key for key in SEARCHED_KEYS if self.applicable.get(key) == AUTO]
-
-    @property
-    def needs_search(self) -> bool:
-        return self.probes is None and bool(self.searched_keys)
+    def keys_to_search(self) -> list[str]:
+        return [key for key in SEARCHED_KEYS if attrgetter(key)(self.settings) == AUTO]
 
     @property
     def tuned(self) -> dict[str, float]:
-        return {} if self.probes is None else {key: attrgetter(key)(self.settings) for key in self.searched_keys}
+        return {key: attrgetter(key)(self.settings) for key in self.searched}
 
     @property
     def watches_validation(self) -> bool:
@@ -71,7 +84,7 @@ class Trial:
     @property
     def uses_optimizer(self) -> bool:
         """Whether an optimiser trains it. A classical method or a construction is fitted in one go."""
-        return "optim.name" in self.applicable
+        return not FAMILIES[self.settings.model.name].solve
 
     @property
     def net(self) -> Network:
@@ -80,12 +93,16 @@ class Trial:
 
     @property
     def loss(self) -> Loss:
-        return find_loss(self.settings.train.loss)
+        return self.given_loss or find_loss(self.settings.train.loss)
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self.given_optimizer or OPTIMIZERS[self.settings.optim.name]
 
     @property
     def code_paths(self) -> list[str]:
         """The import paths of all the user's code that fitting it runs."""
-        return code_paths(self.applicable)
+        return code_paths(by_key(self.settings))
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +110,7 @@ class Skipped:
     """A combination of settings that cannot be fitted. It gets a record with the reason."""
 
     name: str
-    job: Job
-    applicable: Mapping[str, Any]
+    job: Job | None
+    settings: Mapping[str, Any]
+    """By dotted key."""
     reason: str

@@ -11,8 +11,8 @@ SIZES = [Size(params, {}) for params in sorted({round(4 * 1.1**power) for power 
 
 
 def search(curves, family):
-    applicable = {"optim.name": "precise"} if family == "mlp" else {}
-    all_series = {Series(None, Settings(model=ModelSettings(family)), applicable, SIZES): curve for curve in curves}
+    config = {"optim.name": "precise"} if family == "mlp" else {}
+    all_series = {Series(None, Settings(model=ModelSettings(family)), config, SIZES): curve for curve in curves}
     attempts, candidates, rounds = [], first_round(list(all_series), inputs=2), 0
     while candidates:
         attempts += [

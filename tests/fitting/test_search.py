@@ -12,13 +12,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from uat.fitting.loop import Training
 from uat.optim.optimizers import RATES
-from uat.optim.search import next_probe, with_choice
 from uat.records.record import Probe
 from uat.records.store import read_record
-from uat.sweep.trials.freeze import freeze
+from uat.search import next_probe, with_choice
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
-TRIAL = freeze([Job.from_defaults({})]).trials[0]
+TRIAL = build_sweep([Job.from_defaults({})]).trials[0]
 NET = f"{SMALL} model.width=6 model.activation=gelu train.steps=480"
 rates = st.sampled_from(RATES.values)
 

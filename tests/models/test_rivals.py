@@ -8,12 +8,12 @@ from helpers import SMALL, choices, dataset_of, pack_of, saved_weights
 import uat
 from uat.engines.numba.fourier_trainer import FourierTrainer
 from uat.engines.one_network import OneNetwork
-from uat.fitting.fit import fit
+from uat.fitting.fit import Fit
 from uat.models.architecture import Fourier
 from uat.records.checkpoint import Checkpoint, decode, encode
 from uat.records.store import read_record, read_records
 from uat.report.groups import panels
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 RIVALS = {"kan": "model=kan", "siren": "model=siren model.frequency=2", "fourier": "model=fourier model.frequency=0.5"}
@@ -46,14 +46,14 @@ def test_the_kernel_trains_them_as_torch_does(run, model):
 def test_a_kan_resumes_from_any_step_to_the_same_bits(optim):
     settings = {"model.name": "kan", "model.width": [2], "model.grid": 6, "optim.name": optim, "optim.lr": 0.01}
     settings |= {"train.steps": 32, "train.log_every": 3, "data.n_train": 50}
-    trials, checkpoints = freeze([Job.from_defaults(settings)], is_full_sweep=False).trials, []
-    for progress in fit(trials):
-        if progress.observation and not progress.ended:
-            checkpoints.append(encode(Checkpoint(progress.training.step, progress.training.state_dict(0), 0)))
-        results = list(progress.results)
+    trials, checkpoints = build_sweep([Job.from_defaults(settings)], is_full_sweep=False).trials, []
+    for event in Fit(trials):
+        if event.observation and not event.ended:
+            checkpoints.append(encode(Checkpoint(event.training.step, event.training.state_dict(0), 0)))
+        results = list(event.results)
     for checkpoint in checkpoints:
         (resumed,) = (
-            each for progress in fit(trials, checkpoints=[decode(checkpoint, Checkpoint)]) for each in progress.results
+            each for event in Fit(trials, checkpoints={0: decode(checkpoint, Checkpoint)}) for each in event.results
         )
         np.testing.assert_equal(resumed.arrays, results[0].arrays)
 

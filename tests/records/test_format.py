@@ -14,7 +14,7 @@ from uat.models.families import design_of
 from uat.records.store import read_record
 from uat.records.table import write_results
 from uat.settings import as_configured, defaults, flatten, nest
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.sweep.trials.names import trial_name
 from uat.trial import Job
 
@@ -72,7 +72,7 @@ def test_its_trials_keep_their_names(stored):
     for path in stored.glob("*/record.json"):
         record = read_record(path.parent)
         job = Job(nest(flatten(defaults()) | as_configured(record.settings)))
-        assert freeze([job], is_full_sweep=False, folder=stored).trial_of_job == [record.trial]
+        assert build_sweep([job], is_full_sweep=False, folder=stored).trial_of_job == [record.trial]
 
 
 def test_a_trial_that_was_named_by_its_logging_too_is_still_found(run, tmp_path):

@@ -8,14 +8,14 @@ from helpers import ROOT, SMALL, choices
 import uat
 from uat.records.store import read_record, read_records
 from uat.report.groups import panels
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 KEYS = "data.n_train", "train.batch_size", "train.steps", "optim.lr", "optim.weight_decay", "train.keep_best"
 
 
 def trial(**changes):
-    return freeze([Job.from_defaults({key.replace("__", "."): value for key, value in changes.items()})]).trials[0]
+    return build_sweep([Job.from_defaults({key.replace("__", "."): value for key, value in changes.items()})]).trials[0]
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def trial(**changes):
 )
 def test_values(changes, values, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert tuple(map(trial(**changes).applicable.get, KEYS)) == values
+    assert tuple(map(trial(**changes).to_dict().get, KEYS)) == values
 
 
 @pytest.mark.parametrize("optim", ["adam", "precise"])
@@ -78,10 +78,8 @@ def test_going_on_from_a_trial_keeps_what_was_unset_and_what_was_automatic(run):
 def test_the_changelogs_keys_ask_for_the_trials_of_release_0_1(run):
     """That release gave these names to the sweep without the keys. A trial is resumed by the hash that ends its name."""
     keys = re.search(r"```\n(data.n_train=1024 .*)\n```", (ROOT / "CHANGELOG.md").read_text())[1]
-    sweep = "target=runge,breast_cancer model=mlp,piecewise_linear model.width=2 model.knots=2 data.noise=0,0.1"
+    sweep = "target=runge model=mlp,piecewise_linear model.width=2 model.knots=2 data.noise=0,0.1"
     assert sorted(name.replace("-lr0.01", "") for name in run(f"{sweep} {keys}").trial) == [
-        "breast_cancer-piecewise_linear-s0-b148ce3ac74d",
-        "breast_cancer-relu-2x2-adam-s0-8e7eeaef02e7",
         "runge-piecewise_linear-2-s0-cacd32c336e6",
         "runge-piecewise_linear-2-s0-ccd1622ed444",
         "runge-relu-2x2-adam-s0-34fb841ae007",

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import uat
 from uat.engines.choice import ENGINES, engine_for_one
-from uat.optim.search import expected_steps
+from uat.search import expected_steps
 from uat.sweep.executors import local
 from uat.sweep.machine import Gpus, Machine, Speeds
 from uat.sweep.placement import place
 from uat.sweep.plan import plan_packs
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 SPEED_KEYS = ["cpu", "triton float32", "triton float64", "graph float32", "graph float64"]
@@ -24,7 +24,7 @@ FREE_GPU = Speeds(dict.fromkeys(SPEED_KEYS[1:], 1e-9), gpu_start_seconds=0.0)
 
 def trials_of(configs):
     shared = {"target.name": "exp_sin", "optim.lr": 0.01, "train.batch_size": None, "train.steps": 2000}
-    return freeze([Job.from_defaults(shared | config) for config in configs], is_full_sweep=False).trials
+    return build_sweep([Job.from_defaults(shared | config) for config in configs], is_full_sweep=False).trials
 
 
 @st.composite

@@ -18,7 +18,7 @@ import uat
 from uat.fitting.loop import Training
 from uat.records.checkpoint import read_checkpoint
 from uat.sweep import memory
-from uat.sweep.pack_run import NetworkRun
+from uat.sweep.packs import _PackRun
 
 QUICK = f"{SMALL} train.steps=20"
 TROUBLE = """
@@ -162,14 +162,14 @@ def test_fail_fast_stops_at_the_first_failure_and_a_rerun_tries_again(run, tmp_p
 
 
 def test_a_pack_that_runs_out_of_memory_is_split(run, monkeypatch):
-    wanted, sizes, begin = run(f"{QUICK} seed=range(8)").test_rmse.tolist(), [], NetworkRun.__init__
+    wanted, sizes, begin = run(f"{QUICK} seed=range(8)").test_rmse.tolist(), [], _PackRun.__init__
 
     def hungry(self, plan, *more):
         sizes.append(len(plan.trials))
         bytearray(2**50 if len(plan.trials) > 2 else 0)
         begin(self, plan, *more)
 
-    monkeypatch.setattr(NetworkRun, "__init__", hungry)
+    monkeypatch.setattr(_PackRun, "__init__", hungry)
     assert run(f"{QUICK} seed=range(8)").test_rmse.tolist() == wanted and sizes == [8, 4, 2, 2, 4, 2, 2]
 
 

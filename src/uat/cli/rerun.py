@@ -16,7 +16,7 @@ from uat.records.table import RESULTS, write_results
 from uat.settings import DEFAULTS, as_configured, code_paths, nest
 from uat.sweep.placement import Earlier
 from uat.sweep.run import run_sweep
-from uat.sweep.trials.freeze import freeze, none_can_run
+from uat.sweep.trials.build import build_sweep, none_can_run
 from uat.trial import Job
 
 
@@ -36,12 +36,12 @@ def main(arguments: list[str]) -> int:
     if code and not options.trust:
         raise UatError(f"{options.trial} would run the code {code[0]!r}. If you trust it, pass --trust.")
     config = {**DEFAULTS, **settings}
-    sweep = freeze([Job(nest(config), overridden_keys=frozenset(config))], is_full_sweep=False)
+    sweep = build_sweep([Job(nest(config), overridden_keys=frozenset(config))], is_full_sweep=False)
     if sweep.skipped:
         raise none_can_run(sweep.skipped)
     (trial,) = sweep.trials
     old_arrays = read_weights(options.trial, old) if old.status == "ok" else {}
-    is_same_code = all(trial.applicable.get(key) == old.settings.get(key) for key in (CODE, START_WEIGHTS))
+    is_same_code = all(trial.hashes.get(key) == old.settings.get(key) for key in (CODE, START_WEIGHTS))
     if not (is_same_code and is_own_data(trial.source, old, old_arrays)):
         raise UatError("The data, code or weights that the trial names have changed since, so this would be another.")
     with tempfile.TemporaryDirectory() as scratch:

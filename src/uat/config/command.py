@@ -32,7 +32,7 @@ from uat.report.names import check_names
 from uat.settings import Options
 from uat.sweep.progress import Finished
 from uat.sweep.run import run_sweep
-from uat.sweep.trials.freeze import Sweep, freeze
+from uat.sweep.trials.build import Sweep, build_sweep
 
 
 class Command:
@@ -56,7 +56,7 @@ class Command:
         job = make_job(plain(config, resolve=True), list(hydra.overrides.task))
         try:
             with environment_variables({LAUNCH_FOLDER: hydra.runtime.cwd} if hydra.job.chdir else {}):
-                sweep = freeze([job], alone, folder)
+                sweep = build_sweep([job], alone, folder)
                 _check_chdir(sweep, hydra.job.chdir)
                 self.expect(sweep, folder)
                 done = self.run(sweep, folder, dict(hydra.job.env_set))
@@ -99,7 +99,7 @@ class Command:
         folder = sweep_folder(config)
         callbacks = JobCallbacks(context, config, jobs, first)
         with job_surroundings(config):
-            sweep = freeze(composed, is_full_sweep, folder)
+            sweep = build_sweep(composed, is_full_sweep, folder)
             _check_chdir(sweep, config.hydra.job.chdir)
             self.expect(sweep, folder)
             if sweep.options.dry_run:
@@ -124,9 +124,10 @@ class Command:
         composed = list(map(composer.job, jobs))
         folder = sweep_folder(config)
         with job_surroundings(config):
-            sweep = freeze(composed, folder=folder)
+            sweep = build_sweep(composed, folder=folder)
         self.expect(sweep, folder)
-        return [trial.job.overrides for trial in sweep.trials] + [each.job.overrides for each in sweep.skipped]
+        distinct = [trial.job for trial in sweep.trials] + [skipped.job for skipped in sweep.skipped]
+        return [job.overrides for job in distinct if job]
 
     def expect(self, sweep: Sweep, folder: Path) -> None:
         """Note a sweep that is about to run, and refuse it if it could not end in its results and its report."""

@@ -15,7 +15,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString, Rang
 
 from uat.errors import UatError
 from uat.settings import ARGUMENT_KEYS
-from uat.sweep.trials.freeze import MAX_TRIALS
+from uat.sweep.trials.build import MAX_TRIALS
 
 _GROUPS = ("target", "model", "optim")
 _is_no_text = re.compile(r"[-+.\d].*|\[(?![a-z]).*|null|true|false|inf|nan", re.IGNORECASE).fullmatch

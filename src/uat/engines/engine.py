@@ -10,8 +10,8 @@ from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
 from uat.models.architecture import Architecture
 from uat.models.kan.design import Kan
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
-from uat.optim.search import expected_steps
+from uat.optim.optimizers import RuleOptimizer
+from uat.search import expected_steps
 from uat.trial import Trial
 
 _FLOP_PER_SECOND = 1e11
@@ -61,7 +61,7 @@ class Engine(ABC):
         return (
             copies_of_the_weights
             + activations
-            + OPTIMIZERS[trial.settings.optim.name].state_bytes(net.trainable_params, batch_rows(trial) * net.outputs)
+            + trial.optimizer.state_bytes(net.trainable_params, batch_rows(trial) * net.outputs)
         )
 
     def pack_key(self, trial: Trial, device: str) -> Hashable:
@@ -78,7 +78,7 @@ class Engine(ABC):
 
 def has_update_rule(trial: Trial) -> bool:
     """Whether its optimiser is elementwise, so that an engine can step many networks at once."""
-    return isinstance(OPTIMIZERS[trial.settings.optim.name], RuleOptimizer)
+    return isinstance(trial.optimizer, RuleOptimizer)
 
 
 def batch_rows(trial: Trial) -> int:
@@ -106,5 +106,5 @@ def arithmetic_seconds(trial: Trial) -> float:
         flop_per_row += _FLOP_A_SPLINE * (net.degree + 1) * sum(net.sizes[:-1])
     per_row = flop_per_row / _FLOP_PER_SECOND * (2 if trial.settings.dtype == "float64" else 1)
     gradient = per_row * (batch_rows(trial) + 32)
-    step = OPTIMIZERS[trial.settings.optim.name].step_seconds(net.params, rows * net.outputs, gradient)
+    step = trial.optimizer.step_seconds(net.params, rows * net.outputs, gradient)
     return expected_steps(trial) * step + per_row * (rows + val_rows + test_rows)

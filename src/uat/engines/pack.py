@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from uat.data.sample import Sample
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer
+from uat.optim.optimizers import RuleOptimizer
 from uat.settings import Settings
 from uat.trial import Trial
 
@@ -36,8 +36,8 @@ class Pack:
         self.settings = trials[0].settings
         self.dtype = np.dtype(self.settings.dtype)
         self.loss = samples[0].loss
-        optimizer = OPTIMIZERS[self.settings.optim.name]
-        self.rule = optimizer.rule if isinstance(optimizer, RuleOptimizer) else None
+        self.optimizer = trials[0].optimizer
+        self.rule = self.optimizer.rule if isinstance(self.optimizer, RuleOptimizer) else None
 
         padded_sizes = [-(-net.trainable_params // ALIGN) * ALIGN for net in self.nets]
         *self.starts, self.size = itertools.accumulate(padded_sizes, initial=0)

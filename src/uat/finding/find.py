@@ -20,7 +20,7 @@ from uat.report.files import check_report_folder
 from uat.report.style import render
 from uat.report.write import Wishes, write_report
 from uat.sweep.run import running
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 SECONDS = 600.0
@@ -46,7 +46,7 @@ def find_smallest(
     check_report_folder(folder)
     maker = JobMaker.of(jobs[0], tolerance, calls)
     kinds = [changed(job, maker.shared) for job in every_kind(jobs)]
-    sweep = freeze(kinds, source=maker.source)  # which refuses a key that applies to none of them
+    sweep = build_sweep(kinds, source=maker.source)  # which refuses a key that applies to none of them
     search = ModelSearch(maker, all_series(kinds, maker.source), folder, sweep.options.progress)
     if not search.all_series:
         raise UatError(

@@ -105,7 +105,7 @@ class JobMaker:
             values["data.n_train"] = min(points, _MOST_POINTS)
         if self.lowered_goal:
             values["train.goal"] = self.lowered_goal
-        if series.applicable.get("optim.name") == "precise" and not is_given(series.job, "train.steps"):
+        if series.config.get("optim.name") == "precise" and not is_given(series.job, "train.steps"):
             values["train.steps"] = candidate.steps
         return changed(Job(series.job.config, series.job.overrides), values)
 

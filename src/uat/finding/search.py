@@ -12,7 +12,7 @@ from uat.finding.policy import Attempt, Candidate, smallest
 from uat.finding.space import Series
 from uat.records.store import read_record
 from uat.sweep.run import Runner
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 
 _SAMPLE_FITTED = 3.0
 """A trial with so many times its training RMSE on other points calls for more points."""
@@ -68,7 +68,7 @@ class ModelSearch:
                     self._take_more_points(attempt)
 
     def _try(self, candidates: Sequence[Candidate], runner: Runner, deadline: float) -> None:
-        sweep = freeze(
+        sweep = build_sweep(
             map(self.maker.job, candidates), is_full_sweep=False, folder=self.folder, source=self.maker.source
         )
         done, trials = runner.run(sweep, {}, deadline, is_whole=False), {trial.name: trial for trial in sweep.trials}

@@ -35,7 +35,7 @@ class Size(NamedTuple):
 class Series:
     job: Job
     settings: Settings
-    applicable: Mapping[str, Any]
+    config: Mapping[str, Any]
     sizes: Sequence[Size]
     """Rising."""
 
@@ -45,16 +45,16 @@ class Series:
 
     @property
     def is_trained(self) -> bool:
-        return "optim.name" in self.applicable
+        return "optim.name" in self.config
 
     @property
     def kind(self) -> str:
         """Its name, without the depth."""
-        return " ".join(filter(None, [self.applicable.get("model.activation"), self.family]))
+        return " ".join(filter(None, [self.config.get("model.activation"), self.family]))
 
     @property
     def depth(self) -> int | None:
-        return self.applicable.get("model.depth")
+        return self.config.get("model.depth")
 
 
 def changed(job: Job, values: Mapping[str, Any]) -> Job:
@@ -93,23 +93,21 @@ def all_series(jobs: Sequence[Job], source: Source) -> list[Series]:
     found: dict[str, Series] = {}
     for job in jobs:
         settings = parse(job.config).settings
-        size_key, applicable = size_key_of(settings.model.name, settings.model.width), resolve(settings)
-        identity = repr({key: value for key, value in applicable.items() if key not in (size_key, "model.params")})
-        is_fixed = not size_key or is_given(job, size_key) or "model.params" in applicable
+        size_key, config = size_key_of(settings.model.name, settings.model.width), resolve(settings)
+        identity = repr({key: value for key, value in config.items() if key not in (size_key, "model.params")})
+        is_fixed = not size_key or is_given(job, size_key) or "model.params" in config
         if is_fixed or identity not in found:
             sizes = [*found[identity].sizes] if identity in found else []
-            sizes += _given_size(settings, applicable, source) if is_fixed else _sizes(settings, size_key, source)
+            sizes += _given_size(settings, config, source) if is_fixed else _sizes(settings, size_key, source)
             by_params = {size.params: size for size in sizes}
-            found[identity] = Series(job, settings, applicable, [by_params[each] for each in sorted(by_params)])
+            found[identity] = Series(job, settings, config, [by_params[each] for each in sorted(by_params)])
     return [series for series in found.values() if series.sizes]
 
 
-def _given_size(settings: Settings, applicable: Mapping[str, Any], source: Source) -> Iterator[Size]:
+def _given_size(settings: Settings, config: Mapping[str, Any], source: Source) -> Iterator[Size]:
     keys = size_key_of(settings.model.name, settings.model.width) or "model.params", "model.params"
     try:
-        yield Size(
-            size_model(settings.model, source).params, {key: applicable[key] for key in keys if key in applicable}
-        )
+        yield Size(size_model(settings.model, source).params, {key: config[key] for key in keys if key in config})
     except InfeasibleError:
         return
 

@@ -15,11 +15,11 @@ from uat.fitting.monitor import Ending, Monitor
 from uat.fitting.regridding import Regridding
 from uat.fitting.steppers import RuleStepper, SolverStepper, State, Stepper
 from uat.models.kan.design import Kan
-from uat.optim.optimizers import OPTIMIZERS, RuleOptimizer, Solver, TorchOptimizer
+from uat.optim.optimizers import RuleOptimizer, Solver, TorchOptimizer
 
 
 def _stepper(trainer: Trainer) -> Stepper:
-    optimizer = OPTIMIZERS[trainer.pack.settings.optim.name]
+    optimizer = trainer.pack.optimizer
     if isinstance(optimizer, RuleOptimizer):
         return RuleStepper(trainer, optimizer.rule)
     if isinstance(optimizer, Solver):

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from uat.engines.pack import Pack
-from uat.optim.optimizers import OPTIMIZERS
 
 _BLOWN_UP = 1e3
 """A finite loss that ends this many times above where it began has diverged too."""
@@ -30,7 +29,7 @@ class Monitor:
         self._train = pack.settings.train
         self.has_val = np.array([len(sample.dataset.val) > 0 for sample in pack.samples])
         self._patience = np.array([trial.settings.train.patience or np.inf for trial in pack.trials])
-        optimizer = OPTIMIZERS[pack.settings.optim.name]
+        optimizer = pack.optimizer
         asks_for_best = np.array([trial.settings.train.keep_best for trial in pack.trials])
         wants_best = asks_for_best | np.isfinite(self._patience) | optimizer.keeps_best
         self._rate_runs_down = [

@@ -21,7 +21,6 @@ from uat.models.architecture import Architecture
 from uat.models.design import ClassicalModel, Design, Solution, as_fields
 from uat.models.families import FAMILIES
 from uat.models.network import probe_rows
-from uat.optim.optimizers import OPTIMIZERS
 from uat.records.record import Curve, Record, Status
 from uat.settings import with_values
 from uat.trial import Trial
@@ -44,10 +43,10 @@ def bare_record(trial: Trial, status: Status, reason: str = "", design: Design |
         trial=trial.name,
         status=status,
         reason=reason,
-        settings=dict(trial.applicable),
+        settings=trial.to_dict(),
         automatic=trial.automatic,
         tuned=trial.tuned,
-        probes=trial.probes or (),
+        probes=trial.probes,
         inputs=source.inputs,
         outputs=source.outputs,
         notes=source.notes(trial.settings.data),
@@ -118,7 +117,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
         start = net.unpack(weights) | buffers
         lowered, found["excess"] = lower_largest_error(trial, net, start, sample, by_rising_powers(trial))
         weights = np.concatenate([lowered[name].ravel() for name in net.shapes])
-    seconds = trained.seconds + sum(probe.seconds for probe in trial.probes or ()) + time.perf_counter() - started
+    seconds = trained.seconds + sum(probe.seconds for probe in trial.probes) + time.perf_counter() - started
     model = OneNetwork(trainer, index)
     trainer.set_buffers(index, buffers)
 
@@ -130,8 +129,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     results: dict[str, Any] = {
         "steps": ending.steps,
         "seconds": round(seconds, 4),
-        "flop": ending.steps
-        * OPTIMIZERS[trial.settings.optim.name].step_flop(net.trainable_params, batch_size, net.outputs),
+        "flop": ending.steps * trial.optimizer.step_flop(net.trainable_params, batch_size, net.outputs),
         "ended": ending.reason,
         "gradient_fade": trained.gradient_fade,
         **found,
@@ -141,7 +139,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     fields = {"curve": curve, "profile": profile(predict, sample), "environment": where, **_about(sample, scores)}
     # Test rows never choose anything, not even the status.
     if ending.reason == "diverged" or not math.isfinite(scores.columns["train_rmse"]):
-        advice = " Try a lower optim.lr." if isinstance(trial.applicable.get("optim.lr"), float) else ""
+        advice = " Try a lower optim.lr." if "optim.lr" in trial.keys and "optim.lr" not in trial.searched else ""
         reason = f"The loss blew up by step {ending.steps}.{advice}"
         return Result(bare_record(trial, "diverged", reason, results=results | {"ended": "diverged"}, **fields), None)
 

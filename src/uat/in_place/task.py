@@ -13,7 +13,7 @@ from uat.data.sample import Sample
 from uat.errors import UatError
 from uat.models.network import Network
 from uat.models.survey import trainable
-from uat.settings import AUTO, DataSettings, Settings, nest, parse
+from uat.settings import DataSettings, Settings, nest, parse, with_values
 from uat.sweep.trials.automatic import automatic_values
 from uat.sweep.trials.checks import Checks
 from uat.sweep.trials.resolve import resolve
@@ -98,8 +98,8 @@ def settings_for(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], tu
 def as_trial(task: Task, given: Mapping[str, Any]) -> Trial:
     """With the defaults and the checks that a sweep has on a table."""
     typed, resolved, automatic = settings_for(given)
-    applicable = resolved | automatic_values(resolved, typed, automatic, task.sample.source)
-    values = {key: value for key, value in applicable.items() if value != AUTO}
-    settings = msgspec.convert(nest(values | {"dtype": task.dtype}), Settings)
-    Checks()(settings, task.sample.source, task.net)
-    return Trial("", Job({}), settings, applicable, task.sample.source, task.net, start=task.start)
+    settings = msgspec.convert(nest(resolved | {"dtype": task.dtype}), Settings)
+    settings = with_values(settings, automatic_values(resolved, typed, automatic, task.sample.source))
+    trial = Trial(settings, task.sample.source, task.net, task.start, given_loss=task.sample.loss)
+    Checks()(trial)
+    return trial

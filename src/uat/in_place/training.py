@@ -17,13 +17,11 @@ from torch import nn
 from uat.engines.choice import engine_for_one
 from uat.engines.engine import Engine
 from uat.errors import UatError
-from uat.fitting.fit import fit
+from uat.fitting.fit import Fit
 from uat.fitting.loop import Training
 from uat.fitting.metrics import Observation
-from uat.fitting.search import Search
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
-from uat.optim.search import with_choice
 from uat.progress_bar import Bar
 from uat.threads import using_cores
 from uat.trial import Trial
@@ -92,7 +90,7 @@ def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, pr
         )
         try:
             with bar:
-                ended = _run(task, _searched(task, trial, engine, deadline, bar), engine, deadline, history, bar)
+                ended = _run(task, trial, engine, deadline, history, bar)
         except KeyboardInterrupt:
             _load(module, history.best_state)
             raise
@@ -103,35 +101,33 @@ def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, pr
 
 def _loaded_engine(task: Task, trial: Trial) -> Engine:
     """The one that works here, compiled, so that this does not use up the caller's time."""
-    fitting = fit([with_choice(trial, ())], task.device, engine_for_one(trial, task.device), samples=[task.sample])
-    while not (progress := next(fitting)).training:
-        print(progress.message, file=sys.stderr)
-    return progress.training.engine
-
-
-def _searched(task: Task, trial: Trial, engine: Engine, deadline: float, bar: Bar) -> Trial:
-    """The trial with its learning rate. The search may take half of the time, and else the best so far is taken."""
-    search, halfway = Search([trial], [task.sample], {}), (time.perf_counter() + deadline) / 2
-    for _ in search.run(task.device, engine):
-        bar.set_postfix_str(f"choosing the learning rate, probe {len(search.probes[0]) + 1}", refresh=False)
-        bar.update(0)
-        if time.perf_counter() > halfway:
-            break
-    return with_choice(trial, search.probes[0])
+    event = next(iter(Fit([trial], task.device, engine_for_one(trial, task.device), samples=[task.sample])))
+    if event.message:
+        print(event.message, file=sys.stderr)
+    assert event.training
+    return event.training.engine
 
 
 def _run(task: Task, trial: Trial, engine: Engine, deadline: float, history: _History, bar: Bar) -> str:
-    for each in fit([trial], task.device, engine, samples=[task.sample]):
-        training = each.training
+    """A search for the learning rate may take half of the time, and then the best so far is taken."""
+    fit, halfway = Fit([trial], task.device, engine, samples=[task.sample]), (time.perf_counter() + deadline) / 2
+    for event in fit:
+        training = event.training
         assert training
+        if event.is_probe:
+            bar.set_postfix_str(f"choosing the learning rate, probe {len(fit.probes[0]) + 1}", refresh=False)
+            bar.update(0)
+            if time.perf_counter() > halfway:
+                fit.end_search()
+            continue
         is_late = time.perf_counter() > deadline
-        if training.step and (each.observation or is_late):
+        if training.step and (event.observation or is_late):
             history.add_present(training)
             bar.set_postfix_str(f"RMSE {history.rows[-1]['train_rmse']:.2e}", refresh=False)
         bar.update(training.step - bar.n)
-        if each.ended:
+        if event.ended:
             return training.endings[0].reason
-        if each.observation and _is_at_rounding(trial, each.observation, history.rows[-1]):
+        if event.observation and _is_at_rounding(trial, event.observation, history.rows[-1]):
             return "at_rounding"
         if is_late:
             break

@@ -34,7 +34,7 @@ class Subject:
     @classmethod
     def open(cls, folder: Path, trust: bool) -> Subject:
         model = load(folder, trust)
-        settings = model.record.frozen_settings()
+        settings = model.record.typed_settings()
         if (settings.target.name == "python" or is_import_path(settings.data.sampling)) and not trust:
             return cls(model, None, None, "The data come from the code that the trial names. Pass --trust to see them.")
         try:

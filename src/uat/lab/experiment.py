@@ -9,13 +9,13 @@ from uat.data.catalogue import open_target
 from uat.data.dataset import Request
 from uat.data.functions import FunctionTarget
 from uat.errors import UatError
-from uat.fitting.fit import draw_samples, fit, results_so_far
+from uat.fitting.fit import Fit, draw_samples, results_so_far
 from uat.fitting.results import Result
 from uat.lab.setup import INTERPOLANT, MOST_ROWS, STRIDES, Keys, Setup, interpolant
 from uat.models.fitted import FittedModel
 from uat.report.groups import value
 from uat.settings import TargetSettings
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job, Trial
 
 _FILES = ("target.path", "target.test_path", "model.weights")
@@ -28,7 +28,7 @@ _MOST_LM_PARAMS = 1500
 def _trial(keys: Keys, folder: Path) -> Trial:
     placed = {key: str(folder / value) if key in _FILES else value for key, value in keys.items()}
     try:
-        return freeze([Job.from_defaults(placed)]).trials[0]
+        return build_sweep([Job.from_defaults(placed)]).trials[0]
     except UatError as error:
         raise UatError(str(error).replace(f"{folder}/", "")) from None
 
@@ -56,7 +56,7 @@ class LiveFit:
             raise UatError(f"The values reach {largest:.2g}, and the lab draws only up to {_LARGEST_VALUE:g}.")
         if keys.get("optim.name") == "lm" and design.params > _MOST_LM_PARAMS:
             raise UatError(f"Above {_MOST_LM_PARAMS:,} parameters lm is too slow to watch. Choose another optimiser.")
-        self._progress = fit([self.trial])
+        self._events = iter(Fit([self.trial]))
         self.advance()
 
     @property
@@ -80,12 +80,12 @@ class LiveFit:
 
     def _next_frame(self) -> Result:
         while True:
-            progress = next(self._progress)
-            for result in progress.results:
+            event = next(self._events)
+            for result in event.results:
                 self.finished = True
                 return result
-            if progress.training and progress.observation:
-                return next(results_so_far(progress.training, [0]))
+            if event.training and event.observation:
+                return next(results_so_far(event.training, [0]))
 
 
 class Experiment:

@@ -16,7 +16,7 @@ from uat.settings import Settings
 
 def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str, np.ndarray]:
     """A network's parameters and buffers before training, by name."""
-    frequency, seed = settings.model.frequency, settings.seed
+    frequency, seed = float(settings.model.frequency), settings.seed
     if isinstance(net, Kan):
         return grids.initial_arrays(net, sample, seed)
     if isinstance(net, Siren):

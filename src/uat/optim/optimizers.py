@@ -12,7 +12,7 @@ STEPS_IN_BATCHES = 8000
 """The default of `train.steps` with minibatches."""
 
 
-class Ladder(NamedTuple):
+class Grid(NamedTuple):
     """The values that a search may try."""
 
     values: tuple[float, ...]
@@ -25,9 +25,9 @@ def _half_decades(low: int, high: int) -> tuple[float, ...]:
     return tuple(float(f"{digit}e{power}") for power in range(low, high + 1) for digit in (1, 3))
 
 
-RATES = Ladder(_half_decades(-8, 2), start=1e-2)
-_DECOUPLED_DECAYS = Ladder((0.0, *_half_decades(-2, 1)), start=0.1)
-_PENALTIES = Ladder((0.0, *_half_decades(-6, 0)), start=1e-3)
+RATES = Grid(_half_decades(-8, 2), start=1e-2)
+_DECOUPLED_DECAYS = Grid((0.0, *_half_decades(-2, 1)), start=0.1)
+_PENALTIES = Grid((0.0, *_half_decades(-6, 0)), start=1e-3)
 """For a decay that is added to the gradient."""
 
 
@@ -45,7 +45,7 @@ class Optimizer:
     """Those that it works in, the default first."""
     keeps_best: bool = False
     """Whether it returns the best validation weights even without `train.keep_best`."""
-    decays: Ladder | None = _PENALTIES
+    decays: Grid | None = _PENALTIES
     """What `optim.weight_decay=auto` chooses among on noisy data. Without these, it is 0."""
     check_size: Callable[[int], None] = lambda params: None
     """Refuses a network that is too large for it."""

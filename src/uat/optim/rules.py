@@ -61,7 +61,7 @@ def _adam_coefficients(step: np.ndarray, lr: np.ndarray, optim: OptimSettings) -
     return {
         "one_minus_beta1": 1 - optim.beta1,
         "one_minus_beta2": 1 - optim.beta2,
-        "decay_factor": 1 - lr * optim.weight_decay,
+        "decay_factor": 1 - lr * float(optim.weight_decay),
         "step_size": lr / (1 - optim.beta1**step),
         "variance_correction": 1 / np.sqrt(1 - optim.beta2**step),
         "eps": optim.eps,
@@ -77,7 +77,7 @@ def sgd(
 
 
 def _sgd_coefficients(step: np.ndarray, lr: np.ndarray, optim: OptimSettings) -> Coefficients:
-    return {"momentum": optim.momentum, "weight_decay": optim.weight_decay, "lr": lr}
+    return {"momentum": optim.momentum, "weight_decay": float(optim.weight_decay), "lr": lr}
 
 
 def rmsprop(
@@ -96,7 +96,7 @@ def rmsprop(
 
 
 def _rmsprop_coefficients(step: np.ndarray, lr: np.ndarray, optim: OptimSettings) -> Coefficients:
-    return {"one_minus_alpha": 1 - optim.beta2, "weight_decay": optim.weight_decay, "lr": lr, "eps": optim.eps}
+    return {"one_minus_alpha": 1 - optim.beta2, "weight_decay": float(optim.weight_decay), "lr": lr, "eps": optim.eps}
 
 
 RULES = {

@@ -31,7 +31,7 @@ def factors(schedule: str, warmup: float, steps: np.ndarray, total: int) -> np.n
 @functools.lru_cache(maxsize=1024)
 def _block_of_rates(optim: OptimSettings, block: int, total: int) -> np.ndarray:
     steps = np.arange(block * BLOCK, (block + 1) * BLOCK)
-    return optim.lr * factors(optim.schedule, optim.warmup, np.minimum(steps, total), total)
+    return float(optim.lr) * factors(optim.schedule, optim.warmup, np.minimum(steps, total), total)
 
 
 def learning_rate(optim: OptimSettings, step: int, total: int) -> float:

@@ -41,13 +41,11 @@ def muon(parameters: dict[str, Tensor], optim: OptimSettings) -> list[Optimizer]
     """
     hidden = [name for name, tensor in parameters.items() if tensor.ndim == 2][1:-1]
     others = [tensor for name, tensor in parameters.items() if name not in hidden]
-    betas = optim.beta1, optim.beta2
-    optimizers: list[Optimizer] = [torch.optim.AdamW(others, optim.lr, betas, optim.eps, optim.weight_decay)]
+    lr, decay, betas = float(optim.lr), float(optim.weight_decay), (optim.beta1, optim.beta2)
+    optimizers: list[Optimizer] = [torch.optim.AdamW(others, lr, betas, optim.eps, decay)]
     if hidden:
         matrices = [parameters[name] for name in hidden]
-        optimizers.append(
-            torch.optim.Muon(matrices, optim.lr, optim.weight_decay, optim.momentum, adjust_lr_fn="match_rms_adamw")
-        )
+        optimizers.append(torch.optim.Muon(matrices, lr, decay, optim.momentum, adjust_lr_fn="match_rms_adamw"))
     return optimizers
 
 

@@ -43,7 +43,7 @@ def is_own_data(source: Source, record: Record, arrays: Arrays) -> bool:
     """Where the record has no hash of a table's values, its split must have the same sizes, range and moments."""
     if not _is_known_by_its_file(record):
         return source.fingerprint == record.settings.get(FINGERPRINT, "")
-    settings = record.frozen_settings()
+    settings = record.typed_settings()
     sample = Sample.draw(source, settings.data, find_loss(settings.train.loss))
     sizes = tuple(map(len, (sample.dataset.train, sample.dataset.val, sample.dataset.test)))
     if sizes != record.rows or sample.extent.tolist() != record.extent:
@@ -66,7 +66,7 @@ def _places(target: TargetSettings, record: Record, folder: Path) -> Iterator[Ta
 
 def open_own_data(folder: Path, record: Record, arrays: Arrays) -> Source:
     """Its target, which splits as it did. This runs any code that the target names."""
-    settings, problems = record.frozen_settings(), []
+    settings, problems = record.typed_settings(), []
     for target in _places(settings.target, record, folder):
         if target.path and not Path(target.path).is_file():
             continue

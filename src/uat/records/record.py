@@ -132,9 +132,13 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return values
 
     @property
+    def uses_optimizer(self) -> bool:
+        return "optim.name" in self.settings
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
         """Of one row. Only images have several axes."""
         return (self.conventions and self.conventions.shape) or (len(value_names(self.inputs)),)
 
-    def frozen_settings(self) -> Settings:
+    def typed_settings(self) -> Settings:
         return msgspec.convert(nest(self.values), Settings)

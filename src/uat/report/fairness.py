@@ -53,7 +53,7 @@ def _other_seeds(comparison: Comparison) -> Objection | None:
 def _other_points(comparison: Comparison) -> Objection | None:
     """Under `data.n_train=auto` they differ by optimiser, which is fair only where optimisers are compared."""
     first, second = comparison.points
-    are_networks = all("optim.name" in side.example.settings for side in (comparison.first, comparison.second))
+    are_networks = all(side.example.uses_optimizer for side in (comparison.first, comparison.second))
     if first == second or "data.n_train" in comparison.varied_keys or are_networks:
         return None
     return Objection(f"They had {first:,} and {second:,} training points.", {"data.n_train": [min(first, second)]})
@@ -62,7 +62,7 @@ def _other_points(comparison: Comparison) -> Objection | None:
 def _other_training(comparison: Comparison) -> Objection | None:
     """Two models must be trained and tuned alike. Two ways to train one model must be tuned alike."""
     first, second = comparison.first, comparison.second
-    if not all("optim.name" in side.example.settings for side in (first, second)):
+    if not all(side.example.uses_optimizer for side in (first, second)):
         return None
     keys = [
         key

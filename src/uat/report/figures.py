@@ -132,7 +132,7 @@ def against_arithmetic(panel: Panel) -> Figure | None:
 def heat_maps(panel: Panel) -> Figure | None:
     """For each kind of network that was swept over both size and depth. Columns are widths, or budgets."""
     maps: dict[str, dict[tuple[int, int], float]] = {}
-    budgets = all("model.params" in each.settings for each in panel.records if "optim.name" in each.settings)
+    budgets = all("model.params" in each.settings for each in panel.records if each.uses_optimizer)
     for series in sorted(panel.series, key=lambda series: series.best.val):
         for point in series.points if series.depth else ():
             for record in point.tried:
@@ -193,7 +193,7 @@ def learning_curves(panel: Panel) -> Figure | None:
     best = [
         (min(reversed(series.points), key=lambda point: point.val), look)
         for series, look in zip(panel.series, looks(panel.series), strict=True)
-        if "optim.name" in series.example.settings
+        if series.example.uses_optimizer
     ]
     kept = sorted(best, key=lambda pair: pair[0].val)[:_MOST_CURVES]
     for point, look in (pair for pair in best if pair in kept):

@@ -34,7 +34,7 @@ def times_above_limit(chosen: Mapping[Repeat, Record]) -> float | None:
     """If training left them far above it. Only one layer is known to be able to come near its limit."""
     record = next(iter(chosen.values()))
     limit, error = median(chosen, "limit_rmse"), median(chosen, "train_rmse")
-    is_one_trained_layer = "optim.name" in record.settings and record.results.get("depth") == 1
+    is_one_trained_layer = record.uses_optimizer and record.results.get("depth") == 1
     is_noiseless = not (is_table(record) or record.settings.get("data.noise"))
     is_far_above = 1e-7 * record.spread < limit < error / _FAR_ABOVE_LIMIT < math.inf
     return error / limit if is_one_trained_layer and is_noiseless and is_far_above else None

@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from uat.models.classical.grids import interpolates
-from uat.optim.search import SHORTER
 from uat.records.record import Record
 from uat.report.comparisons import Comparison, Side
 from uat.report.fairness import Objection
@@ -14,6 +13,7 @@ from uat.report.flags import edge_of_grid, floor_of
 from uat.report.groups import is_table
 from uat.report.remarks import sample_decided
 from uat.report.stats import times
+from uat.search import SHORTER
 from uat.settings import AUTO, SIZE_KEYS, DataSettings
 
 EQUIVALENT = 1.1
@@ -58,7 +58,7 @@ def evaluates_the_target(side: Side) -> Objection | None:
     record = side.example
     is_a_grid = record.settings["model.name"] == "piecewise_linear"
     on_knots = is_a_grid or record.settings.get("model.construction") == "interpolant"
-    if not (on_knots and not is_table(record) and interpolates(record.frozen_settings())):
+    if not (on_knots and not is_table(record) and interpolates(record.typed_settings())):
         return None
     why = f'"{side.name}" evaluates the target at its knots, where no other model may.'
     return Objection(why, {"model.least_squares": [True]} if is_a_grid else None)
@@ -117,7 +117,7 @@ def _more_points(record: Record) -> int | str:
 
 def _gain(side: Side) -> float:
     """The log of how many times the root of its validation loss fell, from its short probes to its full ones."""
-    if "optim.name" not in side.example.settings:
+    if not side.example.uses_optimizer:
         return 0.0
     gains = []
     for record in side.chosen.values():

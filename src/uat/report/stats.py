@@ -25,7 +25,7 @@ def share_test_rows(chosen: Mapping[Repeat, Record]) -> bool:
 
 
 def _depends_on_seed(record: Record) -> bool:
-    return "optim.name" in record.settings or record.settings["model.name"] == "random_features"
+    return record.uses_optimizer or record.settings["model.name"] == "random_features"
 
 
 @dataclass(frozen=True)

@@ -36,13 +36,13 @@ def with_worst_points(records: Sequence[Record], tune: Sequence[str], tolerance:
 def _can_be_searched(record: Record) -> bool:
     """A report runs none of the user's code."""
     runs_code = "target.fn" in record.settings or code_paths(record.settings)
-    return record.status == "ok" and not (is_table(record) or runs_code) and record.frozen_settings().data.fills_domain
+    return record.status == "ok" and not (is_table(record) or runs_code) and record.typed_settings().data.fills_domain
 
 
 def _worst_error(record: Record, folder: Path) -> float:
     from uat.models.fitted import load  # it loads torch
 
-    model, target = load(folder), open_target(Request.of(record.frozen_settings()))
+    model, target = load(folder), open_target(Request.of(record.typed_settings()))
     assert isinstance(target, FunctionTarget)
 
     def error_at(unit_points: np.ndarray) -> np.ndarray:

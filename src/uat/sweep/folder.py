@@ -76,10 +76,10 @@ class SweepFolder:
             for stale in (folder / RECORD, folder / _ERROR_FILE):
                 stale.unlink(missing_ok=True)
             sweep_drafts(folder)
-        write_config(folder, trial.job.config, trial.job.overrides)
+        self._write_job(trial)
         log = EventLog(folder, event_bytes)
-        if not (log.size or trial.needs_search):
-            log_probes(log, trial.probes or ())
+        if not (log.size or trial.keys_to_search):
+            log_probes(log, trial.probes)
             log.hparams(trial.name, _hparams(trial))
         return log
 
@@ -94,14 +94,18 @@ class SweepFolder:
         return self._write(result.record, result.arrays)
 
     def skip(self, skipped: Skipped) -> Finished:
-        write_config(self.path / skipped.name, skipped.job.config, skipped.job.overrides)
-        record = Record(trial=skipped.name, status="skipped", reason=skipped.reason, settings=dict(skipped.applicable))
+        self._write_job(skipped)
+        record = Record(trial=skipped.name, status="skipped", reason=skipped.reason, settings=dict(skipped.settings))
         return self._write(record)
 
     def fail(self, trial: Trial, reason: str, traceback: str) -> Finished:
-        write_config(self.path / trial.name, trial.job.config, trial.job.overrides)
+        self._write_job(trial)
         write_atomically(self.path / trial.name / _ERROR_FILE, traceback.encode(errors="replace"))
         return self._write(bare_record(trial, "failed", reason))
+
+    def _write_job(self, trial: Trial | Skipped) -> None:
+        assert trial.job
+        write_config(self.path / trial.name, trial.job.config, trial.job.overrides)
 
     def _write(self, record: Record, arrays: dict[str, np.ndarray] | None = None) -> Finished:
         record = msgspec.structs.replace(
@@ -120,7 +124,7 @@ class SweepFolder:
 
 
 def _hparams(trial: Trial) -> dict[str, str | float | bool]:
-    values = {**trial.applicable, **trial.tuned}
+    values = {**trial.to_dict(), **trial.tuned}
     hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in values.items()}
     if isinstance(width := trial.design.columns.get("width"), int):
         hparams["width"] = width

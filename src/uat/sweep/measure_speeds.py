@@ -16,10 +16,10 @@ from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine
 from uat.engines.triton.layout import PADDED_WIDTHS
 from uat.errors import root_cause
-from uat.fitting.fit import fit
+from uat.fitting.fit import Fit
 from uat.process import write_atomically
 from uat.sweep.machine import Card, Speeds, speed_key
-from uat.sweep.trials.freeze import freeze
+from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
 
 
@@ -54,12 +54,12 @@ def _slowdown(engine: Engine, device: str, dtype: str) -> tuple[float, str]:
         "dtype": dtype,
     }
     jobs = [Job.from_defaults(config | {"model.width": width}) for width in workload.widths]
-    trials = freeze(jobs, is_full_sweep=False).trials * workload.networks
+    trials = build_sweep(jobs, is_full_sweep=False).trials * workload.networks
     times = []
-    for progress in fit(trials, device, engine):
-        if progress.message:
-            return 1.0, progress.message
-        if progress.observation:
+    for event in Fit(trials, device, engine):
+        if event.message:
+            return 1.0, event.message
+        if event.observation:
             times.append(time.perf_counter())
     return (times[2] - times[1]) / (sum(engine.seconds(trials, device)) / 2), ""
 

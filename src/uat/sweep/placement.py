@@ -10,9 +10,9 @@ from typing import NamedTuple
 from uat.engines.choice import ENGINES, able_engines
 from uat.engines.engine import Engine
 from uat.errors import UatError
-from uat.optim.optimizers import OPTIMIZERS, Solver
-from uat.optim.search import expected_steps
+from uat.optim.optimizers import Solver
 from uat.records.record import Record
+from uat.search import expected_steps
 from uat.sweep.costs import HOST_SECONDS, Place, pack_key, trial_bytes, trial_seconds
 from uat.sweep.machine import Machine, Speeds
 from uat.trial import Trial
@@ -94,7 +94,7 @@ def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tup
         return ()
     engines = [engine for engine in able_engines(trial, "cuda") if _works_here(engine, trial, machine.gpus.speeds)]
     if not machine.gpus_only:
-        is_a_solver = isinstance(OPTIMIZERS[trial.settings.optim.name], Solver)  # they factorise on the host
+        is_a_solver = isinstance(trial.optimizer, Solver)  # they factorise on the host
         stays = earlier.device == "cpu" if earlier else is_a_solver
         if stays or trial_bytes(trial, engines[0]) > machine.gpus.memory:
             return ()

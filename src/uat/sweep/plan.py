@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine, PackLimits
-from uat.optim.search import expected_steps
+from uat.search import expected_steps
 from uat.sweep.costs import HOST_SECONDS, Place, group_seconds, model_bytes, sample_size, sharing_groups, trial_bytes
 from uat.sweep.machine import Machine
 from uat.sweep.memory import data_bytes
@@ -72,7 +72,7 @@ def plan_packs(
         if needed > free:
             sizes = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
             reason = f"{trial.design.label} needs {sizes}. Use a smaller model or fewer rows."
-            too_large.append(Skipped(trial.name, trial.job, trial.applicable, reason))
+            too_large.append(Skipped(trial.name, trial.job, trial.to_dict(), reason))
         else:
             fitting.append(trial)
 

@@ -133,7 +133,7 @@ def _join(channel: Any, stop: Any, cores: CoreCount, driver: int) -> None:
     release_signals()
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
     gc.set_threshold(50_000)  # loading the libraries makes many objects and no garbage
-    importlib.import_module("uat.sweep.work")
+    importlib.import_module("uat.sweep.packs")
     importlib.import_module("uat.engines.numba.mlp_trainer")
 
 

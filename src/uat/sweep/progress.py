@@ -1,8 +1,8 @@
-"""What running packs report, and the progress bar."""
+"""What passes between a running pack and its executor, and the progress bar."""
 
 import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,6 +10,20 @@ from uat.fitting.loop import Trained
 from uat.progress_bar import Bar
 from uat.records.record import Probe, Record, Status
 from uat.sweep.tensorboard import Curves
+
+
+@dataclass(frozen=True)
+class Worker:
+    """What a pack needs of the process that runs it."""
+
+    stopping: Callable[[], bool]
+    """Whether to save the pack's state and end."""
+    gpu: str = "cuda:0"
+    """The one to use, if the pack is for a GPU."""
+    hands_over: bool = False
+    """Whether other workers score what a GPU has trained."""
+    cores: Callable[[], int] = lambda: 1
+    """How many it may use now. It gets those of workers that have nothing to do."""
 
 
 class Finished(NamedTuple):

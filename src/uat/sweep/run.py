@@ -29,7 +29,7 @@ from uat.sweep.placement import Earlier, place
 from uat.sweep.plan import Plan, plan_packs
 from uat.sweep.progress import Finished, Progress, ProgressBar
 from uat.sweep.signals import Interrupted, catching_signals
-from uat.sweep.trials.freeze import Sweep, none_can_run
+from uat.sweep.trials.build import Sweep, none_can_run
 from uat.trial import Skipped, Trial
 
 _DEATHS = 3

@@ -50,7 +50,7 @@ class TensorBoardWriter:
     """Holds observations back for a few seconds, and then writes each trial's in one go."""
 
     def __init__(self, training: Training, log_of: Callable[[int], EventLog]) -> None:
-        self._training, self._log_of = training, log_of
+        self.training, self._log_of = training, log_of
         self._pending: list[Observation] = []
         self._flushed_at = time.monotonic()
         self._flush_seconds = FLUSH_SECONDS * max(len(training.pack) / _NETWORKS_A_FLUSH, 1)
@@ -75,7 +75,7 @@ class TensorBoardWriter:
 
     def flush(self) -> None:
         """Write all that the active networks have logged."""
-        active = self._training.active.tolist()
+        active = self.training.active.tolist()
         for index, curves in zip(active, self._curves(active), strict=False):
             curves.write(self._log_of(index))
             self._log_of(index).flush()
@@ -83,7 +83,7 @@ class TensorBoardWriter:
         self._flushed_at = time.monotonic()
 
     def _curves(self, indices: list[int]) -> Iterator[Curves]:
-        training, pending = self._training, self._pending
+        training, pending = self.training, self._pending
         if not (indices and pending):
             return
         steps = [each.step for each in pending]
@@ -100,7 +100,7 @@ class TensorBoardWriter:
             yield Curves(list(columns), steps, times, np.array(list(columns.values())).T)
 
     def _snapshot(self, index: int, step: int) -> None:
-        trainer, pack = self._training.trainer, self._training.pack
+        trainer, pack = self.training.trainer, self.training.pack
         train, weights = pack.trials[index].settings.train, trainer.get_weights(index)
         if train.log_weights:
             for name, values in pack.nets[index].unpack(weights).items():

@@ -7,7 +7,7 @@ from typing import override
 from uat.engines.engine import Engine, PackLimits, arithmetic_seconds, batch_rows, feeding_seconds, has_update_rule
 from uat.engines.pack import Pack
 from uat.engines.trainer import Trainer
-from uat.optim.search import expected_steps
+from uat.search import expected_steps
 from uat.trial import Trial
 
 _SLOWDOWN = 3.0

@@ -10,7 +10,7 @@ from uat.engines.torch.engine import GraphEngine
 from uat.engines.trainer import Trainer
 from uat.engines.triton.layout import BLOCK, MAX_WIDTH, TILES, kind_of, padded_width
 from uat.models.architecture import Architecture, has_formulas
-from uat.optim.search import expected_steps
+from uat.search import expected_steps
 from uat.trial import Trial
 
 _NETWORKS_IN_FLIGHT = 528

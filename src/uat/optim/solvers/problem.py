@@ -37,7 +37,7 @@ class Problem:
         self._eps = float(np.finfo(settings.dtype).eps)
         self._batch = model.stage(self._rows)
         self.net, self.seed, self.steps = net, settings.seed, settings.train.steps or 0
-        self.decay = settings.optim.weight_decay
+        self.decay = float(settings.optim.weight_decay)
         self.prior = 0.0
         self.terms = len(self._rows) * self._loss.terms_per_row(net.outputs)
         self.floor = (4 * self._eps) ** 2 if net.is_standardised else 0.0

@@ -14,15 +14,14 @@ import loky
 from uat.engines.choice import ENGINES
 from uat.settings import Options
 from uat.sweep.devices import gpu_index, has_driver, measured_gpus, named_gpus
-from uat.sweep.executors import worker
+from uat.sweep.executors import local_worker
 from uat.sweep.executors.base import TICK, Executor, Lost
 from uat.sweep.folder import SweepFolder
 from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES, usable_memory
 from uat.sweep.plan import Plan
 from uat.sweep.pools import WorkerPool, take_early, usable_cores
-from uat.sweep.progress import Progress
-from uat.sweep.worker import Worker
+from uat.sweep.progress import Progress, Worker
 
 _WORTH_A_POOL = 1.0
 """Estimated seconds. Starting the workers takes about half of this."""
@@ -90,7 +89,7 @@ class LocalExecutor(Executor):
         while (waiting := self._for_gpus or self._for_cores) and not self._stopping:
             plan = waiting.popleft()
             with _FITTING_HERE:
-                yield from worker.run_and_announce_compiling(plan, self._sweep_folder, here)
+                yield from local_worker.run_and_announce_compiling(plan, self._sweep_folder, here)
 
     def _in_workers(self, pool: WorkerPool) -> Iterator[Progress | Lost]:
         running: dict[Any, tuple[int, Plan]] = {}
@@ -122,7 +121,7 @@ class LocalExecutor(Executor):
                     pool.start(slot)  # so that it is loaded when there are networks to score
                 continue
             plan = waiting.popleft()
-            call = worker.run, plan, self._sweep_folder, device
+            call = local_worker.run, plan, self._sweep_folder, device
             try:
                 running[pool.submit(slot, *call)] = slot, plan
             except loky.BrokenProcessPool:  # it died while it was idle

@@ -23,8 +23,7 @@ from uat.records.events import EVENTS
 from uat.records.store import RECORD
 from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
-from uat.sweep.progress import Finished, Progress
-from uat.sweep.worker import Worker
+from uat.sweep.progress import Finished, Progress, Worker
 
 type Files = dict[str, bytes]
 """By relative path."""
@@ -75,7 +74,7 @@ def run_parcel(
     """Run a pack in a folder of this worker's. A trial is reported as finished only together with its files."""
     import ray
 
-    from uat.sweep.work import run_pack
+    from uat.sweep.packs import run_pack
 
     if key not in _unpacked:
         home = Path(tempfile.mkdtemp(prefix="uat-"))

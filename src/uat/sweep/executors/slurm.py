@@ -26,8 +26,7 @@ from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
 from uat.sweep.memory import WORKER_BYTES
 from uat.sweep.plan import Plan
 from uat.sweep.pools import ENVIRONMENT
-from uat.sweep.progress import Finished, Progress
-from uat.sweep.worker import Worker
+from uat.sweep.progress import Finished, Progress, Worker
 
 _JOBS = 16
 _POLL_SECONDS, _QUEUE_SECONDS = 0.5, 15.0
@@ -51,7 +50,7 @@ class Bundle(submitit.helpers.Checkpointable):
         requeue = signal.signal(notice, lambda number, _: caught.append(number))
         signal.signal(signal.SIGTERM, terminated)
 
-        from uat.sweep.work import run_pack
+        from uat.sweep.packs import run_pack
 
         plans, sweep_folder = pickle.loads(parcel)
         for plan in plans:

@@ -28,7 +28,7 @@ def automatic_values(
     """What `automatic` keys change in the `resolved` settings. A key that a search will choose stays `auto`."""
     optimizer = choose("optim", typed.optim.name, OPTIMIZERS)
     is_table = source.box is None
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = {"data.split": "group"} if typed.data.split == AUTO and source.ids else {}
     if "data.n_train" in automatic and isinstance(source, FunctionTarget) and source.is_free:
         may_take_batches = "train.batch_size" in automatic or typed.train.batch_size is not None
         in_batches = may_take_batches and "train.batch_size" in optimizer.keys

@@ -5,12 +5,13 @@ import functools
 from uat import usercode
 from uat.data.dataset import Source
 from uat.errors import InfeasibleError, UatError
-from uat.losses import find_loss
-from uat.models.design import Design
+from uat.losses import Loss
 from uat.models.families import FAMILIES
 from uat.models.network import Given, Network
-from uat.optim.optimizers import OPTIMIZERS, Solver, TorchOptimizer
+from uat.optim.optimizers import Solver, TorchOptimizer
+from uat.search import with_choice
 from uat.settings import OptimSettings, Settings
+from uat.trial import Trial
 
 MAX_LOGS = 1_000_000
 
@@ -22,10 +23,11 @@ class Checks:
         self._try_loss = functools.cache(_try_loss)
         self._try_optimizer = functools.cache(_try_optimizer)
 
-    def __call__(self, settings: Settings, source: Source, design: Design) -> None:
+    def __call__(self, trial: Trial) -> None:
+        settings, source, design = trial.settings, trial.source, trial.design
         family, train = FAMILIES[settings.model.name], settings.train
         _, val_rows, _ = source.sizes(settings.data)
-        _check_loss(settings, source)
+        _check_loss(trial.loss, settings, source)
         family.check(design, settings, source)
         if family.solve:
             if train.loss not in family.losses:
@@ -35,14 +37,14 @@ class Checks:
                 )
             return
         assert isinstance(design, Network)
-        if usercode.is_import_path(train.loss):
-            self._try_loss(train.loss, design.outputs)
-        optimizer = OPTIMIZERS[settings.optim.name]
+        if trial.loss.code:
+            self._try_loss(trial.loss, design.outputs)
+        optimizer = trial.optimizer
         optimizer.check_size(design.params)
         if isinstance(optimizer, Solver):
-            _check_solver(optimizer, settings, design)
+            _check_solver(optimizer, trial.loss, settings, design)
         if isinstance(optimizer, TorchOptimizer):
-            self._try_optimizer(optimizer, settings.optim)
+            self._try_optimizer(optimizer, with_choice(trial, ()).settings.optim)
         if (train.steps or 0) > MAX_LOGS * (train.log_every or 1):
             raise UatError(f"train.log_every={train.log_every} would log over {MAX_LOGS:,} times. Raise it.")
         if train.patience and not val_rows:
@@ -53,9 +55,8 @@ class Checks:
             raise InfeasibleError(f"train.matmul={train.matmul} lowers the precision of float32, but dtype is float64.")
 
 
-def _check_loss(settings: Settings, source: Source) -> None:
+def _check_loss(loss: Loss, settings: Settings, source: Source) -> None:
     name = settings.train.loss
-    loss = find_loss(name)
     for key in ("goal", "goal_max", "goal_relative"):
         if getattr(settings.train, key) and not loss.quadratic:
             raise InfeasibleError(f"train.{key} is an error under the squared loss; it cannot stop train.loss={name}.")
@@ -68,7 +69,7 @@ def _check_loss(settings: Settings, source: Source) -> None:
         )
 
 
-def _check_solver(solver: Solver, settings: Settings, net: Network) -> None:
+def _check_solver(solver: Solver, loss: Loss, settings: Settings, net: Network) -> None:
     name = f"optim={settings.optim.name}"
     if net.stochastic:
         raise InfeasibleError(
@@ -76,19 +77,20 @@ def _check_solver(solver: Solver, settings: Settings, net: Network) -> None:
             f"so its loss is no fixed function for {name} to search. "
             f"Use optim=adam{', or call its eval() first' if isinstance(net, Given) else ''}."
         )
-    if solver.needs_curvature and not find_loss(settings.train.loss).curvature:
+    if solver.needs_curvature and not loss.curvature:
         raise InfeasibleError(
             f"{name} needs the loss's curvature, which train.loss={settings.train.loss} does not give. "
             "Use optim=lbfgs or optim=adam."
         )
 
 
-def _try_loss(path: str, outputs: int) -> None:
+def _try_loss(loss: Loss, outputs: int) -> None:
     import torch
 
+    path = loss.code
     predictions = torch.linspace(-1, 1, 5 * outputs).reshape(5, outputs).requires_grad_()
     with usercode.blamed_on_user(f"{path}(predictions, targets), both of shape (rows, outputs),"), torch.enable_grad():
-        value = find_loss(path).terms(predictions, predictions.detach().flip(0) / 2)
+        value = loss.terms(predictions, predictions.detach().flip(0) / 2)
     if not (isinstance(value, torch.Tensor) and value.requires_grad):
         raise UatError(f"{path} must return a tensor that autograd can differentiate by the predictions.")
 

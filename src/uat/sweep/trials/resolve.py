@@ -85,25 +85,25 @@ def training_length(train: TrainSettings, optimizer: Optimizer) -> dict[str, int
     return {"train.steps": steps, "train.log_every": train.log_every or max(1, steps // optimizer.logs)}
 
 
-def why_unused(key: str, applicable: Mapping[str, Any]) -> str:
+def why_unused(key: str, config: Mapping[str, Any]) -> str:
     """What would make a key apply, given the settings of a trial to which it does not."""
-    if key in applicable:
-        return f"The other settings fix it at {applicable[key]}."
-    is_a_size = key in SIZE_KEYS or key == size_key_of(applicable["model.name"], applicable.get("model.width"))
-    if is_a_size and "model.params" in applicable:
+    if key in config:
+        return f"The other settings fix it at {config[key]}."
+    is_a_size = key in SIZE_KEYS or key == size_key_of(config["model.name"], config.get("model.width"))
+    if is_a_size and "model.params" in config:
         return "model.params takes its place; give one or the other."
-    if key in ("model.width", "model.depth") and "model.aspect" in applicable:
+    if key in ("model.width", "model.depth") and "model.aspect" in config:
         return "model.aspect sets the width from the depth, and with model.params the depth too."
-    if key == "train.keep_best" and "optim.name" in applicable:
-        return f"optim={applicable['optim.name']} always keeps the best validation weights."
+    if key == "train.keep_best" and "optim.name" in config:
+        return f"optim={config['optim.name']} always keeps the best validation weights."
     readers = {
         "target": [name for name, target in TARGETS.items() if key in target.keys],
         "model": [name for name, family in FAMILIES.items() if key in (*family.keys, family.size_key)],
         "optim": [name for name, optimizer in OPTIMIZERS.items() if key in (*optimizer.keys, *_TRAINING_KEYS)],
     }
     for group, names in readers.items():
-        if group == "optim" and names and "optim.name" not in applicable:
+        if group == "optim" and names and "optim.name" not in config:
             return "It is for networks that are trained, such as model=mlp."
-        if names and applicable[f"{group}.name"] not in names:
+        if names and config[f"{group}.name"] not in names:
             return f"It needs {group}={' or '.join(names[:3])}{' or the like' if len(names) > 3 else ''}."
     return "See docs/configuration.md for the settings that it goes with."

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from uat.data.tables.source import TableTarget
 from uat.errors import InfeasibleError, UatError
 from uat.losses import find_loss
 from uat.models.architecture import Architecture
-from uat.models.design import Design
 from uat.models.families import design_of
 from uat.models.network import Network
 from uat.process import as_typed
@@ -35,7 +33,7 @@ from uat.settings import (
     nest,
 )
 from uat.sweep.trials.names import identity_hash
-from uat.trial import Job
+from uat.trial import Job, Trial
 
 _SPLIT_KEYS = ("data.seed", "data.split", "data.group", "data.val_fraction", "data.test_fraction")
 _OF_ONE_FILE = ("target.header", "target.rows")
@@ -64,7 +62,7 @@ class Start:
         """The job, with that trial's value for each key that is neither typed nor set by a chosen file."""
         config, earlier = flatten(job.config), as_configured(self.record.settings)
         earlier |= {key: AUTO for key in self.record.automatic if key in AUTO_KEYS}
-        if "optim.name" not in earlier:  # a construction or random features, which train as an MLP
+        if not self.record.uses_optimizer:  # a construction or random features, which train as an MLP
             assert isinstance(self.net, Architecture)
             earlier = {key: value for key, value in earlier.items() if not key.startswith("model.") and key != "dtype"}
             earlier |= {"model.width": list(self.net.widths), "model.activation": self.net.activation}
@@ -114,7 +112,7 @@ class Start:
                 "its file, and give the new one another name."
             ) from None
         assert isinstance(table, TableTarget)
-        data = self.record.frozen_settings().data
+        data = self.record.typed_settings().data
         return self.arrays | seen_rows(table, table.draw(data), data, {})
 
     def check_columns(self, source: Source) -> None:
@@ -152,10 +150,10 @@ class Start:
         method = settings.get("optim.name", settings["model.name"])
         return {START_WEIGHTS: f"{self.record.weights_crc32c:08x}", START_HISTORY: f"{method} ({recipe[:4]})"}
 
-    def fit_to(self, design: Design, identity: Mapping[str, Any]) -> Network:
+    def fit_to(self, trial: Trial) -> Network:
         """The design, built as that trial's was. Refuses another network, or a split that would test on its rows."""
-        assert isinstance(design, Network)
-        design = dataclasses.replace(design, seed=self.net.seed)
+        identity = trial.to_dict()
+        design = dataclasses.replace(trial.net, seed=self.net.seed)
         earlier = self.record.settings
         if design != self.net:
             sizes = (f"{net.label} with {net.inputs} inputs and {net.outputs} outputs" for net in (self.net, design))
@@ -164,7 +162,7 @@ class Start:
             from uat.models.survey import check_probe
 
             check_probe(design, self.arrays, "model.start")
-        if find_loss(identity["train.loss"]).link != find_loss(earlier["train.loss"]).link:
+        if trial.loss.link != find_loss(earlier["train.loss"]).link:
             raise InfeasibleError(f"The outputs of model.start are for train.loss={earlier['train.loss']}.")
         same_table = all(identity.get(key) == earlier.get(key) for key in ("target.name", FINGERPRINT))
         for key in _SPLIT_KEYS if same_table and "data.split" in identity else ():

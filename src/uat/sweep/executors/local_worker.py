@@ -10,15 +10,14 @@ from uat.sweep import pools
 from uat.sweep.executors.base import TICK
 from uat.sweep.folder import SweepFolder
 from uat.sweep.plan import Plan
-from uat.sweep.progress import Finished, Progress, Unscored
-from uat.sweep.worker import Worker
+from uat.sweep.progress import Finished, Progress, Unscored, Worker
 
 
 def run_and_announce_compiling(
     plan: Plan, sweep_folder: SweepFolder, worker: Worker, say: Callable[[str], object] | None = None
 ) -> Iterator[Progress]:
     """`run_pack`, with a word at once if the kernel has to be compiled first."""
-    from uat.sweep.work import run_pack  # SciPy and Numba are slow to load, and a driver needs neither
+    from uat.sweep.packs import run_pack  # SciPy and Numba are slow to load, and a driver needs neither
 
     say = say or (lambda message: print(f"\r{message:<110}", file=sys.stderr))
     with contextlib.nullcontext() if plan.place.on_gpu else announcing_compilation(say):

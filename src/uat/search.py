@@ -1,6 +1,6 @@
 """How a rate, decay or frequency that is `auto` is chosen: by the validation loss of whole runs, called probes.
 
-Short probes choose the frequency, if there is one, and then climb the ladder of rates, which drops the hopeless ones
+Short probes choose the frequency, if there is one, and then climb the grid of rates, which drops the hopeless ones
 cheaply. A short run's best rate is often a poor one for a long run, so the climb goes on at full length. Where the
 decay is chosen too, it is the decay that is climbed at full length: on noisy data the two mostly act through their
 product.
@@ -12,16 +12,16 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
-from uat.optim.optimizers import OPTIMIZERS, RATES, Ladder
+from uat.optim.optimizers import RATES, Grid
 from uat.records.record import Probe
-from uat.settings import with_values
+from uat.settings import AUTO, with_values
 from uat.trial import Trial
 
 SHORTER = 8
 """A short probe has so many times fewer steps."""
 _FEWEST_STEPS = 50
-_WORTH_A_RUNG = 0.01
-"""A rung further from the start must lower the loss by this share, so that noise alone leads nowhere."""
+_WORTH_A_GRID_STEP = 0.01
+"""A value one step further from the start must lower the loss by this share, so that noise alone leads nowhere."""
 _USUAL_PROBES = 3.6
 """In one climb."""
 _FREQUENCIES = tuple(2.0**power for power in range(-4, 11))
@@ -53,14 +53,16 @@ class _NotTriedError(Exception):
         self.run = run
 
 
-def _climb(ladder: Ladder, loss_of: Callable[[float], float]) -> float:
+def _climb(grid: Grid, loss_of: Callable[[float], float]) -> float:
     """The best of the start and its neighbours, widened until the best is at no edge. A tie goes to the lower."""
-    values, start = ladder.values, ladder.values.index(ladder.start)
+    values, start = grid.values, grid.values.index(grid.start)
     low, high = max(start - 1, 0), min(start + 1, len(values) - 1)
 
-    def handicapped(rung: int) -> float:
-        loss = loss_of(values[rung])
-        return loss * (1 + _WORTH_A_RUNG * abs(rung - start)) if loss > 0 else loss  # the user's own may be negative
+    def handicapped(index: int) -> float:
+        loss = loss_of(values[index])
+        return (
+            loss * (1 + _WORTH_A_GRID_STEP * abs(index - start)) if loss > 0 else loss
+        )  # the user's own may be negative
 
     while True:
         best = min(range(low, high + 1), key=handicapped)
@@ -86,31 +88,31 @@ def _choose(trial: Trial, probes: Sequence[Probe]) -> Run:
         return math.inf if (loss := losses[run]) is None else loss
 
     steps, optim = trial.settings.train.steps or 0, trial.settings.optim
-    decays = OPTIMIZERS[optim.name].decays if "optim.weight_decay" in trial.searched_keys else None
-    decay = decays.start if decays else optim.weight_decay
-    run = Run(_short_steps(steps), optim.lr, decay, None)
+    decays = trial.optimizer.decays if "optim.weight_decay" in trial.keys_to_search else None
+    decay = decays.start if decays else float(optim.weight_decay)
+    run = Run(_short_steps(steps), RATES.start if optim.lr == AUTO else float(optim.lr), decay, None)
 
-    def climbed(field: str, ladder: Ladder) -> Run:
+    def climbed(field: str, grid: Grid) -> Run:
         def with_value(value: float) -> Run:
             return run._replace(**{field: value})  # type: ignore[arg-type]
 
-        return with_value(_climb(ladder, lambda value: loss_of(with_value(value))))
+        return with_value(_climb(grid, lambda value: loss_of(with_value(value))))
 
-    if "model.frequency" in trial.searched_keys:
+    if "model.frequency" in trial.keys_to_search:
         start = min(_FIRST_FREQUENCIES, key=lambda frequency: loss_of(run._replace(frequency=frequency)))
-        run = climbed("frequency", Ladder(_FREQUENCIES, start))
-    if "optim.lr" in trial.searched_keys:
+        run = climbed("frequency", Grid(_FREQUENCIES, start))
+    if "optim.lr" in trial.keys_to_search:
         run = climbed("lr", RATES)
     run = run._replace(steps=steps)
     if decays:
         return climbed("weight_decay", decays)
-    return climbed("lr", RATES._replace(start=run.lr)) if "optim.lr" in trial.searched_keys else run
+    return climbed("lr", RATES._replace(start=run.lr)) if "optim.lr" in trial.keys_to_search else run
 
 
 def next_probe(trial: Trial, probes: Sequence[Probe]) -> Run | None:
     """None once the search has ended."""
     try:
-        if trial.needs_search:
+        if trial.keys_to_search:
             _choose(trial, probes)
     except _NotTriedError as due:
         return due.run
@@ -122,7 +124,7 @@ def with_choice(trial: Trial, probes: Sequence[Probe]) -> Trial:
 
     A search that was cut short gives those of its best probe.
     """
-    if not trial.needs_search:
+    if not trial.keys_to_search:
         return trial
     try:
         run = _choose(trial, probes)
@@ -130,15 +132,22 @@ def with_choice(trial: Trial, probes: Sequence[Probe]) -> Trial:
         tried = [probe for probe in probes if probe.val_loss is not None]
         run = Run.of(min(tried, key=attrgetter("val_loss"))) if tried else due.run
     settings = with_values(trial.settings, run._replace(steps=trial.settings.train.steps or 0).values)
-    return dataclasses.replace(trial, settings=settings, probes=tuple(probes))
+    return dataclasses.replace(trial, settings=settings, searched=tuple(trial.keys_to_search), probes=tuple(probes))
+
+
+def as_probe(trial: Trial, run: Run) -> Trial:
+    values = run.values
+    if not trial.watches_validation:
+        values["train.log_every"] = max(run.steps, 1)
+    return dataclasses.replace(trial, settings=with_values(trial.settings, values))
 
 
 def expected_steps(trial: Trial) -> float:
     """Those of its real run, and of the probes that it may still need."""
     steps = trial.settings.train.steps or 0
-    if not trial.needs_search:
+    if not trial.keys_to_search:
         return steps
-    keys = trial.searched_keys
+    keys = trial.keys_to_search
     short_probes = _USUAL_PROBES * ("optim.lr" in keys) + _USUAL_FREQUENCY_PROBES * ("model.frequency" in keys)
     full_probes = 0 if keys == ["model.frequency"] else _USUAL_PROBES
     return steps + short_probes * _short_steps(steps) + full_probes * steps

@@ -1,4 +1,4 @@
-"""Freezing a sweep's jobs into trials."""
+"""Building a sweep's trials from its jobs."""
 
 import dataclasses
 import functools
@@ -63,7 +63,7 @@ def _interned(value: Any) -> Any:
     return value
 
 
-class _Freezer:
+class _Builder:
     """Opens each target, sizes each model and hashes each file of code once for the whole sweep."""
 
     def __init__(self, folder: Path | None, source: Source | None) -> None:
@@ -82,33 +82,35 @@ class _Freezer:
 
     def add(self, job: Job, parsed: Parsed, resolved: dict[str, Any]) -> str:
         """Returns the name of the job's trial, which may be that of an earlier job."""
-        typed = parsed.settings
-        settings = msgspec.convert(nest(resolved), Settings)
-        applicable = pick(by_key(settings), resolved)
-        if paths := code_paths(applicable):
-            applicable[CODE] = self._code_hash(tuple(paths))
+        typed, settings = parsed.settings, msgspec.convert(nest(resolved), Settings)
+        config = pick(by_key(settings), resolved)
+        hashes: dict[str, Any] = {CODE: self._code_hash(tuple(paths))} if (paths := code_paths(config)) else {}
         try:
-            start = self.open_start(applicable["model.start"]) if "model.start" in applicable else None
+            start = self.open_start(config["model.start"]) if "model.start" in config else None
             source = self._open_target(Request.of(settings, start.reading if start else None))
             automatic = automatic_values(resolved, typed, parsed.automatic, source)
-            if typed.data.split == AUTO and source.ids:
-                automatic["data.split"] = "group"
-            applicable |= automatic
-            settings = with_values(settings, {key: value for key, value in automatic.items() if value != AUTO})
-            settings = Settings(*(_interned(getattr(settings, field.name)) for field in dataclasses.fields(settings)))
-            if source.fingerprint:
-                applicable[FINGERPRINT] = source.fingerprint
-            left_open = (*parsed.automatic, *(key for key in worked_out(typed) if key in applicable))
-            design = self._size_model(settings.model, source)
-            self._check(settings, source, design)
-            trial = self._named(Trial("", job, settings, applicable, source, design, automatic=left_open), start)
+            config |= automatic
+            hashes |= {FINGERPRINT: source.fingerprint} if source.fingerprint else {}
+            trial = Trial(
+                settings=Settings(
+                    **{name: _interned(part) for name, part in vars(with_values(settings, automatic)).items()}
+                ),
+                source=source,
+                design=self._size_model(settings.model, source),
+                keys=_interned(tuple(config)),
+                automatic=(*parsed.automatic, *(key for key in worked_out(typed) if key in config)),
+                hashes=hashes,
+                job=job,
+            )
+            self._check(trial)
+            trial = self._continuing(trial, start) if start else _with_own_seed(trial)
         except InfeasibleError as error:
-            name = self._as_stored(trial_name(applicable, None))
-            return self.trials.setdefault(name, Skipped(name, job, applicable, str(error))).name
+            name = self._as_stored(trial_name(config | hashes, None))
+            return self.trials.setdefault(name, Skipped(name, job, config | hashes, str(error))).name
         net = trial.design
         if isinstance(net, Architecture) and net.code and settings.backend in ("auto", "triton"):
             trial = dataclasses.replace(trial, design=self._traced(net))
-        return self._merged(trial).name
+        return self._added(trial)
 
     @functools.cached_property
     def _tracer(self) -> Callable[[Architecture], tuple[Architecture, str]]:
@@ -126,46 +128,44 @@ class _Freezer:
         """A folder that has the trial's hash is its own, whatever its label."""
         return self._stored[hash_of(name)].name if hash_of(name) in self._stored else name
 
-    def _named(self, unnamed: Trial, start: Start | None) -> Trial:
-        settings, applicable, design = unnamed.settings, dict(unnamed.applicable), unnamed.design
-        source, arrays = unnamed.source, None
-        if start:
-            design = start.fit_to(design, applicable)
-            start.check_columns(source)
-            applicable |= start.identity()
-            arrays = start.arrays if source.box else start.with_seen_rows
-            source = source if source.box else self._excluding_seen(source, start, settings.data)
-        elif isinstance(design, Network) and design.survey and design.survey.hidden_randomness:
-            design = dataclasses.replace(design, seed=settings.seed)
-            applicable[OWN_SEED] = True
-        changes_nothing = LOGGING_KEYS if FAMILIES[settings.model.name].has_sizes else (*LOGGING_KEYS, "model.params")
-        name = trial_name({key: value for key, value in applicable.items() if key not in changes_nothing}, design)
+    def _continuing(self, trial: Trial, start: Start) -> Trial:
+        design, source = start.fit_to(trial), trial.source
+        start.check_columns(source)
         return dataclasses.replace(
-            unnamed, name=name, applicable=applicable, source=source, design=design, start=arrays
+            trial,
+            design=design,
+            source=source if source.box else self._excluding_seen(source, start, trial.settings.data),
+            start=start.arrays if source.box else start.with_seen_rows,
+            hashes={**trial.hashes, **start.identity()},
         )
 
-    def _merged(self, trial: Trial) -> Trial:
+    def _added(self, trial: Trial) -> str:
         """Jobs that differ only in what they log are one trial, which logs what any of them does."""
-        key = trial.name
-        if isinstance(earlier := self.trials.get(key), Trial):
-            new, old = trial.settings.train, earlier.settings.train
-            train = dataclasses.replace(
-                old, log_weights=new.log_weights or old.log_weights, log_fit=new.log_fit or old.log_fit
-            )
-            settings = dataclasses.replace(earlier.settings, train=train)
-            trial = dataclasses.replace(earlier, settings=settings)
-        else:
-            trial = dataclasses.replace(trial, name=self._as_stored(trial.name))
-            if self._stored and trial.applicable.keys() & {*LOGGING_KEYS, "model.params"}:
-                # Release 0.1 hashed the keys that change nothing too. A result stored under that hash is kept.
-                former = self._stored.get(hash_of(trial_name(trial.applicable, trial.design)))
-                if former and (former / RECORD).exists():
-                    trial = dataclasses.replace(trial, name=former.name)
-        self.trials[key] = trial
+        has_sizes = FAMILIES[trial.settings.model.name].has_sizes
+        changes_nothing = LOGGING_KEYS if has_sizes else (*LOGGING_KEYS, "model.params")
+        config = trial.to_dict()
+        identity = {key: value for key, value in config.items() if key not in changes_nothing}
+        name = self._as_stored(trial_name(identity, trial.design))
+        if self._stored and len(identity) < len(config):  # release 0.1 hashed those keys too, and its results stay
+            former = self._stored.get(hash_of(trial_name(config, trial.design)))
+            name = former.name if former and (former / RECORD).exists() else name
+        if isinstance(earlier := self.trials.get(name), Trial):
+            logged = {key: True for key in LOGGING_KEYS if key in trial.keys}
+            trial = dataclasses.replace(earlier, settings=with_values(earlier.settings, logged))
+        self.trials[name] = dataclasses.replace(trial, name=name)
+        return name
+
+
+def _with_own_seed(trial: Trial) -> Trial:
+    """A module with random values that its weights do not hold is built with the trial's seed."""
+    net = trial.design
+    if not (isinstance(net, Network) and net.survey and net.survey.hidden_randomness):
         return trial
+    seeded = dataclasses.replace(net, seed=trial.settings.seed)
+    return dataclasses.replace(trial, design=seeded, hashes={**trial.hashes, OWN_SEED: True})
 
 
-def freeze(
+def build_sweep(
     jobs: Iterable[Job], is_full_sweep: bool = True, folder: Path | None = None, source: Source | None = None
 ) -> Sweep:
     """Check every job before anything trains, and merge those that differ only in keys that do not apply.
@@ -173,7 +173,7 @@ def freeze(
     If the jobs are only part of their sweep, a key without use or a lack of feasible trials is no error.
     `folder` is where the results will go. `source` is the target of all the jobs, if it is open already.
     """
-    freezer = _Freezer(folder, source)
+    builder = _Builder(folder, source)
     all_options: set[Options] = set()
     typed_values: dict[str, set[Any]] = {}
     used: set[str] = set()
@@ -183,35 +183,37 @@ def freeze(
             raise UatError(f"The sweep has more combinations than the limit of {MAX_TRIALS:,}. Split it up.")
         parsed = parse(job.config)
         if start := parsed.settings.model.start:
-            job = freezer.open_start(start).inherit(job)
+            job = builder.open_start(start).inherit(job)
             parsed = parse(job.config)
         all_options.add(parsed.options)
         flat = by_key(parsed.settings) | dict.fromkeys(parsed.automatic, AUTO)
-        applicable = resolve(parsed.settings)
+        resolved = resolve(parsed.settings)
         for key in job.overridden_keys & flat.keys():
             typed_values.setdefault(key, set()).add(flat[key])
-            honoured = key in applicable and (key not in OVERRULED or applicable[key] == flat[key])
+            honoured = key in resolved and (key not in OVERRULED or resolved[key] == flat[key])
             if honoured or flat[key] is False or flat[key] in (None, AUTO, "none"):
                 used.add(key)
-        names.append(freezer.add(job, parsed, applicable))
+        names.append(builder.add(job, parsed, resolved))
 
     if not names:
         raise UatError("The sweep is empty: one of its ranges or lists has no values.")
     for key in sorted(OPTION_KEYS):
         if len(set(map(operator.attrgetter(key), all_options))) > 1:
             raise UatError(f"{key} cannot be swept: it holds for the whole sweep.")
-    everything = list(freezer.trials.values())
+    everything = list(builder.trials.values())
     sweep = Sweep(
         trials=[each for each in everything if isinstance(each, Trial)],
         skipped=[each for each in everything if isinstance(each, Skipped)],
         options=all_options.pop(),
         swept=sorted(key for key, values in typed_values.items() if len(values) > 1),
         trial_of_job=names,
-        notes=list(freezer.notes),
+        notes=list(builder.notes),
     )
     check_tune(list(sweep.options.tune))
     if is_full_sweep and (unused := sorted(typed_values.keys() - used)):
-        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], everything[0].applicable)}")
+        first = everything[0]
+        first_config = first.to_dict() if isinstance(first, Trial) else first.settings
+        raise UatError(f"{unused[0]} applies to no trial. {why_unused(unused[0], first_config)}")
     if is_full_sweep and not sweep.trials:
         raise none_can_run(sweep.skipped)
     return sweep
