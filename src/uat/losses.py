@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 type Link = Literal["identity", "sigmoid", "softmax"]
 
+_LEAST_SHARE = 1e-15
+"""Of a class that no row has."""
 HUBER_DELTA = 1.0
 """In standard deviations of the output."""
 
@@ -60,17 +62,33 @@ class Loss:
         assert self.formula
         return self.formula(_log_softmax(raw) if self.link == "softmax" else raw, targets)
 
+    def mean(self, raw: np.ndarray, targets: np.ndarray) -> float:
+        """The loss of (rows, outputs) arrays."""
+        if not self.formula:
+            import torch
+
+            return float(self.terms(torch.tensor(raw), torch.tensor(targets)).mean())
+        return float(self.terms_and_slopes(raw, targets)[0].sum() / (len(raw) * self.terms_per_row(raw.shape[1])))
+
+    def best_constant(self, targets: np.ndarray) -> np.ndarray:
+        """The raw outputs. Under `huber` and the user's own losses they are only near the best."""
+        if not self.classifies:
+            return np.median(targets, axis=0) if self.robust else targets.mean(axis=0)
+        shares = targets.mean(axis=0)
+        log_shares = np.log(shares + _LEAST_SHARE)
+        return log_shares if self.link == "softmax" else log_shares - np.log(1 - shares + _LEAST_SHARE)
+
     def metrics(self, raw: np.ndarray, targets: np.ndarray) -> dict[str, float]:
         """What to record besides the errors of the predictions."""
         if not self.classifies:
             return {}
-        rows, outputs = raw.shape
+        outputs = raw.shape[1]
         predicted, true = as_classes(raw, targets)
         correct, present = predicted == true, np.unique(true)
         recalls = [correct[true == label].mean() for label in present]
         has_every_class = len(present) == (outputs if true.ndim == 1 else 2)
         return {
-            "log_loss": float(self.terms_and_slopes(raw, targets)[0].sum() / (rows * self.terms_per_row(outputs))),
+            "log_loss": self.mean(raw, targets),
             "accuracy": float(correct.mean()),
             "balanced_accuracy": float(np.mean(recalls)) if has_every_class else np.nan,
         }

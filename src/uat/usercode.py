@@ -5,10 +5,13 @@ import contextlib
 import hashlib
 import importlib
 import importlib.util
+import itertools
+import math
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator, Sequence
+import types
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ from uat.errors import UatError, nearest
 from uat.process import launch_folder
 
 _LIBRARIES = Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parent
+
+_MOST_WATCHED = 100
 
 _imported: dict[str, tuple[Path, bytes]] = {}
 """The file and hash of each of the user's modules, as this process last saw it."""
@@ -152,11 +157,47 @@ def fingerprint(path: str) -> str:
 
 def forget(path: str) -> None:
     """Have the user's modules behind an import path run again, and so read again whatever files they read."""
+    for name in set(own_modules(path)) - {"__main__"}:
+        sys.modules.pop(name, None)
+
+
+def own_modules(path: str) -> list[str]:
+    """The names of the user's modules behind an import path. An installed library has none."""
     module, _ = _split(path)
-    if module != "__main__":
-        for name, file in _sources(module).items():
-            if not _is_library(file):
-                sys.modules.pop(name, None)
+    return (
+        [module] if module == "__main__" else [name for name, file in _sources(module).items() if not _is_library(file)]
+    )
+
+
+def global_state(modules: Iterable[str]) -> str:
+    """A text that changes with the values that the user's own among these modules hold, also inside other objects."""
+    own = [module for name in modules if (module := sys.modules.get(name)) and not _is_installed(module)]
+    names = {module.__name__ for module in own}
+
+    def state(value: Any, depth: int) -> Any:
+        if isinstance(value, int | float | str | itertools.count):
+            return repr(value)
+        if hasattr(value, "shape") and hasattr(value, "tolist") and not isinstance(value, type):
+            return repr(value.tolist()) if math.prod(value.shape) <= _MOST_WATCHED else getattr(value, "_version", 0)
+        if not depth:
+            return None
+        if isinstance(value, dict | list | tuple | set):
+            items = value.values() if isinstance(value, dict) else value
+            return len(value), [state(item, depth - 1) for item in itertools.islice(items, _MOST_WATCHED)]
+        if isinstance(value, types.SimpleNamespace) or getattr(value, "__module__", None) in names:
+            with contextlib.suppress(TypeError, ValueError):  # it has no attributes, or an empty cell
+                cells = [cell.cell_contents for cell in getattr(value, "__closure__", None) or ()]
+                return state([*vars(value).values(), *cells], depth)
+        return None
+
+    return repr(
+        [state(value, 3) for module in own for name, value in vars(module).items() if not name.startswith("__")]
+    )
+
+
+def _is_installed(module: types.ModuleType) -> bool:
+    file = getattr(module, "__file__", None)
+    return _is_library(Path(file)) if file else module.__name__ != "__main__"
 
 
 def joint_fingerprint(paths: Sequence[str]) -> str:
@@ -167,7 +208,8 @@ def joint_fingerprint(paths: Sequence[str]) -> str:
 
 def check_unchanged(paths: Sequence[str], expected: str) -> None:
     """Refuse code that was edited after its fingerprint was taken. Nobody edits a notebook's while a cell runs."""
-    if paths and not any(path.startswith("__main__") for path in paths) and joint_fingerprint(paths) != expected:
+    is_in_files = paths and not any(path.startswith("__main__") for path in paths)
+    if is_in_files and not expected.startswith(joint_fingerprint(paths)):
         raise UatError(f"{' or '.join(paths)} was edited after the sweep began. Run the sweep again.")
 
 

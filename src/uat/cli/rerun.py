@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
         raise none_can_run(sweep.skipped)
     (trial,) = sweep.trials
     old_arrays = read_weights(options.trial, old) if old.status == "ok" else {}
-    is_same_code = all(trial.hashes.get(key) == old.settings.get(key) for key in (CODE, START_WEIGHTS))
+    is_same_code = all(trial.hashes.get(key, "").startswith(old.settings.get(key, "")) for key in (CODE, START_WEIGHTS))
     if not (is_same_code and is_own_data(trial.source, old, old_arrays)):
         raise UatError("The data, code or weights that the trial names have changed since, so this would be another.")
     with tempfile.TemporaryDirectory() as scratch:

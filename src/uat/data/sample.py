@@ -1,5 +1,6 @@
 """The points of one trial, standardised as its model sees them."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -72,6 +73,12 @@ class Sample:
 
     def y(self, rows: np.ndarray) -> np.ndarray:
         return self.scaling.scale_y(self.dataset.y[rows])
+
+    @functools.cached_property
+    def constant_loss(self) -> float:
+        """That of the best constant, on the training rows."""
+        targets = self.y(self.dataset.train)
+        return self.loss.mean(np.broadcast_to(self.loss.best_constant(targets), targets.shape), targets)
 
     @property
     def row_weights(self) -> Callable[[np.ndarray], np.ndarray] | None:

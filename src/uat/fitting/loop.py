@@ -107,7 +107,7 @@ class Training:
             self.gradient_fade[:] = [layers[0] / layers[-1] for layers in norms]
         if improved := monitor.record(step, train_loss, val_loss):
             self._keep_as_best(improved)
-        if ended := monitor.endings(step, train_loss, active):
+        if ended := monitor.endings(step, train_loss, active, self._stepper.why_not_converged):
             self.endings |= ended
             self.active = active[~np.isin(active, list(ended))]
         else:  # a stack that has lost a network rounds differently

@@ -1,5 +1,6 @@
 """Deciding when each network of a pack stops, and why."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,9 +15,18 @@ _IMPROVING = 0.05
 
 class Ending(NamedTuple):
     reason: Literal[
-        "converged", "reached_goal", "stopped_early", "plateau", "schedule_ended", "still_improving", "diverged"
+        "converged",
+        "stalled",
+        "reached_goal",
+        "stopped_early",
+        "plateau",
+        "schedule_ended",
+        "still_improving",
+        "diverged",
     ]
     steps: int
+    why: str = ""
+    """For a solver that has stalled."""
 
 
 class Monitor:
@@ -63,7 +73,9 @@ class Monitor:
         np.fmin(least, steady_loss, out=least)
         return np.flatnonzero(improved).tolist()
 
-    def endings(self, step: int, train_loss: np.ndarray, active: np.ndarray) -> dict[int, Ending]:
+    def endings(
+        self, step: int, train_loss: np.ndarray, active: np.ndarray, why_not_converged: Callable[[int], str]
+    ) -> dict[int, Ending]:
         """The active networks that end at this logging point."""
         out_of_patience = self._keeps_best & (step - self.best_step >= self._patience)
         reached_goal = train_loss <= self._goal_loss
@@ -79,7 +91,8 @@ class Monitor:
                 endings[index] = Ending("reached_goal", last_step)
                 self.best_val_loss[index] = np.inf  # the weights that reached it are the result
             elif converged[index]:
-                endings[index] = Ending("converged", last_step)
+                why = why_not_converged(index)
+                endings[index] = Ending("stalled" if why else "converged", last_step, why)
             elif out_of_patience[index]:
                 endings[index] = Ending("stopped_early", step)
             elif early - _IMPROVING * abs(early) <= late < np.inf:

@@ -1,6 +1,7 @@
 """Updating the grids of a pack's KANs between the steps of any optimiser."""
 
 from collections.abc import Mapping
+from typing import override
 
 import numpy as np
 
@@ -21,17 +22,17 @@ class Regridding(Stepper):
         self._waiting = np.zeros(len(self.pack), bool)
 
     def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
-        converged: dict[int, int] = {}
+        stopped: dict[int, int] = {}
         for pause in [*(step for step in self._steps if start < step < stop), stop]:
             for index, step in self._stepper.run(active[~self._waiting[active]], start, pause).items():
                 self._waiting[index] = True
                 if start >= max(self._updates[index], default=0):
-                    converged[index] = step
+                    stopped[index] = step
             for index in active.tolist():
                 if pause in self._updates[index]:
                     self._regrid(index, *self._updates[index][pause])
             start = pause
-        return converged
+        return stopped
 
     def _regrid(self, index: int, intervals: int, margin: float) -> None:
         trainer, net, sample = self.trainer, self.pack.nets[index], self.pack.samples[index]
@@ -49,6 +50,10 @@ class Regridding(Stepper):
         trainer.set_buffers(index, arrays)
         self._stepper.restart(index)
         self._waiting[index] = False
+
+    @override
+    def why_not_converged(self, index: int) -> str:
+        return self._stepper.why_not_converged(index)
 
     def metrics(self, step: int) -> dict[str, np.ndarray]:
         return self._stepper.metrics(step)

@@ -21,7 +21,7 @@ from uat.models.architecture import Architecture
 from uat.models.design import ClassicalModel, Design, Solution, as_fields
 from uat.models.families import FAMILIES
 from uat.models.network import probe_rows
-from uat.records.record import Curve, Record, Status
+from uat.records.record import WORSE_THAN_A_CONSTANT, Curve, Record, Status
 from uat.settings import with_values
 from uat.trial import Trial
 
@@ -61,6 +61,10 @@ def _score(predict: Predict, sample: Sample, trial: Trial) -> Scores:
     may_share_test_rows = sample.source.box is None or "data.seed" not in trial.automatic
     blocks: Blocks = "in order" if trial.settings.data.split == "ordered" else "random"
     return score(predict, sample, blocks if may_share_test_rows else None)
+
+
+def _reason(why_it_stalled: str, scores: Scores) -> str:
+    return f"{why_it_stalled} {WORSE_THAN_A_CONSTANT if scores.is_worse_than_a_constant else ''}".strip()
 
 
 def _about(sample: Sample, scores: Scores) -> dict[str, Any]:
@@ -103,7 +107,8 @@ def solve(trial: Trial, sample: Sample) -> Result:
     results = scores.columns | costs | solution.results | found | anchors(design, solution.arrays, sample)
     fields = {"profile": profile(predict, sample), "environment": {"backend": "closed form"}, **_about(sample, scores)}
     return Result(
-        bare_record(trial, "ok", "", design, results=results, **fields), _with_scaling(solution.arrays, sample)
+        bare_record(trial, "ok", _reason("", scores), design, results=results, **fields),
+        _with_scaling(solution.arrays, sample),
     )
 
 
@@ -150,7 +155,9 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     if net.code:
         arrays["scaling.probe"] = _probe(trial, arrays, sample).astype(pack.dtype)
     arrays |= rows_to_save(trial.source, sample.dataset, trial.settings.data, trial.start or {})
-    return Result(bare_record(trial, "ok", results=results, **fields), _with_scaling(arrays, sample))
+    return Result(
+        bare_record(trial, "ok", _reason(ending.why, scores), results=results, **fields), _with_scaling(arrays, sample)
+    )
 
 
 def _probe(trial: Trial, arrays: dict[str, np.ndarray], sample: Sample) -> np.ndarray:

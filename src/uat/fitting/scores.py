@@ -21,6 +21,8 @@ type Blocks = Literal["random", "in order"]
 _MOST_OUTPUTS = 64
 """Up to so many, each output gets scores of its own."""
 _TEST_BLOCKS = 32
+_AS_GOOD, _ROUNDING = 1e-3, 1e-12
+"""A model whose loss is within this share of a constant's has become that constant, give or take its last steps."""
 
 
 def _rms(errors: np.ndarray) -> float:
@@ -80,6 +82,11 @@ class Scores(NamedTuple):
     columns: dict[str, float]
     test_shares: list[list[float]]
     """See `Record.test_shares`."""
+    is_worse_than_a_constant: bool
+
+
+def is_worse_than_a_constant(train_loss: float, sample: Sample) -> bool:
+    return train_loss > sample.constant_loss + _AS_GOOD * abs(sample.constant_loss) + _ROUNDING
 
 
 def score(predict: Predict, sample: Sample, blocks: Blocks | None) -> Scores:
@@ -96,6 +103,8 @@ def score(predict: Predict, sample: Sample, blocks: Blocks | None) -> Scores:
         if split == "test" and data.clean is not None:
             found["clean_rmse"] = _rms(predicted - from_logs(data.clean[rows], outputs))
         found |= sample.loss.metrics(raw, true)
+        if split == "train":
+            is_worse = is_worse_than_a_constant(sample.loss.mean(raw, sample.y(rows)), sample)
         if split == "test" and sample.loss.classifies:
             found |= _majority(sample, true)
         if scores_each_output(sample):
@@ -112,7 +121,7 @@ def score(predict: Predict, sample: Sample, blocks: Blocks | None) -> Scores:
         if outside.any():
             predicted = from_logs(sample.predictions(predict(data.beyond)), outputs)
             scores["test_beyond_rmse"] = _rms((predicted - true)[outside])
-    return Scores(scores, test_shares)
+    return Scores(scores, test_shares, is_worse)
 
 
 def profile(predict: Predict, sample: Sample) -> Profile | None:

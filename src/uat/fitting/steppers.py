@@ -32,6 +32,10 @@ class Stepper(ABC):
     def metrics(self, step: int) -> dict[str, np.ndarray]:
         """What sets its step size, by TensorBoard tag, for each network."""
 
+    def why_not_converged(self, index: int) -> str:
+        """Of a network that can go no lower. Empty if it is at a minimum."""
+        raise NotImplementedError
+
     def restart(self, index: int) -> None:
         """After a network's weights and buffers have been replaced. Running averages may carry on."""
         return
@@ -104,15 +108,24 @@ class SolverStepper(Stepper):
         self._problems[index] = Problem(model, net, self.pack.samples[index], trial.settings)
 
     def run(self, active: np.ndarray, start: int, stop: int) -> dict[int, int]:
-        converged = {}
+        stopped = {}
         for index in active.tolist():
             solver, problem = self._solvers[index], self._problems[index]
             for step in range(start, stop):
                 if solver.value <= problem.floor or not solver.step(problem):
-                    converged[index] = step
+                    stopped[index] = step
                     break
             self._models[index].set_weights(solver.w)
-        return converged
+        return stopped
+
+    @override
+    def why_not_converged(self, index: int) -> str:
+        from uat.optim.solvers.stationary import why_not_converged
+
+        solver, problem = self._solvers[index], self._problems[index]
+        reason = why_not_converged(problem, solver.w)
+        self._models[index].set_weights(solver.w)
+        return reason
 
     def metrics(self, step: int) -> dict[str, np.ndarray]:
         tag = self._solver_class.LOGGED

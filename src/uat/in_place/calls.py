@@ -1,30 +1,39 @@
 """The two functions."""
 
-from typing import Any
+import dataclasses
+import functools
+from typing import Any, Literal, cast
 
 import torch
 from torch import nn
 
-from uat.errors import UatError
+from uat.errors import UatError, choose
+from uat.in_place.given_loss import LossFunction, built_in_name
 from uat.in_place.residuals import Residuals, minimizing_task
 from uat.in_place.rows import fitting_task
 from uat.in_place.task import as_trial, settings_for
 from uat.in_place.training import FitResult, train
 from uat.losses import find_loss
-from uat.optim.optimizers import OPTIMIZERS, Solver
+from uat.optim.optimizers import OPTIMIZERS, Optimizer, Solver, TorchOptimizer
+from uat.optim.torch_optim import instance_of
 
 type Optim = str | type[torch.optim.Optimizer]
 
 
-def _optimizer_keys(optim: Optim, steps: int | None, lr: float | None, seconds: float | None) -> dict[str, Any]:
+def _optimizer(
+    optim: Optim, steps: int | None, lr: float | None, seconds: float | None
+) -> tuple[Optimizer, dict[str, Any]]:
+    """And the settings that go with it."""
     if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
         raise UatError(f"seconds={seconds!r} must be a positive number.")
-    keys = {"optim.name": optim, "train.steps": steps, "optim.lr": lr}
+    keys = {"train.steps": steps, "optim.lr": lr}
     if isinstance(optim, type):
-        keys |= {"optim.name": "torch", "optim.cls": f"{optim.__module__}.{optim.__qualname__}"}
-    elif not isinstance(optim, str) or optim == "torch":
+        named = cast(TorchOptimizer, OPTIMIZERS["torch"])
+        optimizer = dataclasses.replace(named, create=functools.partial(instance_of, optim))
+        return optimizer, keys | {"optim.name": "torch", "optim.cls": optim.__name__}
+    if not isinstance(optim, str) or optim == "torch":
         raise UatError("optim must be a name, such as 'precise' or 'adam', or a class, such as torch.optim.NAdam.")
-    return keys
+    return choose("optim", optim, OPTIMIZERS), keys | {"optim.name": optim}
 
 
 @torch.inference_mode(False)
@@ -34,8 +43,8 @@ def fit(
     y: Any,
     *,
     optim: Optim = "precise",
-    loss: str = "mse",
-    validation: tuple[Any, Any] | None = None,
+    loss: str | LossFunction = "mse",
+    validation: tuple[Any, Any] | Literal[False] | None = None,
     steps: int | None = None,
     seconds: float | None = None,
     lr: float | None = None,
@@ -46,19 +55,26 @@ def fit(
     """Train `module` in place, from the weights that it has, so that `module(x)` is near `y`.
 
     `x` and `y` are tensors or arrays with a row for each point. With `validation=(x, y)` the module gets the weights
-    that did best on those rows, which noisy data need; else those that did best on the training rows.
+    that did best on those rows. Without them, a solver first holds some rows out to find the noise, and stops there;
+    `validation=False` has it fit the rows as closely as it can.
 
-    `optim` and `loss` are those of a sweep, and `optim` may also be a `torch.optim.Optimizer` class. `steps`, `lr`
-    and `batch_size` have a sweep's defaults, and `seconds` bounds the time.
+    `optim` and `loss` are those of a sweep, or a `torch.optim.Optimizer` class and a `loss(outputs, y)`. `steps`,
+    `lr` and `batch_size` have a sweep's defaults, and `seconds` bounds the time.
 
     Only the values of its trainable parameters change, and of batch statistics if it is in training mode. Bad input
     raises `UatError`, and leaves it untouched.
     """
-    keys = _optimizer_keys(optim, steps, lr, seconds)
-    keys |= {"train.loss": loss, "train.batch_size": batch_size, "optim.weight_decay": weight_decay}
-    is_for_a_solver = isinstance(OPTIMIZERS[settings_for(keys)[0].optim.name], Solver)
-    task = fitting_task(module, x, y, validation, find_loss(loss), is_for_a_solver)
-    return train(module, task, as_trial(task, keys), seconds, progress)
+    optimizer, keys = _optimizer(optim, steps, lr, seconds)
+    if isinstance(loss, type) or not (isinstance(loss, str) or callable(loss)):
+        raise UatError("loss must be a name, such as 'mse', a function, or a module, such as torch.nn.HuberLoss().")
+    loss = built_in_name(loss) or loss
+    keys |= {"train.loss": loss if isinstance(loss, str) else None}
+    keys |= {"train.batch_size": batch_size, "optim.weight_decay": weight_decay}
+    settings_for(keys)  # it refuses bad values before the module is run
+    is_a_solver, given_rows = isinstance(optimizer, Solver), None if validation is False else validation
+    task = fitting_task(module, x, y, given_rows, find_loss(loss) if isinstance(loss, str) else loss, is_a_solver)
+    minds_noise = is_a_solver and validation is None
+    return train(module, task, as_trial(task, keys, optimizer), seconds, progress, minds_noise)
 
 
 @torch.inference_mode(False)
@@ -80,8 +96,8 @@ def minimize(
 
     The other arguments are those of `fit`.
     """
-    keys = _optimizer_keys(optim, steps, lr, seconds)
-    takes_batches = "train.batch_size" in OPTIMIZERS[settings_for(keys)[0].optim.name].keys
+    optimizer, keys = _optimizer(optim, steps, lr, seconds)
+    settings_for(keys)
     task = minimizing_task(module, residuals)
-    all_rows = {"train.batch_size": len(task.sample.dataset.train)} if takes_batches else {}
-    return train(module, task, as_trial(task, keys | all_rows), seconds, progress)
+    all_rows = {"train.batch_size": len(task.sample.dataset.train)} if "train.batch_size" in optimizer.keys else {}
+    return train(module, task, as_trial(task, keys | all_rows, optimizer), seconds, progress, minds_noise=False)

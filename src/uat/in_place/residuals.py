@@ -1,5 +1,6 @@
 """The task of `uat.minimize`. Each residual is a row, whose input is its number and whose target is zero."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_map
 
 from uat.data.dataset import Dataset
 from uat.data.sample import Sample, Scaling
 from uat.errors import UatError
-from uat.in_place.task import GivenRows, State, Task, trainable_parameters
+from uat.in_place.task import GivenRows, State, Task, reached_by, trainable_parameters
 from uat.losses import LOSSES
 from uat.models.network import Given
 from uat.models.survey import survey_of
@@ -20,8 +23,22 @@ from uat.usercode import blamed_on_user
 type Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
 
 _DRAWS = 4
+_WRONG = 0.1
+"""A derivative that is off by this share in every draw."""
 _ALIKE = 100.0
 """Tensors to which the residuals are this much more or less sensitive than to most are measured in other units."""
+
+
+class _Lending(TorchFunctionMode):
+    """Puts other tensors in the place of some, wherever torch is given them."""
+
+    def __init__(self, by_id: Mapping[int, Tensor]) -> None:
+        super().__init__()
+        self._by_id = by_id
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        arguments, options = tree_map(lambda value: self._by_id.get(id(value), value), (arguments, options or {}))
+        return function(*arguments, **options)
 
 
 class _Call(nn.Module):
@@ -30,21 +47,32 @@ class _Call(nn.Module):
     def __init__(self, module: nn.Module, residuals: Residuals) -> None:
         super().__init__()
         self.module, self._residuals = module, residuals
+        self.reached_directly: State = {}
+        """The parameters that the function also reaches by names of its own, and not through the module."""
 
-    def forward(self) -> Tensor:
-        with torch.enable_grad():  # the function may differentiate the module
+    def forward(self, by_id: Mapping[int, Tensor]) -> Tensor:
+        with (
+            torch.enable_grad(),
+            _Lending(by_id) if by_id else contextlib.nullcontext(),
+        ):  # the function may differentiate the module
             found = self._residuals(self.module)
         parts: Sequence[Any] = found if isinstance(found, tuple | list) and found else [found]
         for part in parts:
             if not (isinstance(part, Tensor) and part.is_floating_point()):
                 kind = part.dtype if isinstance(part, Tensor) else type(part).__name__
                 raise UatError(f"residuals(module) must return a tensor of real numbers, or several, not {kind}.")
+        if isinstance(found, Tensor) and not found.ndim and sum(map(Tensor.numel, self.module.parameters())) > 1:
+            raise UatError(
+                "residuals(module) gave 1 value with no axis. Return the residuals themselves, not their loss."
+            )
         return torch.cat([part.reshape(-1) for part in parts])
 
     def with_state(self, state: State) -> Tensor:
         # A module in training mode may write to its buffers.
         buffers = {name: tensor.clone() for name, tensor in self.module.named_buffers()}
-        return torch.func.functional_call(self, {f"module.{name}": each for name, each in (buffers | state).items()})
+        lent = {f"module.{name}": tensor for name, tensor in (buffers | state).items()}
+        direct = {id(parameter): state[name] for name, parameter in self.reached_directly.items()}
+        return torch.func.functional_call(self, lent, (direct,))
 
 
 class _AsRows(nn.Module):
@@ -62,10 +90,8 @@ def _first_residuals(call: _Call, leaves: State) -> Tensor:
     """Refuses a problem that no solver could start on."""
     with blamed_on_user("residuals(module)"):
         residuals, again = call.with_state(leaves), call.with_state(leaves)
-    if len(residuals) < 2:
-        raise UatError(
-            f"residuals(module) gave {len(residuals)} value. Return the residuals themselves, not their loss."
-        )
+    if not len(residuals):
+        raise UatError("residuals(module) gave no values.")
     for (place,) in (~residuals.isfinite()).nonzero()[:1].tolist():
         raise UatError(f"Residual {place} of {len(residuals):,} is {residuals[place].item()} at the initial weights.")
     rounding = 100 * torch.finfo(residuals.dtype).eps * residuals.abs().max().item()
@@ -96,6 +122,42 @@ def _sensitivities(residuals: Tensor, leaves: State) -> np.ndarray:
     return sizes
 
 
+def _check_derivatives(call: _Call, leaves: State, units: Sequence[float]) -> None:
+    """Autograd must agree with a finite difference. It is tried beside the initial weights, which may be on a kink."""
+    rng = np.random.default_rng(0)
+    length = float(np.finfo(_least_precise(leaves)).eps) ** 0.4
+
+    def drawn(like: Tensor) -> Tensor:
+        return torch.tensor(rng.standard_normal(like.shape)).to(like)
+
+    sizes = [
+        torch.where(leaf != 0, leaf.detach().abs(), unit) for leaf, unit in zip(leaves.values(), units, strict=True)
+    ]
+    for _ in range(_DRAWS):
+        near = [(leaf + 1e-2 * size * drawn(size)).detach() for leaf, size in zip(leaves.values(), sizes, strict=True)]
+        direction = [length * size * drawn(size) for size in sizes]
+        points = [
+            [(at + sign * step).requires_grad_() for at, step in zip(near, direction, strict=True)]
+            for sign in (0, 1, -1)
+        ]
+        middle, above, below = (call.with_state(dict(zip(leaves, point, strict=True))) for point in points)
+        change = (above - below).detach() / 2
+        gradients = torch.autograd.grad(middle, points[0], change, materialize_grads=True)
+        by_autograd = sum(float((gradient * step).sum()) for gradient, step in zip(gradients, direction, strict=True))
+        by_difference = float(change.double().square().sum())
+        rounding = 100 * torch.finfo(middle.dtype).eps * _root_mean_square(middle)
+        if not (abs(by_autograd - by_difference) > _WRONG * by_difference and _root_mean_square(change) > rounding):
+            return
+    raise UatError(
+        "The residuals depend on the parameters in a way that autograd's graph misses. Give torch.autograd.grad "
+        "create_graph=True, and use no detach(), item(), no_grad or NumPy on what depends on them."
+    )
+
+
+def _least_precise(tensors: State) -> str:
+    return "float64" if all(tensor.dtype == torch.float64 for tensor in tensors.values()) else "float32"
+
+
 def _units(sensitivities: np.ndarray) -> list[float]:
     """A solver damps all weights alike, which fails on a rate of 1e-4 beside an amount of 5,000."""
     usual = np.exp(np.median(np.log(sensitivities[sensitivities > 0])))
@@ -111,8 +173,10 @@ def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
     """The function holds tensors of the module's dtype and device, so that is where it runs."""
     parameters, call = trainable_parameters(module), _Call(module, residuals)
     leaves = {name: tensor.detach().clone().requires_grad_() for name, tensor in parameters.items()}
-    first = _first_residuals(call, leaves)
+    call.reached_directly = reached_by(_first_residuals(call, leaves), parameters)
+    first = call.with_state(leaves)
     units, first_size = _units(_sensitivities(first, leaves)), _root_mean_square(first) or 1.0
+    _check_derivatives(call, leaves, units)
     weights = [tensor.detach().cpu().double() / unit for tensor, unit in zip(leaves.values(), units, strict=True)]
 
     def as_own(tensors: Sequence[Tensor]) -> State:
@@ -135,7 +199,16 @@ def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
         leaves = {name: tensor.detach().requires_grad_() for name, tensor in state.items()}
         return {"train_rmse": _root_mean_square(call.with_state(leaves))}
 
-    net = Given(1, 1, (), build, couples_rows=True, survey=survey_of(build()))
+    net = Given(
+        1,
+        1,
+        (),
+        build,
+        couples_rows=True,
+        dtype=_least_precise(parameters),
+        names=tuple(parameters),
+        survey=survey_of(build()),
+    )
     numbers = np.arange(len(first))
     dataset = Dataset(numbers[:, None].astype(np.float64), np.zeros((len(first), 1)), numbers, numbers, numbers[:0])
     sample = Sample(GivenRows(dataset), dataset, Scaling(np.zeros(2), np.ones(2), 1), LOSSES["mse"])

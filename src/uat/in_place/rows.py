@@ -16,9 +16,10 @@ from uat.data.dataset import Dataset, chunks, thinned
 from uat.data.given import as_array, check_rows, column_names, paired_rows, with_columns
 from uat.data.sample import Sample, Scaling
 from uat.errors import UatError
+from uat.in_place.given_loss import LossFunction, as_loss
 from uat.in_place.recognition import as_mlp
-from uat.in_place.task import GivenRows, State, Task, trainable_parameters
-from uat.losses import Loss
+from uat.in_place.task import GivenRows, State, Task, reached_by, trainable_parameters
+from uat.losses import LOSSES, Loss
 from uat.models.architecture import Architecture
 from uat.models.layers import Layers, in_data_units, paired, standardised
 from uat.models.modules import convert, state_of
@@ -84,14 +85,19 @@ def _pair(x: Any, y: Any, which: str = "") -> tuple[Tensor, Tensor]:
     return x, y
 
 
-def _targets(y: Tensor, output_shape: tuple[int, ...], loss: Loss) -> Tensor:
+def _targets(y: Tensor, output_shape: tuple[int, ...], under_softmax: bool) -> Tensor:
     """(rows, outputs). Nothing is broadcast, but axes of length 1 do not count."""
 
     def squeezed(shape: tuple[int, ...]) -> list[int]:
         return [size for size in shape if size != 1]
 
     outputs = math.prod(output_shape)
-    if loss.link == "softmax" and y.ndim == 1:
+    if under_softmax and len(squeezed(output_shape)) != 1:
+        raise UatError(
+            f"Cross-entropy needs logits of shape (rows, classes), with 2 classes or more, but the module gives "
+            f"{(len(y), *output_shape)}. For one logit use loss='logistic'. For more axes, make each position a row."
+        )
+    if under_softmax and y.ndim == 1:
         if not np.isin(y.numpy(), np.arange(outputs)).all():
             raise UatError(f"The module has {outputs} outputs, so y must hold classes from 0 to {outputs - 1}.")
         return nn.functional.one_hot(y.long(), outputs)
@@ -129,16 +135,13 @@ def _output_shape(own: _OnFlatRows, probe: Tensor, x: Tensor) -> tuple[int, ...]
 
 def _check_copy(module: nn.Module, own: _OnFlatRows, probe: Tensor) -> None:
     """The copy is trained, so it must use its own parameters."""
-    parameters = trainable(module)
     with torch.enable_grad(), contextlib.suppress(RuntimeError):  # that it has no gradient
         outputs = copy.deepcopy(own)(probe)  # a module may keep parts of its graph
-        gradients = torch.autograd.grad(outputs.sum(), list(parameters.values()), allow_unused=True)
-        for name, gradient in zip(parameters, gradients, strict=True):
-            if gradient is not None:
-                raise UatError(
-                    f"The module reaches its parameter {name} through a lambda, a hook or a global variable, which a "
-                    "copy of it cannot follow. Use the parameter in a method or a submodule, or call uat.minimize."
-                )
+        for name in reached_by(outputs, trainable(module)):
+            raise UatError(
+                f"The module reaches its parameter {name} through a lambda, a hook or a global variable, which a "
+                "copy of it cannot follow. Use the parameter in a method or a submodule, or call uat.minimize."
+            )
 
 
 def _runs_in(dtype: torch.dtype, own: _OnFlatRows, probe: Tensor) -> _OnFlatRows | None:
@@ -159,19 +162,30 @@ def _rescaled(
 
 
 @torch.no_grad()
-def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss, is_for_a_solver: bool) -> Task:
+def fitting_task(
+    module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss | LossFunction, is_for_a_solver: bool
+) -> Task:
     """A solver works on the CPU, and in float64 if the module can."""
     like = next(iter(trainable_parameters(module).values()))
     x, y, train_rows = _all_rows(x, y, validation)
     own = _OnFlatRows(module, x).eval()
     flat_x = x.reshape(len(x), -1).double().numpy()
     probe = torch.tensor(thinned(flat_x[:train_rows], _PROBE_ROWS))
-    flat_y = _targets(y, _output_shape(own, probe.to(like), x), loss).double().numpy()
+    output_shape = _output_shape(own, probe.to(like), x)
+    are_class_numbers = y.ndim == 1 and not y.is_floating_point() and math.prod(output_shape) > 1
+    has_classes = loss.link == "softmax" if isinstance(loss, Loss) else are_class_numbers
+    flat_y = _targets(y, output_shape, has_classes).double().numpy()
     _check_copy(module, own, probe.to(like))
     train, val = np.split(np.arange(len(x)), [train_rows])
     # Without validation rows, a search for the learning rate goes by the training rows.
     dataset = Dataset(flat_x, flat_y, train, val if len(val) or is_for_a_solver else train, val[:0])
-    sample = Sample(GivenRows(dataset), dataset, Scaling.fit(dataset, loss), loss)
+    if isinstance(loss, Loss):
+        scaling = Scaling.fit(dataset, loss)
+    else:  # targets from 0 to 1 may be probabilities, which rounding must not take past those ends
+        may_be_probabilities = flat_y.min() == 0 and flat_y.max() <= 1
+        scaling = Scaling.fit(dataset, LOSSES["logistic" if may_be_probabilities else "mse"])
+        loss = as_loss(loss, output_shape, y, has_classes, scaling)
+    sample = Sample(GivenRows(dataset), dataset, scaling, loss)
     own_state = state_of(own.module)
 
     def measure(state: State) -> dict[str, float]:
@@ -208,7 +222,8 @@ def fitting_task(module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss,
     trained.shift, trained.scale = torch.tensor(shift[inputs:]), torch.tensor(scale[inputs:])
     convert(trained, getattr(torch, dtype))
     survey = survey_of(trained, stochastic)
-    net = Given(inputs, flat_y.shape[1], (), lambda: copy.deepcopy(trained), survey=survey)
+    own_names = tuple(name.removeprefix(_PREFIX) for name in survey.shapes)
+    net = Given(inputs, flat_y.shape[1], (), lambda: copy.deepcopy(trained), names=own_names, survey=survey)
     changing = survey.shapes.keys() | (dict(trained.named_buffers()).keys() if stochastic else ())
 
     def without_prefix(arrays: Mapping[str, np.ndarray]) -> State:

@@ -6,16 +6,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from uat.data.dataset import Column, Conventions, Dataset
 from uat.data.sample import Sample
 from uat.errors import UatError
 from uat.models.network import Network
-from uat.models.survey import trainable
+from uat.models.survey import refuse_gradient_hooks, trainable
+from uat.optim.optimizers import Optimizer
 from uat.settings import DataSettings, Settings, nest, parse, with_values
 from uat.sweep.trials.automatic import automatic_values
-from uat.sweep.trials.checks import Checks
+from uat.sweep.trials.checks import check
 from uat.sweep.trials.resolve import resolve
 from uat.trial import Job, Trial
 
@@ -74,12 +76,18 @@ def trainable_parameters(module: nn.Module) -> dict[str, Tensor]:
             raise UatError(f"The parameter {name} has no shape yet. Call the module once first.")
         if tensor.is_complex() or not tensor.isfinite().all():
             raise UatError(f"The parameter {name} must hold finite, real numbers.")
-        if tensor._backward_hooks:
-            raise UatError(
-                f"The parameter {name} has a gradient hook, which uat would not run. To freeze it, set "
-                "requires_grad=False; to mask it, multiply by the mask in forward."
-            )
+    refuse_gradient_hooks(module)
     return parameters
+
+
+def reached_by(outputs: Tensor, parameters: State) -> State:
+    """Those of the parameters that are in the graph of the outputs."""
+    if not outputs.requires_grad:
+        return {}
+    gradients = torch.autograd.grad(outputs.sum(), list(parameters.values()), retain_graph=True, allow_unused=True)
+    return {
+        name: parameters[name] for name, gradient in zip(parameters, gradients, strict=True) if gradient is not None
+    }
 
 
 def settings_for(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], tuple[str, ...]]:
@@ -95,11 +103,13 @@ def settings_for(given: Mapping[str, Any]) -> tuple[Settings, dict[str, Any], tu
     return parsed.settings, resolved, parsed.automatic
 
 
-def as_trial(task: Task, given: Mapping[str, Any]) -> Trial:
+def as_trial(task: Task, given: Mapping[str, Any], optimizer: Optimizer) -> Trial:
     """With the defaults and the checks that a sweep has on a table."""
     typed, resolved, automatic = settings_for(given)
     settings = msgspec.convert(nest(resolved | {"dtype": task.dtype}), Settings)
     settings = with_values(settings, automatic_values(resolved, typed, automatic, task.sample.source))
-    trial = Trial(settings, task.sample.source, task.net, task.start, given_loss=task.sample.loss)
-    Checks()(trial)
+    trial = Trial(
+        settings, task.sample.source, task.net, task.start, given_loss=task.sample.loss, given_optimizer=optimizer
+    )
+    check(trial)
     return trial

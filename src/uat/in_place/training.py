@@ -1,6 +1,7 @@
 """Running a task, and giving the caller's module the best weights that it found."""
 
 import contextlib
+import dataclasses
 import math
 import sys
 import time
@@ -20,12 +21,18 @@ from uat.errors import UatError
 from uat.fitting.fit import Fit
 from uat.fitting.loop import Training
 from uat.fitting.metrics import Observation
+from uat.fitting.scores import is_worse_than_a_constant
+from uat.in_place.noise import noise_level
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
 from uat.progress_bar import Bar
+from uat.records.record import WORSE_THAN_A_CONSTANT
+from uat.settings import with_values
 from uat.threads import using_cores
 from uat.trial import Trial
 
+_ROUNDING = 1e-11
+"""Of two scores that differ by less than this share, the later has the more precise weights."""
 _MOSTLY_ROUNDING = 100.0
 """A ratio of losses."""
 
@@ -33,7 +40,7 @@ _MOSTLY_ROUNDING = 100.0
 @dataclass(frozen=True)
 class FitResult:
     ended: str
-    """Why training ended: as in a sweep's `ended` column, `out_of_time` or `at_rounding`."""
+    """Why training ended: as in a sweep's `ended` column, `out_of_time`, `at_noise` or `at_rounding`."""
     rmse: float
     """Of the module as it is now, in evaluation mode, on the training rows or the residuals."""
     step: int
@@ -42,6 +49,8 @@ class FitResult:
     """The engine that trained it: `kernel` if it was recognised as an MLP, and else mostly `torch`."""
     history: pd.DataFrame = field(repr=False)
     """A row for each logging point, with the module measured in its own precision."""
+    reason: str = ""
+    """More on how it ended, if all is not plain."""
 
 
 class _History:
@@ -59,8 +68,8 @@ class _History:
     def add(self, step: int, state: State) -> None:
         scores = self._task.measure(state)
         self.rows.append({"step": step, "seconds": time.perf_counter() - self.started, **scores})
-        if (score := list(scores.values())[-1]) < self._lowest:
-            self._lowest, self.best_state, self.best_row = score, state, self.rows[-1]
+        if (score := list(scores.values())[-1]) < self._lowest * (1 + math.copysign(_ROUNDING, score)):
+            self._lowest, self.best_state, self.best_row = min(score, self._lowest), state, self.rows[-1]
 
     def add_present(self, training: Training) -> None:
         arrays = self._task.net.unpack(training.trainer.get_weights(0)) | training.trainer.buffers(0)
@@ -75,7 +84,9 @@ def _numerics() -> Iterator[None]:
         yield
 
 
-def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool) -> FitResult:
+def train(
+    module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool, minds_noise: bool
+) -> FitResult:
     """After an error the module is as it was. After Ctrl-C it has the best weights so far."""
     with _numerics():
         engine = _loaded_engine(task, trial)
@@ -90,13 +101,18 @@ def train(module: nn.Module, task: Task, trial: Trial, seconds: float | None, pr
         )
         try:
             with bar:
-                ended = _run(task, trial, engine, deadline, history, bar)
+                a_quarter_of_the_time = (3 * history.started + deadline) / 4
+                noise = noise_level(task, trial, engine, a_quarter_of_the_time) if minds_noise else -math.inf
+                ended, reason = _run(task, trial, engine, deadline, noise, history, bar)
         except KeyboardInterrupt:
             _load(module, history.best_state)
             raise
     _load(module, history.best_state)
     best = history.best_row
-    return FitResult(ended, best["train_rmse"], int(best["step"]), engine.name, pd.DataFrame(history.rows))
+    if "train_loss" in best and is_worse_than_a_constant(best["train_loss"], task.sample):
+        reason = f"{reason} {WORSE_THAN_A_CONSTANT}".strip()
+        print(f"uat.fit: {WORSE_THAN_A_CONSTANT}", file=sys.stderr)
+    return FitResult(ended, best["train_rmse"], int(best["step"]), engine.name, pd.DataFrame(history.rows), reason)
 
 
 def _loaded_engine(task: Task, trial: Trial) -> Engine:
@@ -108,8 +124,15 @@ def _loaded_engine(task: Task, trial: Trial) -> Engine:
     return event.training.engine
 
 
-def _run(task: Task, trial: Trial, engine: Engine, deadline: float, history: _History, bar: Bar) -> str:
-    """A search for the learning rate may take half of the time, and then the best so far is taken."""
+def _run(
+    task: Task, trial: Trial, engine: Engine, deadline: float, noise: float, history: _History, bar: Bar
+) -> tuple[str, str]:
+    """Returns how it ended, and any reason. It stops once the training loss is down to the `noise`.
+
+    A search for the learning rate may take half of the time, and then the best so far is taken.
+    """
+    if noise > -math.inf:
+        trial = dataclasses.replace(trial, settings=with_values(trial.settings, {"train.log_every": 1}))
     fit, halfway = Fit([trial], task.device, engine, samples=[task.sample]), (time.perf_counter() + deadline) / 2
     for event in fit:
         training = event.training
@@ -125,13 +148,18 @@ def _run(task: Task, trial: Trial, engine: Engine, deadline: float, history: _Hi
             history.add_present(training)
             bar.set_postfix_str(f"RMSE {history.rows[-1]['train_rmse']:.2e}", refresh=False)
         bar.update(training.step - bar.n)
+        if event.observation and event.observation.metrics["loss/train"][0] <= noise:
+            return (
+                "at_noise",
+                "Rows that were held out show that a closer fit would fit noise. validation=False fits on.",
+            )
         if event.ended:
-            return training.endings[0].reason
+            return training.endings[0].reason, training.endings[0].why
         if event.observation and _is_at_rounding(trial, event.observation, history.rows[-1]):
-            return "at_rounding"
+            return "at_rounding", ""
         if is_late:
             break
-    return "out_of_time"
+    return "out_of_time", ""
 
 
 def _is_at_rounding(trial: Trial, observation: Observation, own_scores: dict[str, float]) -> bool:

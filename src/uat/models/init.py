@@ -9,7 +9,8 @@ from uat.errors import choose
 from uat.models.architecture import NORM_PARAMETERS, Architecture
 
 type Layer = tuple[np.ndarray, np.ndarray]
-type Scheme = Callable[[np.random.Generator, Architecture, int], Layer]
+type Scheme = Callable[[np.random.Generator, Architecture, int, float], Layer]
+"""Its last argument is the gain that suits the activation. `model.init_gain` takes the place of a scheme's own."""
 
 _REACH = math.sqrt(3)
 """Uniform data, once standardised, lie within this distance of zero."""
@@ -18,7 +19,12 @@ _SIREN_FACTOR = 30.0
 """The published code multiplies each hidden layer by this, and not the output layer, which thus starts small."""
 
 
-def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+def _gain(net: Architecture, layer: int, default: float) -> float:
+    """The output layer has none."""
+    return (net.init_gain or default) if layer < len(net.widths) else 1.0
+
+
+def _auto(rng: np.random.Generator, net: Architecture, layer: int, usual_gain: float) -> Layer:
     rows, fan_in = net.layers[layer]
     unit, weight = net.unit, rng.standard_normal((rows, fan_in)) / math.sqrt(fan_in)
     if layer == len(net.widths):
@@ -28,7 +34,7 @@ def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
         weight *= 2.0 if unit.function == "sigmoid" else 1.0
         bias = -(weight * rng.uniform(-_REACH, _REACH, weight.shape)).sum(axis=1)
     else:
-        weight *= unit.gain or 1.0
+        weight *= _gain(net, layer, usual_gain)
         # Sigmoids put out 1/2 on average, which would otherwise push the next layer into saturation.
         bias = -weight.sum(axis=1) / 2 if unit.function == "sigmoid" else np.zeros(rows)
     if unit.gated:
@@ -38,30 +44,31 @@ def _auto(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
     return weight, bias
 
 
-def _normal(variance: Callable[[int, int], float]) -> Scheme:
-    def draw(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+def _normal(variance: Callable[[int, int], float], own_gain: float = 1.0) -> Scheme:
+    def draw(rng: np.random.Generator, net: Architecture, layer: int, usual_gain: float) -> Layer:
         rows, fan_in = net.layers[layer]
-        return rng.standard_normal((rows, fan_in)) * math.sqrt(variance(fan_in, rows)), np.zeros(rows)
+        weight = rng.standard_normal((rows, fan_in)) * math.sqrt(variance(fan_in, rows))
+        return weight * (_gain(net, layer, own_gain) / own_gain if layer < len(net.widths) else 1.0), np.zeros(rows)
 
     return draw
 
 
-def _orthogonal(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+def _orthogonal(rng: np.random.Generator, net: Architecture, layer: int, usual_gain: float) -> Layer:
     rows, fan_in = net.layers[layer]
     q, r = np.linalg.qr(rng.standard_normal((max(rows, fan_in), min(rows, fan_in))))
-    q *= np.sign(np.diag(r)) * (net.unit.gain or 1.0 if layer < len(net.widths) else 1.0)
+    q *= np.sign(np.diag(r)) * _gain(net, layer, usual_gain)
     return q if rows >= fan_in else q.T, np.zeros(rows)
 
 
-def _torch(rng: np.random.Generator, net: Architecture, layer: int) -> Layer:
+def _torch(rng: np.random.Generator, net: Architecture, layer: int, usual_gain: float) -> Layer:
     rows, fan_in = net.layers[layer]
     bound = 1 / math.sqrt(fan_in)
-    return rng.uniform(-bound, bound, (rows, fan_in)), rng.uniform(-bound, bound, rows)
+    return rng.uniform(-bound, bound, (rows, fan_in)) * _gain(net, layer, 1.0), rng.uniform(-bound, bound, rows)
 
 
 SCHEMES: dict[str, Scheme] = {
     "auto": _auto,
-    "he": _normal(lambda fan_in, _: 2 / fan_in),
+    "he": _normal(lambda fan_in, _: 2 / fan_in, own_gain=math.sqrt(2)),
     "glorot": _normal(lambda fan_in, fan_out: 2 / (fan_in + fan_out)),
     "lecun": _normal(lambda fan_in, _: 1 / fan_in),
     "orthogonal": _orthogonal,
@@ -69,10 +76,10 @@ SCHEMES: dict[str, Scheme] = {
 }
 
 
-def layer_arrays(net: Architecture, scheme: str, seed: int) -> dict[str, np.ndarray]:
-    """The parameters of the linear layers and the norms, by name, in float64."""
+def layer_arrays(net: Architecture, scheme: str, seed: int, measured_gain: float = 1.0) -> dict[str, np.ndarray]:
+    """The parameters of the linear layers and the norms, by name, in float64. A user's activation has no known gain."""
     draw, rng = choose("model.init", scheme, SCHEMES), np.random.default_rng([seed, 1])
-    layers = [draw(rng, net, layer) for layer in range(len(net.layers))]
+    layers = [draw(rng, net, layer, net.unit.gain or measured_gain) for layer in range(len(net.layers))]
     depth = len(net.widths)
     if scheme == "auto" and net.unit.function == "relu" and net.sequential and depth > 1:
         _wake(layers[:-1], net, rng.uniform(-_REACH, _REACH, (_PROBES, net.inputs)))

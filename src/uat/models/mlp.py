@@ -1,6 +1,5 @@
 """The multilayer perceptron as a torch module."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -83,7 +82,7 @@ class MLP(nn.Module):
             layers = [Hidden(net, index) for index in range(len(widths))]
             self.hidden, self.output = nn.ModuleList(layers), nn.Linear(widths[-1], outputs)
             gain = net.unit.gain or measured_gain(layers[0].activation, widths[0])
-        for name, array in layer_arrays(dataclasses.replace(net, init_gain=gain), init, seed).items():
+        for name, array in layer_arrays(net, init, seed, gain).items():
             self.get_parameter(name).data.copy_(torch.from_numpy(array))
 
     @classmethod

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 
@@ -99,6 +99,9 @@ class Network(ABC):
         layers = itertools.groupby(self.shapes, self._layer_of)
         return [sum(math.prod(self.shapes[name]) for name in names) for _, names in layers]
 
+    def users_name(self, parameter: str) -> str:
+        return parameter
+
     def _layer_of(self, parameter: str) -> str:
         return parameter.rpartition(".")[0]
 
@@ -153,6 +156,14 @@ class Given(Network):
     build: Callable[[], Any]
     couples_rows: bool = False
     """Whether it works out all rows whenever it is asked for any."""
+    dtype: str | None = None
+    """What it computes in, if that is not what it is trained in."""
+    names: tuple[str, ...] = ()
+    """What the caller's module calls each of its parameters."""
+
+    @override
+    def users_name(self, parameter: str) -> str:
+        return dict(zip(self.shapes, self.names, strict=False)).get(parameter, parameter)
 
     @property
     def name(self) -> str:

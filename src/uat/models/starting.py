@@ -1,7 +1,5 @@
 """What each kind of network starts from."""
 
-import dataclasses
-
 import numpy as np
 
 from uat.data.sample import Sample
@@ -27,8 +25,7 @@ def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str
     if isinstance(net, Architecture) and not net.code:
         return net.unpack(plain_weights(net, sample, settings))
     if isinstance(net, Architecture) and net.traced and net.traced.initial is not None:
-        with_gain = dataclasses.replace(net, init_gain=net.unit.gain or net.traced.gain)
-        arrays = layer_arrays(with_gain, settings.model.init, seed)
+        arrays = layer_arrays(net, settings.model.init, seed, net.traced.gain)
         as_in_the_module = {name: array.astype(np.float32) for name, array in arrays.items()}
         return as_in_the_module | dict(net.traced.initial)
     from uat.models.survey import initial_state  # it loads torch

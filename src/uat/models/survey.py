@@ -56,6 +56,16 @@ def trainable(module: nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in module.named_parameters() if tensor.requires_grad}
 
 
+def refuse_gradient_hooks(module: nn.Module) -> None:
+    """Every engine trains copies of the parameters, which have none."""
+    for name, tensor in trainable(module).items():
+        if tensor._backward_hooks or tensor._post_accumulate_grad_hooks:
+            raise UatError(
+                f"The parameter {name} has a gradient hook, which uat would not run. To freeze it, set "
+                "requires_grad=False; to mask it, multiply by the mask in forward."
+            )
+
+
 def is_stochastic(module: nn.Module, x: Tensor) -> bool:
     """Whether it acts differently in training, as dropout and batch normalisation do. This changes its state."""
     with torch.no_grad(), seeded(0):
@@ -74,8 +84,13 @@ def surveyed[N: Network](net: N) -> N:
     module = build_module(net)
     if not trainable(module):
         raise UatError(f"{net.label} has no parameters to train.")
+    refuse_gradient_hooks(module)
     with blamed_on_user(net.code or net.label), seeded(0):
+        versions = {name: tensor._version for name, tensor in trainable(module).items()}
         outputs = probe(module.eval(), net.inputs)
+        for name, tensor in trainable(module).items():
+            if tensor._version != versions.get(name, tensor._version):
+                raise UatError(f"{net.code} writes to its parameter {name} in forward. Use a clamped copy instead.")
         received = tuple(outputs.shape) if isinstance(outputs, Tensor) else type(outputs).__name__
         if received != (expected := (PROBE_ROWS, net.outputs)):
             given = (PROBE_ROWS, net.inputs)

@@ -20,7 +20,11 @@ from uat.settings import OptimSettings
 def named_class(parameters: dict[str, Tensor], optim: OptimSettings) -> list[Optimizer]:
     """`optim.cls(parameters, lr=optim.lr, **optim.args)`"""
     assert optim.cls
-    cls, arguments = usercode.load(optim.cls), msgspec.json.decode(optim.args or "{}")
+    return instance_of(usercode.load(optim.cls), parameters, optim)
+
+
+def instance_of(cls: Any, parameters: dict[str, Tensor], optim: OptimSettings) -> list[Optimizer]:
+    arguments = msgspec.json.decode(optim.args or "{}")
     if not (isinstance(cls, type) and issubclass(cls, Optimizer)):
         raise UatError(f"optim.cls={optim.cls} is not a subclass of torch.optim.Optimizer.")
     if "lr" in arguments:
@@ -30,7 +34,7 @@ def named_class(parameters: dict[str, Tensor], optim: OptimSettings) -> list[Opt
             raise UatError("The weight decay is given twice: as optim.weight_decay and in optim.args.")
         arguments["weight_decay"] = optim.weight_decay
     arguments = {name: tuple(value) if isinstance(value, list) else value for name, value in arguments.items()}
-    with usercode.blamed_on_user(optim.cls):
+    with usercode.blamed_on_user(str(optim.cls)):
         return [cls(list(parameters.values()), **{"lr": optim.lr, **arguments})]
 
 

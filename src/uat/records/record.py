@@ -15,13 +15,18 @@ FORMAT = 1
 FINGERPRINT = "fingerprint"
 """A hash of the user's files or values behind its target."""
 CODE = "code_hash"
-"""A hash of the user's code behind its model, loss and optimiser."""
+"""A hash of the user's code behind its model, loss and optimiser; then, from release 0.3, one of what it computes."""
 OWN_SEED = "own_seed"
 """True if its module draws random values that its weights do not hold."""
 START_WEIGHTS = "start_weights"
 """The checksum of the weights of `model.start`."""
 START_HISTORY = "after"
 """How those were trained."""
+
+REVISION = "revision"
+"""The last fix to uat that changed the results of such trials."""
+
+WORSE_THAN_A_CONSTANT = "It fits its own training rows worse than a constant does."
 
 type Status = Literal["ok", "diverged", "skipped", "failed"]
 
@@ -80,7 +85,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """The name of its folder."""
     status: Status
     reason: str = ""
-    """Why the status is not `ok`."""
+    """Why the status is not `ok`. If it is, why a solver stalled, or `WORSE_THAN_A_CONSTANT`."""
     settings: dict[str, Any]
     """The settings that apply to it, by dotted key. One that a search chose is `auto`."""
     automatic: tuple[str, ...] = ()
@@ -130,6 +135,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
             if values.get(key) == AUTO:
                 del values[key]
         return values
+
+    @property
+    def is_worse_than_a_constant(self) -> bool:
+        return WORSE_THAN_A_CONSTANT in self.reason
 
     @property
     def uses_optimizer(self) -> bool:

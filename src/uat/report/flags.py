@@ -69,6 +69,8 @@ def _optimiser(panel: Panel) -> Iterator[str]:
             f"{improving} of the {len(chosen)} trials compared were still improving when "
             "their steps ran out, so the errors measure the optimiser too."
         )
+    if poor := sum(record.is_worse_than_a_constant for record in chosen):
+        yield f"{poor} of the {len(chosen)} trials compared fit their own training rows worse than a constant does."
     if above := {point: factor for point in panel.points if (factor := times_above_limit(point.chosen))}:
         furthest = max(above, key=above.__getitem__)
         yield (

@@ -15,9 +15,9 @@ import numpy as np
 
 from uat.losses import find_loss
 from uat.models.families import size_key_of
-from uat.records.record import CODE, FINGERPRINT, OWN_SEED, START_WEIGHTS, Record, target_label
+from uat.records.record import CODE, FINGERPRINT, OWN_SEED, REVISION, START_WEIGHTS, Record, target_label
 from uat.records.table import cell
-from uat.settings import AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
+from uat.settings import ARGUMENT_KEYS, AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
 
 METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
 METRIC_COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
@@ -227,8 +227,10 @@ def _differences(keys: Sequence[Key], peers: Sequence[Any]) -> list[list[str]]:
         for peer, group in groups.items()
     }
     for names in varied.values():
-        if not names.isdisjoint(CODE_KEYS):
-            names.discard(CODE)  # its import path says more
+        if not names.isdisjoint((*CODE_KEYS, *ARGUMENT_KEYS)):
+            names.discard(CODE)  # its import path or its arguments say more
+        if len(set(keys)) == len({_without(key, REVISION) for key in keys}):
+            names.discard(REVISION)  # it only follows from the other settings
         if "train.steps" in names and len(set(keys)) == len({_without(key, "train.log_every") for key in keys}):
             names.discard("train.log_every")  # it only follows from the steps
         names.add("model.aspect")  # which stands in the place of the depth

@@ -32,11 +32,14 @@ class Finished(NamedTuple):
     trial: str
     status: Status
     val_rmse: float
+    is_worse_than_a_constant: bool = False
 
     @classmethod
     def of(cls, record: Record) -> Finished:
         error = record.results.get("val_rmse")
-        return cls(record.trial, record.status, math.inf if error is None else float(error))
+        return cls(
+            record.trial, record.status, math.inf if error is None else float(error), record.is_worse_than_a_constant
+        )
 
 
 @dataclass(frozen=True)

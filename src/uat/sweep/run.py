@@ -61,7 +61,11 @@ def run_sweep(
     with running(sweep, folder, command, variables) as runner:
         if study:
             write_study(folder, study, list(dict.fromkeys(sweep.trial_of_job)))
-        return runner.run(sweep, earlier or {})
+        done = runner.run(sweep, earlier or {})
+    if poor := [name for name, finished in done.items() if finished.is_worse_than_a_constant]:
+        others = f" So do {len(poor) - 1:,} more: see the column reason." if len(poor) > 1 else ""
+        print(f"{poor[0]} fits its own training rows worse than a constant does.{others}", file=sys.stderr)
+    return done
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ from uat.tracing.checking import check
 from uat.tracing.recorder import NoEscape, Recorder
 from uat.tracing.rewrites import UntraceableError
 from uat.tracing.writing import INPUT, Writer
-from uat.usercode import own_line
+from uat.usercode import global_state, own_line
 
 
 class Tracer:
@@ -97,13 +97,15 @@ def _arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
 
 
 def _memory_of(module: nn.Module) -> tuple[list[object], str]:
-    """The numbers and tensors that it and its class hold, and a text that changes if any is replaced or written to.
+    """The numbers and tensors that it and its class hold, and a text that changes with any, or with a global.
 
     A counter among them could change its formula later on. Keeping them keeps their identities from being reused.
     """
     attributes = [value for part in module.modules() for each in (part, type(part)) for value in vars(each).values()]
     held: list[object] = [leaf for leaf in tree_leaves(attributes) if isinstance(leaf, int | float | Tensor)]
-    return held, repr([(id(each), each._version) if isinstance(each, Tensor) else each for each in held])
+    homes = {getattr(value, "__module__", None) or "" for value in (*module.modules(), *filter(callable, attributes))}
+    versions = [(id(each), each._version) if isinstance(each, Tensor) else each for each in held]
+    return held, repr(versions) + global_state(sorted(homes))
 
 
 def _starts_at_random(net: Architecture, first_layers: nn.Module) -> bool:

@@ -13,16 +13,8 @@ BOOSTED_LOSSES = tuple(name for name, loss in LOSSES.items() if name == "l1" or 
 ROWS_PER_TREE = 50_000
 """On larger tables each tree is grown on a random sample of this size."""
 _LEAST_CURVATURE = 1e-150
-_LEAST_SHARE = 1e-15
-"""Of a class that no training row has."""
-
-
-def _start(y: np.ndarray, loss: Loss) -> np.ndarray:
-    """The best constant outputs."""
-    if not loss.classifies:
-        return np.median(y, axis=0) if loss.robust else y.mean(axis=0)
-    log_shares = np.log(y.mean(axis=0) + _LEAST_SHARE)
-    return log_shares if loss.link == "softmax" else log_shares - np.log(1 - y.mean(axis=0) + _LEAST_SHARE)
+_LONGEST_LOGIT_STEP = 2.0
+"""Where the probabilities are near 0 or 1 the loss is nearly straight, and Newton's step has no bound."""
 
 
 def _boosted_outputs(y: np.ndarray, loss: Loss) -> tuple[np.ndarray, float]:
@@ -56,8 +48,9 @@ def boost(
     x: np.ndarray, y: np.ndarray, loss: Loss, trees: int, leaves: int, rate: float, rng: np.random.Generator
 ) -> list[list[Node]]:
     """Each output's trees, for (features, rows) inputs. The first also holds the value that boosting starts from."""
-    start = _start(y, loss)
+    start = loss.best_constant(y)
     boosted, factor = _boosted_outputs(y, loss)
+    longest = _LONGEST_LOGIT_STEP if loss.classifies else np.inf
     raw = np.tile(start, (len(y), 1))
     series = [[Node() for _ in range(trees)] for _ in start]
     for number, (seen, seen_x, order) in enumerate(itertools.islice(_samples(x, rng), trees)):
@@ -65,7 +58,7 @@ def boost(
         for output in boosted:
             tree = series[output][number] = grow(seen_x, order, misfit.slopes[:, output].copy(), leaves, rng)
             for leaf, rows in tree.leaves(seen_x):
-                leaf.value = rate * factor * misfit.step(rows, output)
+                leaf.value = min(max(rate * factor * misfit.step(rows, output), -longest), longest)
             for leaf, rows in tree.leaves(x):
                 raw[rows, output] += leaf.value
     for (first, *_), constant in zip(series, start, strict=True):

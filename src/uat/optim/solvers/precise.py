@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from uat.models.architecture import has_units_in_series
+from uat.optim.solvers.few_parameters import SeveralRuns, has_few_parameters, polished
 from uat.optim.solvers.limits import BROYDEN_PARAMS
 from uat.optim.solvers.lm import LevenbergMarquardt
 from uat.optim.solvers.problem import Problem
@@ -57,14 +58,25 @@ class Precise(msgspec.Struct, tag=True):
     fruitless: int = 0
     steps_ahead: float = 0.0
     """A costly iteration counts as several steps, so that `train.steps` bounds the time."""
+    opening: SeveralRuns | None = None
+    """For a few parameters in the user's own units, this takes the first stage's place."""
     LOGGED: ClassVar[str] = "stage"
 
     @classmethod
     def start(cls, problem: Problem, w: np.ndarray) -> Precise:
         solver = LevenbergMarquardt.start(problem, w)
-        return cls(w, solver.value, solver, solver.value, relaxed=min(problem.steps / _STEPS_TO_SHRINK, 1.0) ** 2)
+        relaxed = min(problem.steps / _STEPS_TO_SHRINK, 1.0) ** 2
+        opening = SeveralRuns.of(problem, w) if has_few_parameters(problem) else None
+        return cls(w, solver.value, solver, solver.value, relaxed=relaxed, opening=opening)
 
     def step(self, problem: Problem) -> bool:
+        if self.opening:
+            goes_on = self.opening.step(problem)
+            self.w, self.value = self.opening.w, self.opening.value
+            if not goes_on:
+                self.opening = None
+                self._next_stage(problem)
+            return True
         if self.steps_ahead >= 1:
             self.steps_ahead -= 1
             return True
@@ -91,6 +103,8 @@ class Precise(msgspec.Struct, tag=True):
         if moving and can_relax:
             self.relaxed, self.falls = self.relaxed / 2, []
         elif self._is_done(problem):
+            if has_few_parameters(problem):
+                self.w = polished(problem, self.w, self.value)
             return False
         else:
             self._next_stage(problem)

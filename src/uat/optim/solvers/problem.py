@@ -34,13 +34,13 @@ class Problem:
         self._model, self._sample, self._loss = model, sample, sample.loss
         self._rows = sample.dataset.train
         self.rows = len(self._rows)
-        self._eps = float(np.finfo(settings.dtype).eps)
+        self.eps = float(np.finfo(net.dtype if isinstance(net, Given) and net.dtype else settings.dtype).eps)
         self._batch = model.stage(self._rows)
         self.net, self.seed, self.steps = net, settings.seed, settings.train.steps or 0
         self.decay = float(settings.optim.weight_decay)
         self.prior = 0.0
         self.terms = len(self._rows) * self._loss.terms_per_row(net.outputs)
-        self.floor = (4 * self._eps) ** 2 if net.is_standardised else 0.0
+        self.floor = (4 * self.eps) ** 2 if net.is_standardised else 0.0
         """A loss below this is rounding error."""
         if self._loss.code:  # the user's own may be negative
             self.floor = -math.inf
@@ -51,6 +51,27 @@ class Problem:
             return loss, gradient
         value, factor, decay = self.penalise(loss, w)
         return value, (gradient + decay * w) * factor
+
+    def value(self, w: np.ndarray) -> float:
+        if not self._loss.formula:
+            return self.value_and_gradient(w)[0]
+        return self.penalise(self.loss(self.predict(w)), w)[0]
+
+    def name_of(self, place: int) -> str:
+        """Of the parameter that has this place among the weights."""
+        places = self.net.unpack(np.arange(self.net.trainable_params))
+        return self.net.users_name(next(name for name, own in places.items() if place in own))
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self._loss.quadratic and not self.decay
+
+    def residuals(self, w: np.ndarray) -> np.ndarray:
+        return (self.predict(w) - self._targets).ravel()
+
+    def residuals_jacobian(self, w: np.ndarray) -> np.ndarray:
+        """(residuals, weights)"""
+        return self.linearise(w).weighted(Curvature(1.0)).T
 
     def penalise(self, loss: float, w: np.ndarray) -> tuple[float, float, float]:
         """The objective, its last factor, and the plain weight decay with the same gradient direction here."""
@@ -106,7 +127,7 @@ class Problem:
         if not self._loss.quadratic:
             return np.arange(0)
         batch = self._model.stage(thinned(self._rows, _ROWS_TO_FIND_LINEAR))
-        return np.flatnonzero(linear_mask(self.net, lambda w: self._model.predict(w, batch), self._eps))
+        return np.flatnonzero(linear_mask(self.net, lambda w: self._model.predict(w, batch), self.eps))
 
     @cached_property
     def is_shallow(self) -> bool:

@@ -3,22 +3,20 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from uat import usercode
 from uat.data.catalogue import open_target
 from uat.data.dataset import Request, Source
 from uat.data.tables.seen_rows import excluding_seen
 from uat.errors import InfeasibleError, UatError
-from uat.models.architecture import Architecture
 from uat.models.families import FAMILIES, size_model
 from uat.models.network import Network
-from uat.records.record import CODE, FINGERPRINT, OWN_SEED, hash_of
+from uat.records.record import CODE, FINGERPRINT, OWN_SEED, REVISION, hash_of
 from uat.records.store import RECORD
 from uat.settings import (
     AUTO,
@@ -35,9 +33,11 @@ from uat.settings import (
     with_values,
 )
 from uat.sweep.trials.automatic import automatic_values
-from uat.sweep.trials.checks import Checks
+from uat.sweep.trials.checks import check
 from uat.sweep.trials.names import trial_name
+from uat.sweep.trials.own_code import OwnCode
 from uat.sweep.trials.resolve import OVERRULED, pick, resolve, why_unused, worked_out
+from uat.sweep.trials.revisions import revision_of
 from uat.sweep.trials.start import Start
 from uat.trial import Job, Skipped, Trial
 
@@ -64,27 +64,24 @@ def _interned(value: Any) -> Any:
 
 
 class _Builder:
-    """Opens each target, sizes each model and hashes each file of code once for the whole sweep."""
+    """Opens each target and sizes each model once for the whole sweep."""
 
     def __init__(self, folder: Path | None, source: Source | None) -> None:
         self._stored = {hash_of(path.name): path for path in folder.glob("*-*")} if folder else {}
         self._open_target = functools.cache(lambda request: source or open_target(request))
         self._size_model = functools.cache(size_model)
-        self._code_hash = functools.cache(usercode.joint_fingerprint)
-        self._check = Checks()
+        self.own_code = OwnCode()
         self.open_start = functools.cache(Start.open)
         self._excluding_seen = functools.cache(
             lambda source, start, data: excluding_seen(source, start.with_seen_rows, data)
         )
-        self._traced = functools.cache(self._trace)
         self.trials: dict[str, Trial | Skipped] = {}
-        self.notes: dict[str, None] = {}
 
     def add(self, job: Job, parsed: Parsed, resolved: dict[str, Any]) -> str:
         """Returns the name of the job's trial, which may be that of an earlier job."""
         typed, settings = parsed.settings, msgspec.convert(nest(resolved), Settings)
         config = pick(by_key(settings), resolved)
-        hashes: dict[str, Any] = {CODE: self._code_hash(tuple(paths))} if (paths := code_paths(config)) else {}
+        hashes: dict[str, Any] = {CODE: self.own_code.source_hash(paths)} if (paths := code_paths(config)) else {}
         try:
             start = self.open_start(config["model.start"]) if "model.start" in config else None
             source = self._open_target(Request.of(settings, start.reading if start else None))
@@ -102,27 +99,15 @@ class _Builder:
                 hashes=hashes,
                 job=job,
             )
-            self._check(trial)
+            check(trial)
+            if revision := revision_of(trial):
+                trial = dataclasses.replace(trial, hashes=hashes | {REVISION: revision})
             trial = self._continuing(trial, start) if start else _with_own_seed(trial)
+            trial = self.own_code.prepared(trial)
         except InfeasibleError as error:
             name = self._as_stored(trial_name(config | hashes, None))
             return self.trials.setdefault(name, Skipped(name, job, config | hashes, str(error))).name
-        net = trial.design
-        if isinstance(net, Architecture) and net.code and settings.backend in ("auto", "triton"):
-            trial = dataclasses.replace(trial, design=self._traced(net))
         return self._added(trial)
-
-    @functools.cached_property
-    def _tracer(self) -> Callable[[Architecture], tuple[Architecture, str]]:
-        from uat.tracing.trace import Tracer  # it loads torch
-
-        return Tracer()
-
-    def _trace(self, net: Architecture) -> Architecture:
-        net, note = self._tracer(net)
-        if note:
-            self.notes[note] = None
-        return net
 
     def _as_stored(self, name: str) -> str:
         """A folder that has the trial's hash is its own, whatever its label."""
@@ -207,7 +192,7 @@ def build_sweep(
         options=all_options.pop(),
         swept=sorted(key for key, values in typed_values.items() if len(values) > 1),
         trial_of_job=names,
-        notes=list(builder.notes),
+        notes=list(builder.own_code.notes),
     )
     check_tune(list(sweep.options.tune))
     if is_full_sweep and (unused := sorted(typed_values.keys() - used)):

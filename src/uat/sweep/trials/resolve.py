@@ -61,6 +61,9 @@ def resolve(settings: Settings) -> dict[str, Any]:
         keys, filled = [*keys, *chosen], filled | chosen
     if "model.width" in keys and isinstance(widths := filled["model.width"], tuple):
         filled["model.depth"] = len(widths) or None
+    has_one_layer = filled["model.depth"] == 1
+    if filled["model.init"] == "construction" or (filled["model.init"] == "auto" and has_one_layer):
+        filled["model.init_gain"] = None  # `auto` places the first layer's units by the data
     if family.solve:
         return pick(filled | {"dtype": "float64"}, keys)
 
@@ -96,6 +99,8 @@ def why_unused(key: str, config: Mapping[str, Any]) -> str:
         return "model.aspect sets the width from the depth, and with model.params the depth too."
     if key == "train.keep_best" and "optim.name" in config:
         return f"optim={config['optim.name']} always keeps the best validation weights."
+    if key == "model.init_gain" and "model.init" in config:
+        return "model.init=auto scales only the layers after the first, and a construction none."
     readers = {
         "target": [name for name, target in TARGETS.items() if key in target.keys],
         "model": [name for name, family in FAMILIES.items() if key in (*family.keys, family.size_key)],

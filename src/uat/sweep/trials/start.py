@@ -18,7 +18,7 @@ from uat.models.families import design_of
 from uat.models.network import Network
 from uat.process import as_typed
 from uat.records.own_data import open_own_data, reading_of
-from uat.records.record import CODE, FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
+from uat.records.record import FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
 from uat.records.store import read_record, read_weights, trial_folder
 from uat.settings import (
     AUTO,
@@ -158,7 +158,7 @@ class Start:
         if design != self.net:
             sizes = (f"{net.label} with {net.inputs} inputs and {net.outputs} outputs" for net in (self.net, design))
             raise InfeasibleError("model.start is {}, so it cannot start {}.".format(*sizes))
-        if design.code and identity.get(CODE) != earlier.get(CODE):
+        if design.code:
             from uat.models.survey import check_probe
 
             check_probe(design, self.arrays, "model.start")
