@@ -55,11 +55,12 @@ def fit(
     """Train `module` in place, from the weights that it has, so that `module(x)` is near `y`.
 
     `x` and `y` are tensors or arrays with a row for each point. With `validation=(x, y)` the module gets the weights
-    that did best on those rows. Without them, a solver first holds some rows out to find the noise, and stops there;
+    that did best on those rows. Without them, a solver cross-validates, and stops before it would fit noise;
     `validation=False` has it fit the rows as closely as it can.
 
     `optim` and `loss` are those of a sweep, or a `torch.optim.Optimizer` class and a `loss(outputs, y)`. `steps`,
-    `lr` and `batch_size` have a sweep's defaults, and `seconds` bounds the time.
+    `lr` and `batch_size` have a sweep's defaults, and `seconds` bounds the time. A loss object with an `lr` trains as
+    a plain torch loop does: at a constant rate, and with nothing standardised.
 
     Only the values of its trainable parameters change, and of batch statistics if it is in training mode. Bad input
     raises `UatError`, and leaves it untouched.
@@ -67,14 +68,17 @@ def fit(
     optimizer, keys = _optimizer(optim, steps, lr, seconds)
     if isinstance(loss, type) or not (isinstance(loss, str) or callable(loss)):
         raise UatError("loss must be a name, such as 'mse', a function, or a module, such as torch.nn.HuberLoss().")
+    is_a_plain_loop = not isinstance(loss, str) and lr is not None
     loss = built_in_name(loss) or loss
+    keys |= {"optim.schedule": "constant"} if is_a_plain_loop and "optim.schedule" in optimizer.keys else {}
     keys |= {"train.loss": loss if isinstance(loss, str) else None}
     keys |= {"train.batch_size": batch_size, "optim.weight_decay": weight_decay}
     settings_for(keys)  # it refuses bad values before the module is run
     is_a_solver, given_rows = isinstance(optimizer, Solver), None if validation is False else validation
-    task = fitting_task(module, x, y, given_rows, find_loss(loss) if isinstance(loss, str) else loss, is_a_solver)
-    minds_noise = is_a_solver and validation is None
-    return train(module, task, as_trial(task, keys, optimizer), seconds, progress, minds_noise)
+    found_loss = find_loss(loss) if isinstance(loss, str) else loss
+    task = fitting_task(module, x, y, given_rows, found_loss, is_a_solver, standardises=not is_a_plain_loop)
+    cross_validates = is_a_solver and validation is None
+    return train(module, task, as_trial(task, keys, optimizer), seconds, progress, cross_validates)
 
 
 @torch.inference_mode(False)
@@ -100,4 +104,4 @@ def minimize(
     settings_for(keys)
     task = minimizing_task(module, residuals)
     all_rows = {"train.batch_size": len(task.sample.dataset.train)} if "train.batch_size" in optimizer.keys else {}
-    return train(module, task, as_trial(task, keys | all_rows, optimizer), seconds, progress, minds_noise=False)
+    return train(module, task, as_trial(task, keys | all_rows, optimizer), seconds, progress, cross_validates=False)

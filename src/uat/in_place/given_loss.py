@@ -30,7 +30,9 @@ def built_in_name(loss: object) -> str | None:
     return _BUILT_IN.get(type(loss))
 
 
-def as_loss(function: LossFunction, output_shape: tuple[int, ...], y: Tensor, y_has_classes: bool, scaling: Scaling) -> Loss:
+def as_loss(
+    function: LossFunction, output_shape: tuple[int, ...], y: Tensor, y_has_classes: bool, scaling: Scaling
+) -> Loss:
     """It gets the module's outputs and `y` as the caller has them: in their own shapes, and not standardised."""
 
     @functools.cache

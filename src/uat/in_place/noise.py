@@ -1,4 +1,4 @@
-"""Finding how closely a solver may fit rows that come without validation rows, before it fits their noise."""
+"""Cross-validation of a solver's steps, so that it stops before it fits the noise of rows without validation rows."""
 
 import dataclasses
 import math
@@ -12,46 +12,56 @@ from uat.in_place.task import Task
 from uat.settings import with_values
 from uat.trial import Trial
 
-_FEWEST_ROWS = 15
-_HELD_OUT = 0.2
-_SHARE_OF_THE_STEPS = 0.25
+_FOLDS = 5
+_FEWEST_ROWS = 2 * _FOLDS
 _ROWS_A_PARAMETER = 100
 """With so many, a fit can take up only a hundredth of the noise."""
+_SHARE_OF_THE_STEPS = 0.25
+"""For each fold."""
 _EXACT = 1e-12
 """A held-out loss on standardised outputs that shows that the rows have no noise."""
-_WORSE = 1.05
-"""The held-out loss must end so many times above its least."""
-_EXTRAPOLATING = 30.0
-"""A least held-out loss so many times above the training loss comes from gaps between the rows, and not from noise."""
+_OVERFITTED = 1.05
+"""A fold is overfitted if its held-out loss ends so many times above that at the best step."""
+_EXTRAPOLATING = 100.0
+"""A held-out loss so many times above the training loss comes from gaps between the rows, and not from noise."""
 
 
-def noise_level(task: Task, trial: Trial, engine: Engine, deadline: float) -> float:
-    """The training loss at which to stop, or minus infinity to go as low as it can.
-
-    A short run holds some rows out. If it goes on to fit the others better while it fits those worse, the level is
-    the training loss at which it fitted them best.
-    """
-    dataset = task.sample.dataset
-    if not _FEWEST_ROWS <= len(dataset.train) < _ROWS_A_PARAMETER * task.net.trainable_params:
-        return -math.inf
-    shuffled = np.random.default_rng(0).permutation(dataset.train)
-    val, train = map(np.sort, np.split(shuffled, [round(_HELD_OUT * len(shuffled))]))
-    sample = dataclasses.replace(task.sample, dataset=dataclasses.replace(dataset, train=train, val=val))
-    steps = math.ceil(_SHARE_OF_THE_STEPS * (trial.settings.train.steps or 0))
-    probe = dataclasses.replace(
-        trial, settings=with_values(trial.settings, {"train.steps": steps, "train.log_every": 1})
-    )
-
-    losses = []
-    for event in Fit([probe], task.device, engine, samples=[sample]):
-        if event.observation:
-            losses.append([event.observation.metrics[name][0] for name in ("loss/train", "loss/val")])
-            if 0 <= losses[-1][1] < _EXACT:
-                return -math.inf
+def step_before_noise(task: Task, trial: Trial, engine: Engine, deadline: float) -> int | None:
+    """The step at which held-out rows are fitted best, or None unless nearly all folds go on to overfit."""
+    rows = task.sample.dataset.train
+    if not _FEWEST_ROWS <= len(rows) < _ROWS_A_PARAMETER * task.net.trainable_params:
+        return None
+    curves = []
+    for held_out in np.array_split(np.random.default_rng(0).permutation(rows), _FOLDS):
+        curve = _losses(task, trial, engine, np.sort(held_out), deadline)
+        if (curve[:, 1] < _EXACT).any():
+            return None
+        curves.append(curve)
+        never_overfitted = sum(losses[-1, 1] <= _OVERFITTED * losses[:, 1].min() for losses in curves)
+        if never_overfitted > 1:
+            return None
         if time.perf_counter() > deadline:
             break
-    train_losses, val_losses = np.nan_to_num(losses, nan=np.inf).T
-    best = int(np.argmin(val_losses))
-    overfits = val_losses[-1] > _WORSE * val_losses[best] and train_losses[-1] < train_losses[best]
-    is_noise = val_losses[best] < _EXTRAPOLATING * train_losses[best]
-    return float(train_losses[best]) if best and overfits and is_noise else -math.inf
+
+    steps = max(map(len, curves))
+    padded = [np.pad(curve, [(0, steps - len(curve)), (0, 0)], mode="edge") for curve in curves]
+    log_train, log_val = np.log(padded).transpose(2, 0, 1)  # each (folds, steps)
+    best = int(np.argmin(log_val.mean(axis=0)))
+    overfitted = np.count_nonzero(log_val[:, -1] - log_val[:, best] > math.log(_OVERFITTED))
+    is_noise = (log_val - log_train)[:, best].mean() < math.log(_EXTRAPOLATING)
+    return best if is_noise and overfitted >= max(len(curves) - 1, 1) else None
+
+
+def _losses(task: Task, trial: Trial, engine: Engine, held_out: np.ndarray, deadline: float) -> np.ndarray:
+    """(steps, 2): the loss on the other rows and on these, from step 0 on."""
+    dataset = task.sample.dataset
+    fold = dataclasses.replace(dataset, train=np.setdiff1d(dataset.train, held_out), val=held_out)
+    logged = dataclasses.replace(trial, settings=with_values(trial.settings, {"train.log_every": 1}))
+    most_steps = _SHARE_OF_THE_STEPS * (trial.settings.train.steps or 0)
+    losses = []
+    for event in Fit([logged], task.device, engine, samples=[dataclasses.replace(task.sample, dataset=fold)]):
+        if event.observation:
+            losses.append([event.observation.metrics[name][0] for name in ("loss/train", "loss/val")])
+            if losses[-1][1] < _EXACT or len(losses) > most_steps or time.perf_counter() > deadline:
+                break
+    return np.nan_to_num(losses, nan=np.inf)

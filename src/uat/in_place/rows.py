@@ -161,9 +161,25 @@ def _rescaled(
     return {**arrays, **dict(zip(mlp.linear_shapes, itertools.chain(*layers), strict=True))}
 
 
+def _scaling(dataset: Dataset, loss: Loss | LossFunction, standardises: bool) -> Scaling:
+    inputs, outputs = dataset.x.shape[1], dataset.y.shape[1]
+    if not standardises:
+        return Scaling(np.zeros(inputs + outputs), np.ones(inputs + outputs), inputs)
+    if isinstance(loss, Loss):
+        return Scaling.fit(dataset, loss)
+    may_be_probabilities = dataset.y.min() == 0 and dataset.y.max() <= 1  # rounding must not take these past their ends
+    return Scaling.fit(dataset, LOSSES["logistic" if may_be_probabilities else "mse"])
+
+
 @torch.no_grad()
 def fitting_task(
-    module: nn.Module, x: Any, y: Any, validation: Any, loss: Loss | LossFunction, is_for_a_solver: bool
+    module: nn.Module,
+    x: Any,
+    y: Any,
+    validation: Any,
+    loss: Loss | LossFunction,
+    is_for_a_solver: bool,
+    standardises: bool,
 ) -> Task:
     """A solver works on the CPU, and in float64 if the module can."""
     like = next(iter(trainable_parameters(module).values()))
@@ -179,11 +195,8 @@ def fitting_task(
     train, val = np.split(np.arange(len(x)), [train_rows])
     # Without validation rows, a search for the learning rate goes by the training rows.
     dataset = Dataset(flat_x, flat_y, train, val if len(val) or is_for_a_solver else train, val[:0])
-    if isinstance(loss, Loss):
-        scaling = Scaling.fit(dataset, loss)
-    else:  # targets from 0 to 1 may be probabilities, which rounding must not take past those ends
-        may_be_probabilities = flat_y.min() == 0 and flat_y.max() <= 1
-        scaling = Scaling.fit(dataset, LOSSES["logistic" if may_be_probabilities else "mse"])
+    scaling = _scaling(dataset, loss, standardises)
+    if not isinstance(loss, Loss):
         loss = as_loss(loss, output_shape, y, has_classes, scaling)
     sample = Sample(GivenRows(dataset), dataset, scaling, loss)
     own_state = state_of(own.module)

@@ -22,7 +22,7 @@ from uat.fitting.fit import Fit
 from uat.fitting.loop import Training
 from uat.fitting.metrics import Observation
 from uat.fitting.scores import is_worse_than_a_constant
-from uat.in_place.noise import noise_level
+from uat.in_place.noise import step_before_noise
 from uat.in_place.task import State, Task
 from uat.models.modules import state_of
 from uat.progress_bar import Bar
@@ -35,12 +35,13 @@ _ROUNDING = 1e-11
 """Of two scores that differ by less than this share, the later has the more precise weights."""
 _MOSTLY_ROUNDING = 100.0
 """A ratio of losses."""
+_CROSS_VALIDATED = "Further steps fit held-out rows worse, as they do on noisy data. validation=False trains on."
 
 
 @dataclass(frozen=True)
 class FitResult:
     ended: str
-    """Why training ended: as in a sweep's `ended` column, `out_of_time`, `at_noise` or `at_rounding`."""
+    """Why training ended: as in a sweep's `ended` column, `out_of_time`, `cross_validated` or `at_rounding`."""
     rmse: float
     """Of the module as it is now, in evaluation mode, on the training rows or the residuals."""
     step: int
@@ -85,7 +86,7 @@ def _numerics() -> Iterator[None]:
 
 
 def train(
-    module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool, minds_noise: bool
+    module: nn.Module, task: Task, trial: Trial, seconds: float | None, progress: bool, cross_validates: bool
 ) -> FitResult:
     """After an error the module is as it was. After Ctrl-C it has the best weights so far."""
     with _numerics():
@@ -101,9 +102,9 @@ def train(
         )
         try:
             with bar:
-                a_quarter_of_the_time = (3 * history.started + deadline) / 4
-                noise = noise_level(task, trial, engine, a_quarter_of_the_time) if minds_noise else -math.inf
-                ended, reason = _run(task, trial, engine, deadline, noise, history, bar)
+                halfway = (history.started + deadline) / 2
+                last_step = step_before_noise(task, trial, engine, halfway) if cross_validates else None
+                ended, reason = _run(task, trial, engine, deadline, last_step, history, bar)
         except KeyboardInterrupt:
             _load(module, history.best_state)
             raise
@@ -125,13 +126,13 @@ def _loaded_engine(task: Task, trial: Trial) -> Engine:
 
 
 def _run(
-    task: Task, trial: Trial, engine: Engine, deadline: float, noise: float, history: _History, bar: Bar
+    task: Task, trial: Trial, engine: Engine, deadline: float, last_step: int | None, history: _History, bar: Bar
 ) -> tuple[str, str]:
-    """Returns how it ended, and any reason. It stops once the training loss is down to the `noise`.
+    """Returns how it ended, and any reason. `last_step` is any that cross-validation chose.
 
     A search for the learning rate may take half of the time, and then the best so far is taken.
     """
-    if noise > -math.inf:
+    if last_step is not None:
         trial = dataclasses.replace(trial, settings=with_values(trial.settings, {"train.log_every": 1}))
     fit, halfway = Fit([trial], task.device, engine, samples=[task.sample]), (time.perf_counter() + deadline) / 2
     for event in fit:
@@ -148,11 +149,8 @@ def _run(
             history.add_present(training)
             bar.set_postfix_str(f"RMSE {history.rows[-1]['train_rmse']:.2e}", refresh=False)
         bar.update(training.step - bar.n)
-        if event.observation and event.observation.metrics["loss/train"][0] <= noise:
-            return (
-                "at_noise",
-                "Rows that were held out show that a closer fit would fit noise. validation=False fits on.",
-            )
+        if training.step == last_step:
+            return "cross_validated", _CROSS_VALIDATED
         if event.ended:
             return training.endings[0].reason, training.endings[0].why
         if event.observation and _is_at_rounding(trial, event.observation, history.rows[-1]):
