@@ -145,10 +145,15 @@ def test_a_trial_that_does_not_fit_in_memory_is_skipped_alone(run, monkeypatch):
 
 def test_bfloat16_is_bfloat16_and_the_process_keeps_its_precision(run):
     before = torch.backends.mkldnn.matmul.fp32_precision
-    table = run(f"{QUICK} model.activation=tanh backend=torch train.matmul=null,tf32,bfloat16")
+    table = run(f"{QUICK} model.activation=tanh backend=torch train.matmul=null,bfloat16")
     first_loss = {
         row["train.matmul"]: read_record(row.folder).curve.train[0]
         for _, row in table.astype(object).fillna("").iterrows()
     }
     assert 1e-4 < abs(first_loss["bfloat16"] / first_loss[""] - 1) < 0.03
     assert torch.backends.mkldnn.matmul.fp32_precision == before
+
+
+def test_tf32_is_refused_without_a_gpu(run):
+    with pytest.raises(UatError, match="tf32 needs a CUDA GPU"):
+        run(f"{QUICK} train.matmul=null,tf32")

@@ -60,7 +60,13 @@ def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earli
             "backend=triton needs a CUDA GPU. On the CPU use backend=auto; or, to debug the kernel in Triton's slow "
             "interpreter, set TRITON_INTERPRET=1."
         )
+    if any(_needs_tensor_cores(trial) and not places[trial.name].on_gpu for trial in trials):
+        raise UatError("train.matmul=tf32 needs a CUDA GPU, and would change nothing on the CPU. Leave it out here.")
     return places
+
+
+def _needs_tensor_cores(trial: Trial) -> bool:
+    return trial.settings.train.matmul == "tf32"
 
 
 def _cpu_engine(trial: Trial) -> Engine | None:
@@ -75,7 +81,7 @@ def _on_gpus(
         before = earlier.get(trial.name)
         if engines := _gpu_engines(trial, machine, before):
             asks_for_it = trial.settings.backend in ("triton", "graph") and _cpu_engine(trial) is not ENGINES["torch"]
-            is_bound = machine.gpus_only or before is not None or asks_for_it
+            is_bound = machine.gpus_only or before is not None or asks_for_it or _needs_tensor_cores(trial)
             groups[engines, is_bound, pack_key(trial, Place(engines[0], True))].append(trial)
 
     bound: list[_Block] = []  # to a GPU, whatever that costs
@@ -95,7 +101,7 @@ def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tup
     engines = [engine for engine in able_engines(trial, "cuda") if _works_here(engine, trial, machine.gpus.speeds)]
     if not machine.gpus_only:
         is_a_solver = isinstance(trial.optimizer, Solver)  # they factorise on the host
-        stays = earlier.device == "cpu" if earlier else is_a_solver
+        stays = earlier.device == "cpu" if earlier else is_a_solver and not _needs_tensor_cores(trial)
         if stays or trial_bytes(trial, engines[0]) > machine.gpus.memory:
             return ()
     if earlier and ENGINES.get(earlier.engine) in engines:

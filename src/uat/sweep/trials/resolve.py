@@ -43,7 +43,7 @@ def resolve(settings: Settings) -> dict[str, Any]:
         filled["data.split"] = "group" if settings.data.group else "random"
     if settings.data.split == "ordered" and "data.split" in keys:
         filled["data.seed"] = 0  # there is only one such split
-    if settings.target.test_path:
+    if settings.target.test_path and "target.test_path" in keys:
         filled["data.test_fraction"] = None
     filled["model.depth"] = settings.model.depth or 2
     tied = bool(settings.model.aspect) and "model.aspect" in keys
