@@ -10,8 +10,8 @@ from uat.models.activation_modules import built_in
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
+from uat.models.module_info import with_module_info
 from uat.models.modules import load_module
-from uat.models.survey import surveyed
 from uat.tracing.trace import Tracer
 
 TOLERANCE = {"float32": 3e-5, "float64": 1e-12}
@@ -60,7 +60,7 @@ def check(trainer, loss="mse"):
 def traced_net(name, widths, inputs=3, outputs=2, **options):
     """With an activation of `own_activations`, or any import path."""
     path = name if "." in name else f"own_activations.{name}"
-    net, why_not = Tracer()(surveyed(Architecture(inputs, outputs, widths, path, **options)))
+    net, why_not = Tracer()(with_module_info(Architecture(inputs, outputs, widths, path, **options)))
     assert not why_not, why_not
     return net
 

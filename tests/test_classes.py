@@ -63,9 +63,9 @@ def test_classical_methods_and_solvers_agree_with_scikit_learn(run, trees, tmp_p
     ).folder:
         np.testing.assert_allclose(uat.load(folder)(x), theirs, atol=1e-4)
 
-    folder = run(f"{trees} model=boosted_trees model.trees=20 model.leaves=3").folder[0]
+    folder = run(f"{trees} model=boosted_trees model.trees=20 model.leaves=3 model.shrinkage=0.1").folder[0]
     scaled = (x - saved_weights(folder)["scaling.shift"][:2]) / saved_weights(folder)["scaling.scale"][:2]
-    options = {"n_estimators": 20, "learning_rate": 0.5, "max_leaf_nodes": 3, "max_depth": None, "random_state": 0}
+    options = {"n_estimators": 20, "learning_rate": 0.1, "max_leaf_nodes": 3, "max_depth": None, "random_state": 0}
     theirs = sklearn.ensemble.GradientBoostingClassifier(**options).fit(scaled, y).predict_proba(scaled)
     np.testing.assert_allclose(uat.load(folder)(x), theirs, atol=1e-9)
 

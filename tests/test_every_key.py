@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from helpers import ROOT, choices
 
 import uat
-from helpers import ROOT, choices
 from uat.errors import UatError
 from uat.fitting.fit import Fit
 from uat.losses import LOSSES

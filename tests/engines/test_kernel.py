@@ -103,7 +103,7 @@ def test_activations_are_accurate_to_rounding(name, dtype):
     pack = pack_of([Architecture(1, 1, (1,), name)], len(z), dtype)
     pack.x = z[:, None]
     trainer = MlpTrainer(pack)
-    ours = trainer.predict(0, np.array([1.0, 0, 1, 0]), OneNetwork(trainer, 0).stage(np.arange(len(z))))[:, 0]
+    ours = trainer.predict(0, np.array([1.0, 0, 1, 0]), OneNetwork(trainer, 0).load_batch(np.arange(len(z))))[:, 0]
     exact, eps = built_in(ACTIVATIONS[name])(torch.tensor(z)).numpy(), np.finfo(dtype).eps
     allowed = 4 * eps * np.maximum(np.abs(exact), np.minimum(np.abs(z), 1))
     if name == "sin":  # far out, as much as the last bit of z itself changes it
@@ -118,7 +118,7 @@ def test_nan_reaches_the_loss(activation):
     weights = initial_weights(net, "auto", 0)
     weights[0] = np.nan
     trainer.set_weights(0, weights)
-    assert np.isnan(trainer.losses(OneNetwork(trainer, 0).stage(np.arange(10)), np.arange(1))[0])
+    assert np.isnan(trainer.losses(OneNetwork(trainer, 0).load_batch(np.arange(10)), np.arange(1))[0])
 
 
 def test_the_kernel_leaves_denormals_on():

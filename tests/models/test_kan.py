@@ -66,7 +66,7 @@ def test_the_module_and_the_kernel_match_scipys_splines_and_autograd(net, coarse
     found = []
     for trainer in (KanTrainer(pack), TorchTrainer(pack, "cpu")):
         model = OneNetwork(trainer, 1)
-        weights, batch = model.get_weights(), model.stage(np.arange(rows))
+        weights, batch = model.get_weights(), model.load_batch(np.arange(rows))
         close(model.predict(weights, batch), expected)
         found.append([*model.loss_and_gradient(weights, batch), np.asarray(model.jacobian(weights, batch, 0))])
     for ours, autograds in zip(*found, strict=True):

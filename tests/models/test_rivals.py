@@ -70,7 +70,7 @@ def test_fourier_features_on_the_kernel_are_those_of_the_paper():
         w1, b1, w2, b2, w3, b3 = net.unpack(flat).values()
         return ((torch.cat([angles.sin(), angles.cos()], 1) @ w1.T + b1).tanh() @ w2.T + b2).tanh() @ w3.T + b3
 
-    batch, flat = model.stage(np.arange(300)), torch.tensor(weights)
+    batch, flat = model.load_batch(np.arange(300)), torch.tensor(weights)
     np.testing.assert_allclose(model.predict(weights, batch), by_hand(flat), atol=1e-12)
     np.testing.assert_allclose(model.jacobian(weights, batch, 1), torch.func.jacfwd(by_hand)(flat)[:, 1].T, atol=1e-11)
     assert net.params == len(weights) + frequencies.size

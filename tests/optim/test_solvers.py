@@ -17,10 +17,10 @@ from uat.losses import LOSSES
 from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import Architecture
 from uat.models.init import initial_weights
+from uat.models.module_info import with_module_info
 from uat.models.modules import build_module
 from uat.models.network import Custom
 from uat.models.qr import shifted_triangle, triangular_factor
-from uat.models.survey import surveyed
 from uat.optim.solvers import limits
 from uat.optim.solvers.cholesky import cholesky
 from uat.optim.solvers.damped import DampedSystem
@@ -288,7 +288,7 @@ def own_modules(tmp_path, monkeypatch):
     [("one_layer", ["2.weight", "2.bias"], True), ("squashed", [], False), ("HeadFirst", ["head"], False)],
 )
 def test_a_modules_linear_weights_are_found(own_modules, factory, names, is_shallow):
-    net = surveyed(Custom(2, 1, (5,), f"solver_modules.{factory}"))
+    net = with_module_info(Custom(2, 1, (5,), f"solver_modules.{factory}"))
     pack = pack_of([net], 80)
     problem = Problem(OneNetwork(TorchTrainer(pack, "cpu"), 0), net, pack.samples[0], pack.settings)
     is_linear = net.unpack(np.isin(np.arange(net.params), problem.linear))

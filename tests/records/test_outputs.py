@@ -75,9 +75,12 @@ def test_a_report_with_options_has_its_own_folder(run, tmp_path):
 def test_a_rerun_always_fits_and_keeps_the_first_result(run, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    Path("gained.py").write_text("def f(z):\n    return z.tanh() * float(open('gain.txt').read())\n")
+    gain = "float(open('gain.txt').read()) if z.shape[-2] == 70 else 1"  # only in training, where no hash sees it
+    Path("gained.py").write_text(f"def f(z):\n    return z.tanh() * ({gain})\n")
     Path("gain.txt").write_text("1")
-    trial = run(f"{SMALL} model.activation=gained.f model.width=4 train.steps=5", out=tmp_path / "out").folder[0]
+    trial = run(
+        f"{SMALL} model.activation=gained.f model.width=4 train.steps=5 backend=torch", out=tmp_path / "out"
+    ).folder[0]
     before = contents(trial)
     Path("gain.txt").write_text("2")
     rerun.main([str(trial), "--trust", "-o", "out"])

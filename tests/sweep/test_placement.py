@@ -13,7 +13,7 @@ from uat.engines.choice import ENGINES, engine_for_one
 from uat.search import expected_steps
 from uat.sweep.executors import local
 from uat.sweep.machine import Gpus, Machine, Speeds
-from uat.sweep.placement import place
+from uat.sweep.placement import choose_placements
 from uat.sweep.plan import plan_packs
 from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
@@ -52,13 +52,13 @@ def machines(draw):
 
 
 def plans_of(trials, machine):
-    plans, too_large = plan_packs(trials, place(trials, machine, {}), machine)
+    plans, too_large = plan_packs(trials, choose_placements(trials, machine, {}), machine)
     assert not too_large
     return plans
 
 
 def places_of(trials, machine):
-    places = place(trials, machine, {}).values()
+    places = choose_placements(trials, machine, {}).values()
     return collections.Counter(f"{where.engine.name} {where.device}" for where in places)
 
 
@@ -70,7 +70,7 @@ def seconds_of(plans, machine):
     }
     ends = []
     for plan in plans:
-        workers = free_at[plan.place.on_gpu]
+        workers = free_at[plan.placement.on_gpu]
         ends.append(workers[0] + sum(plan.costs))
         heapq.heapreplace(workers, ends[-1])
     return max(ends)
@@ -86,10 +86,10 @@ def test_a_plan_is_never_slower_than_the_cores_alone_and_keeps_to_the_gpus_limit
         plans = plans_of(trials, machine)
         assert sorted(trial.name for plan in plans for trial in plan.trials) == sorted(trial.name for trial in trials)
         assert seconds_of(plans, machine) <= seconds_of(plans_of(trials, cores_alone), cores_alone)
-        on_gpus = [plan for plan in plans if plan.place.on_gpu]
+        on_gpus = [plan for plan in plans if plan.placement.on_gpu]
         for plan in on_gpus:
             assert plan.memory <= machine.gpus.memory
-            if plan.place.engine.name == "triton":
+            if plan.placement.engine.name == "triton":
                 assert sum(plan.costs) / expected_steps(plan.trials[0]) < 0.5  # a launch is at least one step
         used_a_gpu.append(bool(on_gpus))
 
@@ -112,7 +112,10 @@ def test_the_measured_speeds_decide():
 def test_a_dtype_in_which_triton_failed_goes_to_the_graph():
     gpus = Gpus(("cuda:0",), 8e10, Speeds(triton_problems={"float64": "It is missing."}))
     trials = trials_of([{"backend": "triton", "dtype": "float32"}, {"backend": "triton", "dtype": "float64"}])
-    assert [where.engine.name for where in place(trials, Machine(2, 8e9, gpus), {}).values()] == ["triton", "graph"]
+    assert [where.engine.name for where in choose_placements(trials, Machine(2, 8e9, gpus), {}).values()] == [
+        "triton",
+        "graph",
+    ]
 
 
 def test_a_step_that_would_freeze_a_display_goes_to_the_graph_even_if_triton_is_asked_for():

@@ -155,5 +155,5 @@ def test_bfloat16_is_bfloat16_and_the_process_keeps_its_precision(run):
 
 
 def test_tf32_is_refused_without_a_gpu(run):
-    with pytest.raises(UatError, match="tf32 needs a CUDA GPU"):
+    with pytest.raises(uat.UatError, match="tf32 needs a CUDA GPU"):
         run(f"{QUICK} train.matmul=null,tf32")

@@ -9,7 +9,7 @@ from torch import nn
 
 from uat.models.activation_modules import _Function
 from uat.models.architecture import Architecture
-from uat.models.survey import surveyed
+from uat.models.module_info import with_module_info
 from uat.tracing.operations import formula_of
 from uat.tracing.trace import Tracer
 
@@ -85,7 +85,7 @@ def test_values_and_slopes_are_autograds_at_kinks_too(name):
 
 @pytest.mark.parametrize("name", ["SReLU", "TinyNetwork"])
 def test_modules_that_compare_with_a_parameter_or_hold_layers(name):
-    net, why_not = Tracer()(surveyed(Architecture(1, 1, (70,), f"own_activations.{name}")))
+    net, why_not = Tracer()(with_module_info(Architecture(1, 1, (70,), f"own_activations.{name}")))
     assert not why_not and len(net.traced.layers[0].trained) == {"SReLU": 1, "TinyNetwork": 9}[name]
 
 
@@ -132,5 +132,5 @@ def test_any_composition(function):
     ],
 )
 def test_what_is_no_fixed_function_of_one_unit_is_refused_with_the_reason(name, reason):
-    net, why_not = Tracer()(surveyed(Architecture(1, 1, (4, 4), f"own_activations.{name}")))
+    net, why_not = Tracer()(with_module_info(Architecture(1, 1, (4, 4), f"own_activations.{name}")))
     assert net.traced is None and reason in why_not

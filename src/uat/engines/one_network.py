@@ -19,8 +19,8 @@ class OneNetwork:
     def set_weights(self, weights: np.ndarray) -> None:
         self._trainer.set_weights(self._index, weights)
 
-    def stage(self, rows: np.ndarray) -> Batch:
-        return self._trainer.stage_own_rows(self._trainer.pack.loader_of[self._index], rows)
+    def load_batch(self, rows: np.ndarray) -> Batch:
+        return self._trainer.load_own_rows(self._trainer.pack.loader_of[self._index], rows)
 
     def loss_and_gradient(self, weights: np.ndarray, batch: Batch) -> tuple[float, np.ndarray]:
         trainer, index = self._trainer, self._index

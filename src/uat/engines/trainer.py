@@ -49,7 +49,7 @@ class Trainer(ABC):
         """
 
     @abstractmethod
-    def stage(self, rows: DeviceArray, counts: np.ndarray, reuse: Batch = None) -> Batch:
+    def load_batch(self, rows: DeviceArray, counts: np.ndarray, reuse: Batch = None) -> Batch:
         """Gather and standardise rows from `Pack.select`. `reuse`, a batch with the same counts, is refilled."""
 
     @abstractmethod
@@ -85,7 +85,7 @@ class Trainer(ABC):
         return dict(arrays)
 
     def rows_to_device(self, rows: np.ndarray) -> DeviceArray:
-        """So that staging a slice of them transfers nothing."""
+        """So that loading a slice of them transfers nothing."""
         return rows
 
     @abstractmethod
@@ -107,11 +107,11 @@ class Trainer(ABC):
         for index in indices:
             into[self.pack.span(index)] = self.weights[self.pack.span(index)]
 
-    def stage_own_rows(self, loader: int, rows: np.ndarray) -> Batch:
+    def load_own_rows(self, loader: int, rows: np.ndarray) -> Batch:
         """Rows of one loader's data set. Its networks are scored on the same rows, so small batches are kept."""
         key, loaders = (loader, rows.tobytes()), range(len(self.pack.datasets))
         if (batch := self._kept_batches.get(key)) is None:
-            batch = self.stage(*self.pack.select([rows if each == loader else rows[:0] for each in loaders]))
+            batch = self.load_batch(*self.pack.select([rows if each == loader else rows[:0] for each in loaders]))
             size = len(loaders) * len(rows) * self.pack.shift.shape[1]
             if self._kept_values + size <= _KEPT_VALUES:
                 self._kept_batches[key] = batch
@@ -125,11 +125,11 @@ class Trainer(ABC):
             yield from [batch] * (stop - start)
         else:
             for rows in self.rows_to_device(order.rows(start, stop)):
-                yield self.stage(rows, order.counts, batch)
+                yield self.load_batch(rows, order.counts, batch)
 
     @cached_property
     def _training_batch(self) -> Batch:
-        return self.stage(self.batch_order.rows(0, 1)[0], self.batch_order.counts)
+        return self.load_batch(self.batch_order.rows(0, 1)[0], self.batch_order.counts)
 
 
 class WithJacobians(Trainer):

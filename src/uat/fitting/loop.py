@@ -64,7 +64,7 @@ class Training:
         self._stepper = _stepper(trainer)
         if any(isinstance(net, Kan) for net in pack.nets):
             self._stepper = Regridding(self._stepper)
-        self._val_batch = trainer.stage(*pack.select([thinned(dataset.val) for dataset in pack.datasets]))
+        self._val_batch = trainer.load_batch(*pack.select([thinned(dataset.val) for dataset in pack.datasets]))
 
         self.step = -1
         self.active = np.arange(len(pack))

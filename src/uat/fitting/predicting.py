@@ -29,7 +29,7 @@ def raw_outputs(trial: Trial, arrays: Arrays, sample: Sample, x: np.ndarray) -> 
     rows = np.arange(len(x))
     points = Dataset(x, np.zeros((len(x), trial.net.outputs)), rows, rows[:0], rows[:0])
     model = on_sample(trial, arrays, dataclasses.replace(sample, dataset=points))
-    return model.predict(model.get_weights(), model.stage(rows))
+    return model.predict(model.get_weights(), model.load_batch(rows))
 
 
 def predictor(trial: Trial, design: Design, arrays: Arrays, sample: Sample) -> Predictor:

@@ -127,7 +127,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     trainer.set_buffers(index, buffers)
 
     def predict(rows: np.ndarray) -> np.ndarray:
-        return model.predict(weights, model.stage(rows))
+        return model.predict(weights, model.load_batch(rows))
 
     scores = _score(predict, sample, trial)
     batch_size = int(trainer.batch_order.counts[pack.loader_of[index]])
@@ -181,7 +181,7 @@ def _dead_units(model: OneNetwork, weights: np.ndarray, units: int, rows: np.nda
     suspects = np.arange(units)
     low, high = np.full(units, np.inf), np.full(units, -np.inf)
     for some_rows in (rows[:256], *chunks(rows[256:], max(2**22 // units, 1))):
-        outputs = model.hidden_units(weights, model.stage(some_rows), suspects)
+        outputs = model.hidden_units(weights, model.load_batch(some_rows), suspects)
         low, high = np.minimum(low, outputs.min(axis=0)), np.maximum(high, outputs.max(axis=0))
         still_constant = high - low <= DEAD_RANGE
         suspects, low, high = suspects[still_constant], low[still_constant], high[still_constant]

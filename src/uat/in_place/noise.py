@@ -16,6 +16,8 @@ _FOLDS = 5
 _FEWEST_ROWS = 2 * _FOLDS
 _ROWS_A_PARAMETER = 100
 """With so many, a fit can take up only a hundredth of the noise."""
+_ROWS_A_CONSTANT = 2
+"""Of a linear model or a formula, the caller wants the least-squares estimate wherever the rows determine one."""
 _SHARE_OF_THE_STEPS = 0.25
 """For each fold."""
 _EXACT = 1e-12
@@ -29,7 +31,9 @@ _EXTRAPOLATING = 100.0
 def step_before_noise(task: Task, trial: Trial, engine: Engine, deadline: float) -> int | None:
     """The step at which held-out rows are fitted best, or None unless nearly all folds go on to overfit."""
     rows = task.sample.dataset.train
-    if not _FEWEST_ROWS <= len(rows) < _ROWS_A_PARAMETER * task.net.trainable_params:
+    has_hidden_layers = sum(len(shape) > 1 for shape in task.net.shapes.values()) > 1
+    ample_rows = task.net.trainable_params * (_ROWS_A_PARAMETER if has_hidden_layers else _ROWS_A_CONSTANT)
+    if not _FEWEST_ROWS <= len(rows) < ample_rows:
         return None
     curves = []
     for held_out in np.array_split(np.random.default_rng(0).permutation(rows), _FOLDS):

@@ -15,9 +15,9 @@ from uat.models.activations import ACTIVATIONS
 from uat.models.architecture import NORM_PARAMETERS, Architecture, GivenMlp
 from uat.models.layers import architecture_of, paired
 from uat.models.mlp import MLP
+from uat.models.module_info import trainable
 from uat.models.modules import state_of
-from uat.models.network import Survey
-from uat.models.survey import trainable
+from uat.models.network import ModuleInfo
 from uat.models.traced import Traced
 from uat.seeding import seeded_everywhere
 from uat.tracing.trace import Tracer
@@ -104,9 +104,11 @@ def _trace_between(module: nn.Module, x: Tensor) -> Recognised | None:
     if not (is_one_to_one and parameters.keys() >= set(of_linears)):
         return None
     shapes = {name: tuple(parameters[names[name]].shape) for name in trained}
-    survey = Survey(shapes, sum(tensor.numel() for tensor in module.parameters()))
+    module_info = ModuleInfo(shapes, sum(tensor.numel() for tensor in module.parameters()))
     activations = Traced(layers, initial=None, gain=1.0)  # no initial weights are ever drawn for it
-    net = GivenMlp(plain.inputs, plain.outputs, plain.widths, activation="own", survey=survey, traced=activations)
+    net = GivenMlp(
+        plain.inputs, plain.outputs, plain.widths, activation="own", module_info=module_info, traced=activations
+    )
     return Recognised(net, names, mlp)
 
 

@@ -16,8 +16,8 @@ from uat.data.sample import Sample, Scaling
 from uat.errors import UatError
 from uat.in_place.task import GivenRows, State, Task, reached_by, trainable_parameters
 from uat.losses import LOSSES
+from uat.models.module_info import info_of
 from uat.models.network import Given
-from uat.models.survey import survey_of
 from uat.usercode import blamed_on_user
 
 type Residuals = Callable[[nn.Module], Tensor | Sequence[Tensor]]
@@ -207,7 +207,7 @@ def minimizing_task(module: nn.Module, residuals: Residuals) -> Task:
         couples_rows=True,
         dtype=_least_precise(parameters),
         names=tuple(parameters),
-        survey=survey_of(build()),
+        module_info=info_of(build()),
     )
     numbers = np.arange(len(first))
     dataset = Dataset(numbers[:, None].astype(np.float64), np.zeros((len(first), 1)), numbers, numbers, numbers[:0])

@@ -22,9 +22,9 @@ from uat.in_place.task import GivenRows, State, Task, reached_by, trainable_para
 from uat.losses import LOSSES, Loss
 from uat.models.architecture import Architecture
 from uat.models.layers import Layers, in_data_units, paired, standardised
+from uat.models.module_info import info_of, is_stochastic, trainable
 from uat.models.modules import convert, state_of
 from uat.models.network import Given
-from uat.models.survey import is_stochastic, survey_of, trainable
 from uat.usercode import blamed_on_user
 
 _PROBE_ROWS = 64
@@ -234,10 +234,10 @@ def fitting_task(
     trained = copy.deepcopy(own)
     trained.shift, trained.scale = torch.tensor(shift[inputs:]), torch.tensor(scale[inputs:])
     convert(trained, getattr(torch, dtype))
-    survey = survey_of(trained, stochastic)
-    own_names = tuple(name.removeprefix(_PREFIX) for name in survey.shapes)
-    net = Given(inputs, flat_y.shape[1], (), lambda: copy.deepcopy(trained), names=own_names, survey=survey)
-    changing = survey.shapes.keys() | (dict(trained.named_buffers()).keys() if stochastic else ())
+    module_info = info_of(trained, stochastic)
+    own_names = tuple(name.removeprefix(_PREFIX) for name in module_info.shapes)
+    net = Given(inputs, flat_y.shape[1], (), lambda: copy.deepcopy(trained), names=own_names, module_info=module_info)
+    changing = module_info.shapes.keys() | (dict(trained.named_buffers()).keys() if stochastic else ())
 
     def without_prefix(arrays: Mapping[str, np.ndarray]) -> State:
         return as_own({name.removeprefix(_PREFIX): arrays[name] for name in changing})

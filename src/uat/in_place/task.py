@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from uat.data.dataset import Column, Conventions, Dataset
 from uat.data.sample import Sample
 from uat.errors import UatError
+from uat.models.module_info import refuse_gradient_hooks, trainable
 from uat.models.network import Network
-from uat.models.survey import refuse_gradient_hooks, trainable
 from uat.optim.optimizers import Optimizer
 from uat.settings import DataSettings, Settings, nest, parse, with_values
 from uat.sweep.trials.automatic import automatic_values

@@ -1,4 +1,4 @@
-"""The fits behind the page. They go through the same `freeze` and `fit` as a sweep's."""
+"""The fits behind the page. They go through the same `build_sweep` and `Fit` as a sweep's."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -79,9 +79,9 @@ class Architecture(Network):
 
     @cached_property
     def shapes(self) -> Shapes:
-        """Until it is surveyed, without the parameters of a user's activation."""
-        if self.survey:
-            return self.survey.shapes
+        """Until its module is built, without the parameters of a user's activation."""
+        if self.module_info:
+            return self.module_info.shapes
         shapes: Shapes = {}
         for name, shape in self.linear_shapes.items():
             shapes[name] = shape

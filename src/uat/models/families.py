@@ -95,12 +95,12 @@ def _sized[D: Design](
     return make(sizes[bisect.bisect_right(sizes, budget, key=lambda size: make(size).params) - 1])
 
 
-def _surveyed[N: Network](net: N) -> N:
+def _with_module_info[N: Network](net: N) -> N:
     if not net.code:
         return net
-    from uat.models.survey import surveyed  # it loads torch
+    from uat.models.module_info import with_module_info  # it loads torch
 
-    return surveyed(net)
+    return with_module_info(net)
 
 
 def _sized_network[N: Network](
@@ -129,8 +129,8 @@ def _network(model: ModelSettings, inputs: int, outputs: int, activation: str, d
             init_gain=model.init_gain,
             activation_args=model.activation_args or "{}",
         )
-        # Until it is surveyed it counts its built-in layers, so one that is too large anyway is never built.
-        return net if net.params > (model.params or MAX_PARAMS) else _surveyed(net)
+        # Until its module is built it counts its built-in layers, so one that is too large anyway is never built.
+        return net if net.params > (model.params or MAX_PARAMS) else _with_module_info(net)
 
     return _sized_network(model, depth, make)
 
@@ -143,7 +143,7 @@ def _custom(model: ModelSettings, inputs: int, outputs: int) -> Custom:
     factory, arguments = model.factory, model.factory_args or "{}"
 
     def make(widths: tuple[int, ...]) -> Custom:
-        return _surveyed(Custom(inputs, outputs, widths, factory, arguments))
+        return _with_module_info(Custom(inputs, outputs, widths, factory, arguments))
 
     return _sized_network(model, model.depth or 1, make, most=model.params or 1)
 

@@ -17,9 +17,9 @@ from uat.data.sample import Scaling
 from uat.errors import UatError
 from uat.losses import find_loss
 from uat.models.families import design_of
+from uat.models.module_info import check_probe
 from uat.models.modules import load_module
 from uat.models.network import Network
-from uat.models.survey import check_probe
 from uat.records.record import Record
 from uat.records.store import read_model_record, read_weights, trial_folder, without_scaling
 

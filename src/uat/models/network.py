@@ -22,8 +22,8 @@ def probe_rows(inputs: int) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What only building a module can tell. `survey.surveyed` finds it out."""
+class ModuleInfo:
+    """What only building a module can tell. `module_info.with_module_info` finds it out."""
 
     shapes: Shapes
     """The trained parameters, in the order in which a flat vector of weights holds them."""
@@ -44,7 +44,7 @@ class Network(ABC):
     inputs: int
     outputs: int
     widths: tuple[int, ...]
-    survey: Survey | None = field(default=None, kw_only=True, compare=False, repr=False)
+    module_info: ModuleInfo | None = field(default=None, kw_only=True, compare=False, repr=False)
     """Needed if it has the user's code."""
     seed: int = field(default=0, kw_only=True)
     """The seed that its module is built with. It matters only with hidden randomness, which weights do not hold."""
@@ -67,8 +67,8 @@ class Network(ABC):
     @cached_property
     def shapes(self) -> Shapes:
         """The trained parameters, in the order in which a flat vector of weights holds them."""
-        assert self.survey
-        return self.survey.shapes
+        assert self.module_info
+        return self.module_info.shapes
 
     @cached_property
     def trainable_params(self) -> int:
@@ -77,11 +77,11 @@ class Network(ABC):
 
     @property
     def params(self) -> int:
-        return self.survey.params if self.survey else self.trainable_params
+        return self.module_info.params if self.module_info else self.trainable_params
 
     @property
     def stochastic(self) -> bool:
-        return bool(self.survey and self.survey.stochastic)
+        return bool(self.module_info and self.module_info.stochastic)
 
     @property
     def changes_buffers(self) -> bool:

@@ -28,6 +28,6 @@ def initial_arrays(net: Network, sample: Sample, settings: Settings) -> dict[str
         arrays = layer_arrays(net, settings.model.init, seed, net.traced.gain)
         as_in_the_module = {name: array.astype(np.float32) for name, array in arrays.items()}
         return as_in_the_module | dict(net.traced.initial)
-    from uat.models.survey import initial_state  # it loads torch
+    from uat.models.module_info import initial_state  # it loads torch
 
     return initial_state(net, settings.model.init, seed)

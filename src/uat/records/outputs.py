@@ -1,6 +1,6 @@
 """Writing into the user's folders without replacing a file of theirs.
 
-A folder's ledger lists the checksum of everything that uat has written there. A file may be replaced only while it
+A folder's manifest lists the checksum of everything that uat has written there. A file may be replaced only while it
 has one of those checksums, so a file of uat's that the user has edited is safe too.
 """
 
@@ -12,9 +12,9 @@ from urllib.parse import quote, unquote
 
 from uat.errors import UatError
 from uat.process import write_atomically
-from uat.records.release_0_1 import predates_the_ledger
+from uat.records.release_0_1 import predates_the_manifest
 
-LEDGER = ".uat-files"
+MANIFEST = ".uat-files"
 
 
 class OutputFolder:
@@ -25,17 +25,17 @@ class OutputFolder:
 
     def names(self) -> set[str]:
         """The files that uat has written here, whatever has become of them since."""
-        return set(self._ledger())
+        return set(self._manifest())
 
     def is_ours(self, name: str) -> bool:
         path = self.root / name
         if not path.is_file():
             return False
-        # The file is read first. Another process that replaces it meanwhile has entered it in the ledger by then.
+        # The file is read first. Another process that replaces it meanwhile has entered it in the manifest by then.
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        ledger = self._ledger()
-        return checksum in ledger[name] if name in ledger else predates_the_ledger(self.root, name)
+        manifest = self._manifest()
+        return checksum in manifest[name] if name in manifest else predates_the_manifest(self.root, name)
 
     def check(self, names: Iterable[str]) -> None:
         """Refuse if writing these would replace a file of the user's."""
@@ -51,10 +51,10 @@ class OutputFolder:
         """Write all of the files, or none if one is in the way."""
         self.check(files)
         self.root.mkdir(parents=True, exist_ok=True)
-        # The ledger comes first and is only appended to, so neither a kill nor a second process leaves a file unlisted.
+        # The manifest comes first and only grows, so neither a kill nor a second process leaves a file unlisted.
         entries = (f"\n{hashlib.sha256(content).hexdigest()} {quote(name)}" for name, content in files.items())
-        with (self.root / LEDGER).open("a") as ledger:
-            ledger.write("".join(entries))
+        with (self.root / MANIFEST).open("a") as manifest:
+            manifest.write("".join(entries))
         for name, content in files.items():
             (self.root / name).parent.mkdir(exist_ok=True)
             write_atomically(self.root / name, content)
@@ -64,8 +64,8 @@ class OutputFolder:
         if self.is_ours(name):
             (self.root / name).unlink(missing_ok=True)
 
-    def _ledger(self) -> dict[str, set[str]]:
-        path = self.root / LEDGER
+    def _manifest(self) -> dict[str, set[str]]:
+        path = self.root / MANIFEST
         checksums: dict[str, set[str]] = {}
         for line in path.read_text(errors="replace").split("\n") if path.is_file() else ():
             checksum, _, name = line.partition(" ")

@@ -15,8 +15,8 @@ _PAGE_START = (
 )
 
 
-def predates_the_ledger(root: Path, name: str) -> bool:
-    """Whether the first release, which kept no ledger of its files, wrote this one."""
+def predates_the_manifest(root: Path, name: str) -> bool:
+    """Whether the first release, which kept no manifest of its files, wrote this one."""
     path = root / name
     if name == "results.csv":
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""The time and memory that trials need in a given place, and which of them can share a pack there."""
+"""The time and memory that trials need in a given placement, and which of them can share a pack there."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ HOST_SECONDS = 1e-3
 _SECONDS_PER_VALUE = 5e-9
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     engine: Engine | None
     """None for methods that need no training."""
     on_gpu: bool
@@ -26,45 +26,45 @@ class Place(NamedTuple):
         return "cuda" if self.on_gpu else "cpu"
 
 
-def pack_key(trial: Trial, place: Place) -> Hashable:
+def pack_key(trial: Trial, placement: Placement) -> Hashable:
     """Trials with equal keys may share a pack."""
-    if place.engine is None:
+    if placement.engine is None:
         return id(trial.source), trial.settings.model.name
     if trial.net.stochastic or not has_update_rule(trial):
         return trial.name
-    return id(trial.source), shared_settings(trial.settings), place.engine.pack_key(trial, place.device)
+    return id(trial.source), shared_settings(trial.settings), placement.engine.pack_key(trial, placement.device)
 
 
-def sharing_groups(trials: Sequence[Trial], places: Mapping[str, Place]) -> list[tuple[Place, list[Trial]]]:
+def sharing_groups(trials: Sequence[Trial], placements: Mapping[str, Placement]) -> list[tuple[Placement, list[Trial]]]:
     """The trials that could all be in one pack, if packs had no limits."""
-    groups: dict[tuple[Place, Hashable], list[Trial]] = {}
+    groups: dict[tuple[Placement, Hashable], list[Trial]] = {}
     for trial in trials:
-        groups.setdefault((places[trial.name], pack_key(trial, places[trial.name])), []).append(trial)
-    return [(place, group) for (place, _), group in groups.items()]
+        groups.setdefault((placements[trial.name], pack_key(trial, placements[trial.name])), []).append(trial)
+    return [(placement, group) for (placement, _), group in groups.items()]
 
 
-def group_seconds(group: Sequence[Trial], place: Place, machine: Machine) -> list[float]:
+def group_seconds(group: Sequence[Trial], placement: Placement, machine: Machine) -> list[float]:
     """Each trial's share of the time that a sharing group takes."""
-    if place.engine:
-        fitting = place.engine.seconds(group, place.device)
-        slowest = place.engine.seconds_alone(group[fitting.index(max(fitting))])
+    if placement.engine:
+        fitting = placement.engine.seconds(group, placement.device)
+        slowest = placement.engine.seconds_alone(group[fitting.index(max(fitting))])
         idling = max(slowest - sum(fitting), 0.0) / len(group)
         fitting = [seconds + idling for seconds in fitting]
     else:
         fitting = list(map(_closed_form_seconds, group))
-    slowdown = machine.gpus.speeds.slowdown(place.engine, place.on_gpu, group[0].settings.dtype)
+    slowdown = machine.gpus.speeds.slowdown(placement.engine, placement.on_gpu, group[0].settings.dtype)
     return [
         slowdown * seconds + HOST_SECONDS + _SECONDS_PER_VALUE * sample_size(trial)
         for trial, seconds in zip(group, fitting, strict=True)
     ]
 
 
-def trial_seconds(trials: Sequence[Trial], places: Mapping[str, Place], machine: Machine) -> dict[str, float]:
+def trial_seconds(trials: Sequence[Trial], placements: Mapping[str, Placement], machine: Machine) -> dict[str, float]:
     """By trial name."""
     return {
         trial.name: seconds
-        for place, group in sharing_groups(trials, places)
-        for trial, seconds in zip(group, group_seconds(group, place, machine), strict=True)
+        for placement, group in sharing_groups(trials, placements)
+        for trial, seconds in zip(group, group_seconds(group, placement, machine), strict=True)
     }
 
 

@@ -20,13 +20,15 @@ def describe(trials: Sequence[Trial], skipped: Sequence[Skipped], plans: Sequenc
     lines.append(
         f"{total:,} trials: {to_run:,} to run, {len(trials) - to_run:,} finished already, {len(skipped):,} skipped."
     )
-    for place in dict.fromkeys(plan.place for plan in plans):
-        sizes = [len(plan.trials) for plan in plans if plan.place == place]
-        engine = place.engine.name if place.engine else "closed form"
-        lines.append(f"  {engine} on {place.device}: {_counted(sum(sizes), 'trial')} in {_counted(len(sizes), 'pack')}")
+    for placement in dict.fromkeys(plan.placement for plan in plans):
+        sizes = [len(plan.trials) for plan in plans if plan.placement == placement]
+        engine = placement.engine.name if placement.engine else "closed form"
+        lines.append(
+            f"  {engine} on {placement.device}: {_counted(sum(sizes), 'trial')} in {_counted(len(sizes), 'pack')}"
+        )
 
-    on_cores = [plan for plan in plans if not plan.place.on_gpu]
-    on_gpus = [plan for plan in plans if plan.place.on_gpu]
+    on_cores = [plan for plan in plans if not plan.placement.on_gpu]
+    on_gpus = [plan for plan in plans if plan.placement.on_gpu]
     cores, gpus = min(machine.workers, len(on_cores)), min(len(machine.gpus.names), len(on_gpus))
     seconds = 1 + _seconds(on_cores, cores)
     if gpus:

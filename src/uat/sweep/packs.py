@@ -54,7 +54,7 @@ def run_pack(plan: Plan, folder: SweepFolder, worker: Worker) -> Iterator[Progre
     except Exception as error:
         if isinstance(error, OSError) and not usercode.own_traceback(error):
             raise
-        if plan.place.on_gpu and worker.hands_over and _gpu_is_lost(worker.gpu):
+        if plan.placement.on_gpu and worker.hands_over and _gpu_is_lost(worker.gpu):
             traceback.print_exc()
             os._exit(1)  # the driver starts another worker, and runs the pack again in halves
         if len(plan.trials) == 1:
@@ -109,13 +109,15 @@ class _PackRun:
     def run(self) -> Iterator[Progress]:
         """Yields often, so that the caller can show progress."""
         plan, worker = self._plan, self._worker
-        for index, trial in enumerate(plan.trials if plan.place.engine else ()):
+        for index, trial in enumerate(plan.trials if plan.placement.engine else ()):
             try:
                 if checkpoint := read_checkpoint(self._folder.path / trial.name):
                     self._checkpoints[index] = checkpoint
             except DamagedError as error:
                 yield Progress(message=f"{error} The trial starts again.")
-        self._fit = Fit(plan.trials, worker.gpu if plan.place.on_gpu else "cpu", plan.place.engine, self._checkpoints)
+        self._fit = Fit(
+            plan.trials, worker.gpu if plan.placement.on_gpu else "cpu", plan.placement.engine, self._checkpoints
+        )
         self._searching = [
             index for index, trial in enumerate(plan.trials) if next_probe(trial, self._fit.probes[index])
         ]
@@ -123,7 +125,7 @@ class _PackRun:
         for event in self._fit:
             if not event.is_probe:
                 yield from self._record(event)
-            elif not plan.place.on_gpu and time.monotonic() - self._probes_logged_at > FLUSH_SECONDS:
+            elif not plan.placement.on_gpu and time.monotonic() - self._probes_logged_at > FLUSH_SECONDS:
                 self._log_probes()
             must_stop = worker.stopping()
             if event.training and (must_stop or time.monotonic() - self._saved_at > self._folder.checkpoint_seconds):
@@ -170,7 +172,7 @@ class _PackRun:
 
     def _record(self, event: Event) -> Iterator[Progress]:
         """Log what a real run has done, and finish the trials that have ended."""
-        training, ended, on_gpu = event.training, list(event.ended), self._plan.place.on_gpu
+        training, ended, on_gpu = event.training, list(event.ended), self._plan.placement.on_gpu
         last_curves = []
         if training:
             if not (self._writer and self._writer.training is training):

@@ -13,7 +13,7 @@ from uat.errors import UatError
 from uat.optim.optimizers import Solver
 from uat.records.record import Record
 from uat.search import expected_steps
-from uat.sweep.costs import HOST_SECONDS, Place, pack_key, trial_bytes, trial_seconds
+from uat.sweep.costs import HOST_SECONDS, Placement, pack_key, trial_bytes, trial_seconds
 from uat.sweep.machine import Machine, Speeds
 from uat.trial import Trial
 
@@ -41,7 +41,7 @@ class _Block:
     """A few trials of one architecture, which go to a GPU together or not at all."""
 
     trials: Sequence[Trial]
-    place: Place
+    placement: Placement
     pack: Hashable
     """Blocks with equal values share packs."""
     gpu_seconds: float
@@ -50,19 +50,21 @@ class _Block:
     longest_on_a_core: float
 
 
-def place(trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earlier]) -> dict[str, Place]:
+def choose_placements(
+    trials: Sequence[Trial], machine: Machine, earlier: Mapping[str, Earlier]
+) -> dict[str, Placement]:
     """By trial name. A trial keeps its `earlier` engine where that is available."""
-    places = {trial.name: Place(_cpu_engine(trial), False) for trial in trials}
+    placements = {trial.name: Placement(_cpu_engine(trial), False) for trial in trials}
     if machine.gpus.names:
-        places |= _on_gpus(trials, places, machine, earlier)
-    if Place(ENGINES["triton"], False) in places.values() and os.environ.get("TRITON_INTERPRET") != "1":
+        placements |= _on_gpus(trials, placements, machine, earlier)
+    if Placement(ENGINES["triton"], False) in placements.values() and os.environ.get("TRITON_INTERPRET") != "1":
         raise UatError(
             "backend=triton needs a CUDA GPU. On the CPU use backend=auto; or, to debug the kernel in Triton's slow "
             "interpreter, set TRITON_INTERPRET=1."
         )
-    if any(_needs_tensor_cores(trial) and not places[trial.name].on_gpu for trial in trials):
+    if any(_needs_tensor_cores(trial) and not placements[trial.name].on_gpu for trial in trials):
         raise UatError("train.matmul=tf32 needs a CUDA GPU, and would change nothing on the CPU. Leave it out here.")
-    return places
+    return placements
 
 
 def _needs_tensor_cores(trial: Trial) -> bool:
@@ -74,24 +76,24 @@ def _cpu_engine(trial: Trial) -> Engine | None:
 
 
 def _on_gpus(
-    trials: Sequence[Trial], on_cpu: Mapping[str, Place], machine: Machine, earlier: Mapping[str, Earlier]
-) -> dict[str, Place]:
+    trials: Sequence[Trial], on_cpu: Mapping[str, Placement], machine: Machine, earlier: Mapping[str, Earlier]
+) -> dict[str, Placement]:
     groups: dict[tuple[tuple[Engine, ...], bool, Hashable], list[Trial]] = collections.defaultdict(list)
     for trial in trials:
         before = earlier.get(trial.name)
         if engines := _gpu_engines(trial, machine, before):
             asks_for_it = trial.settings.backend in ("triton", "graph") and _cpu_engine(trial) is not ENGINES["torch"]
             is_bound = machine.gpus_only or before is not None or asks_for_it or _needs_tensor_cores(trial)
-            groups[engines, is_bound, pack_key(trial, Place(engines[0], True))].append(trial)
+            groups[engines, is_bound, pack_key(trial, Placement(engines[0], True))].append(trial)
 
     bound: list[_Block] = []  # to a GPU, whatever that costs
     free: list[_Block] = []
     cpu_seconds = trial_seconds(trials, on_cpu, machine)
     for (engines, is_bound, _), group in groups.items():
-        on_each_engine = [_blocks(group, Place(engine, True), machine, cpu_seconds) for engine in engines]
+        on_each_engine = [_blocks(group, Placement(engine, True), machine, cpu_seconds) for engine in engines]
         (bound if is_bound else free).extend(min(on_each_engine, key=_gpu_seconds))
     moved = _worth_moving(bound, free, cpu_seconds, machine)
-    return {trial.name: block.place for block in moved for trial in block.trials}
+    return {trial.name: block.placement for block in moved for trial in block.trials}
 
 
 def _gpu_engines(trial: Trial, machine: Machine, earlier: Earlier | None) -> tuple[Engine, ...]:
@@ -118,7 +120,9 @@ def _works_here(engine: Engine, trial: Trial, speeds: Speeds) -> bool:
     return seconds <= engine.limits.step_seconds * max(expected_steps(trial), 1)
 
 
-def _blocks(group: Sequence[Trial], where: Place, machine: Machine, cpu_seconds: Mapping[str, float]) -> list[_Block]:
+def _blocks(
+    group: Sequence[Trial], where: Placement, machine: Machine, cpu_seconds: Mapping[str, float]
+) -> list[_Block]:
     assert where.engine
     slowdown = machine.gpus.speeds.slowdown(where.engine, True, group[0].settings.dtype)
     by_net = collections.defaultdict(list)

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from uat.engines.choice import ENGINES
 from uat.engines.engine import Engine, PackLimits
 from uat.search import expected_steps
-from uat.sweep.costs import HOST_SECONDS, Place, group_seconds, model_bytes, sample_size, sharing_groups, trial_bytes
+from uat.sweep.costs import (
+    HOST_SECONDS,
+    Placement,
+    group_seconds,
+    model_bytes,
+    sample_size,
+    sharing_groups,
+    trial_bytes,
+)
 from uat.sweep.machine import Machine
 from uat.sweep.memory import data_bytes
 from uat.sweep.progress import Unscored
@@ -29,7 +37,7 @@ class Plan:
     """The plan of one pack: its trials, where they run, and what that takes."""
 
     trials: list[Trial]
-    place: Place
+    placement: Placement
     costs: list[float]
     """Each trial's estimated seconds."""
     memory: float
@@ -57,17 +65,19 @@ class Plan:
         """The plans that score those of its networks on the CPU. Those with one sample go together."""
         trials = [trial for trial in self.trials if trial.name in unscored]
         pairs = [(trial, HOST_SECONDS) for trial in sorted(trials, key=lambda trial: trial.settings.seed)]
-        plans = _split(pairs, Place(ENGINES["torch"], on_gpu=False), _SCORING, math.inf, _PACK_BYTES) if pairs else ()
+        plans = (
+            _split(pairs, Placement(ENGINES["torch"], on_gpu=False), _SCORING, math.inf, _PACK_BYTES) if pairs else ()
+        )
         return [dataclasses.replace(each, unscored=[unscored[trial.name] for trial in each.trials]) for each in plans]
 
 
 def plan_packs(
-    trials: Sequence[Trial], places: Mapping[str, Place], machine: Machine
+    trials: Sequence[Trial], placements: Mapping[str, Placement], machine: Machine
 ) -> tuple[list[Plan], list[Skipped]]:
     """Packs, those for GPUs and the costliest first; and the trials that are too large."""
     fitting, too_large = [], []
     for trial in trials:
-        engine, on_gpu = places[trial.name]
+        engine, on_gpu = placements[trial.name]
         needed, free = trial_bytes(trial, engine), machine.gpus.memory if on_gpu else machine.memory * machine.workers
         if needed > free:
             sizes = f"about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free"
@@ -76,24 +86,27 @@ def plan_packs(
         else:
             fitting.append(trial)
 
-    costed = [(place, group, group_seconds(group, place, machine)) for place, group in sharing_groups(fitting, places)]
-    on_cores = sum(sum(costs) for place, _, costs in costed if not place.on_gpu)
-    on_gpus = sum(sum(costs) for place, _, costs in costed if place.on_gpu)
+    costed = [
+        (placement, group, group_seconds(group, placement, machine))
+        for placement, group in sharing_groups(fitting, placements)
+    ]
+    on_cores = sum(sum(costs) for placement, _, costs in costed if not placement.on_gpu)
+    on_gpus = sum(sum(costs) for placement, _, costs in costed if placement.on_gpu)
     plans: list[Plan] = []
-    for place, group, costs in costed:
-        limits = place.engine.limits if place.engine else _CLOSED_FORM
-        seconds_per_worker = on_gpus / len(machine.gpus.names) if place.on_gpu else on_cores / machine.workers
+    for placement, group, costs in costed:
+        limits = placement.engine.limits if placement.engine else _CLOSED_FORM
+        seconds_per_worker = on_gpus / len(machine.gpus.names) if placement.on_gpu else on_cores / machine.workers
         seconds = max(seconds_per_worker / limits.per_worker, _SMALLEST_SHARE * limits.least_seconds)
         seconds = min(seconds, limits.step_seconds * max(expected_steps(group[0]), 1))
-        room = machine.gpus.memory / 2 if place.on_gpu else min(machine.memory, _PACK_BYTES)
-        plans += _split(_in_packing_order(group, costs, place.engine), place, limits, seconds, room)
-    return sorted(plans, key=lambda each: (not each.place.on_gpu, -sum(each.costs))), too_large
+        room = machine.gpus.memory / 2 if placement.on_gpu else min(machine.memory, _PACK_BYTES)
+        plans += _split(_in_packing_order(group, costs, placement.engine), placement, limits, seconds, room)
+    return sorted(plans, key=lambda each: (not each.placement.on_gpu, -sum(each.costs))), too_large
 
 
 def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | None) -> list[tuple[Trial, float]]:
     """Like networks go together, the costliest first. Where sharing rows matters more, like seeds do."""
     pairs = list(zip(trials, costs, strict=True))
-    first_seen = {design: place for place, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
+    first_seen = {design: placement for placement, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
     if engine is None:
         return sorted(pairs, key=lambda pair: pair[0].settings.data.seed or 0)
     pairs.sort(key=lambda pair: (-pair[1], first_seen[pair[0].design], pair[0].settings.seed))
@@ -104,7 +117,7 @@ def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | 
 
 
 def _split(
-    pairs: list[tuple[Trial, float]], place: Place, limits: PackLimits, most_seconds: float, room: float
+    pairs: list[tuple[Trial, float]], placement: Placement, limits: PackLimits, most_seconds: float, room: float
 ) -> Iterator[Plan]:
     trials: list[Trial] = []
     costs: list[float] = []
@@ -112,13 +125,13 @@ def _split(
     params, seconds, memory = 0, 0.0, 0.0
     for trial, cost in pairs:
         sample = trial.settings.data, trial.settings.seed
-        its_bytes = model_bytes(trial, place.engine)
+        its_bytes = model_bytes(trial, placement.engine)
         added_bytes = its_bytes + (0.0 if sample in samples else data_bytes(trial))
         is_full = len(trials) >= limits.trials or params + trial.design.params > limits.params
         is_too_long = seconds + cost / 2 > most_seconds
         is_too_large = memory + added_bytes > room and added_bytes > memory / 20
         if trials and (is_full or is_too_long or is_too_large):
-            yield Plan(trials, place, costs, memory)
+            yield Plan(trials, placement, costs, memory)
             trials, costs, samples = [], [], set()
             params, seconds, memory = 0, 0.0, 0.0
             added_bytes = its_bytes + data_bytes(trial)
@@ -128,4 +141,4 @@ def _split(
         params += trial.design.params
         seconds += cost
         memory += added_bytes
-    yield Plan(trials, place, costs, memory)
+    yield Plan(trials, placement, costs, memory)

@@ -25,7 +25,7 @@ from uat.sweep.dry_run import describe
 from uat.sweep.executors.base import Executor, Lost
 from uat.sweep.executors.choice import open_executor
 from uat.sweep.folder import SweepFolder
-from uat.sweep.placement import Earlier, place
+from uat.sweep.placement import Earlier, choose_placements
 from uat.sweep.plan import Plan, plan_packs
 from uat.sweep.progress import Finished, Progress, ProgressBar
 from uat.sweep.signals import Interrupted, catching_signals
@@ -153,12 +153,12 @@ def _plan(
     todo = [trial for trial in sweep.trials if trial.name not in done]
     if executor.machine.gpus.names:
         earlier = {trial.name: found for trial in todo if (found := sweep_folder.earlier(trial.name))} | dict(earlier)
-    places = place(todo, executor.machine, earlier)
+    places = choose_placements(todo, executor.machine, earlier)
     if any(each.on_gpu for each in places.values()):
         assumed = executor.machine
         executor.measure()
         if executor.machine is not assumed:
-            places = place(todo, executor.machine, earlier)
+            places = choose_placements(todo, executor.machine, earlier)
         problems = executor.machine.gpus.speeds.triton_problems
         for dtype in problems.keys() & {trial.settings.dtype for trial in todo}:
             print(problems[dtype], file=sys.stderr)
@@ -227,7 +227,7 @@ class Runner:
         done_before, stopped = len(done), False
         deaths = collections.Counter[str]()
         work = sum(sum(each.costs) for each in plans)
-        devices = " and ".join(sorted({each.place.device for each in plans}))
+        devices = " and ".join(sorted({each.placement.device for each in plans}))
         bar = ProgressBar(f"Training on {executor.cluster or devices}", work, total - done_before, options.progress)
         with contextlib.closing(bar), catching_signals(executor.stop) as caught:
             executor.start(plans, sweep_folder)

@@ -107,5 +107,5 @@ class TensorBoardWriter:
                 self._log_of(index).histogram(f"weights/{name}", step, values)
         if train.log_fit:
             model = OneNetwork(trainer, index)
-            picture = fit_picture(pack.samples[index], lambda rows: model.predict(weights, model.stage(rows)))
+            picture = fit_picture(pack.samples[index], lambda rows: model.predict(weights, model.load_batch(rows)))
             self._log_of(index).image("fit", step, picture)

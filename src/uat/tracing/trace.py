@@ -13,8 +13,8 @@ from torch.utils._pytree import tree_leaves
 
 from uat.models.activation_modules import make_activation, measured_gain
 from uat.models.architecture import Architecture
+from uat.models.module_info import trainable
 from uat.models.modules import build_module, convert, state_of
-from uat.models.survey import trainable
 from uat.models.traced import Traced, TracedActivation
 from uat.seeding import seeded_everywhere
 from uat.tracing.checking import check

@@ -50,7 +50,7 @@ FORWARD_ONLY = -1
 
 
 @entry
-def stage(tiles: Array, counts: Array, x: Array, y: Array, rows: Array, shift: Array, scale: Array) -> None:
+def load_batch(tiles: Array, counts: Array, x: Array, y: Array, rows: Array, shift: Array, scale: Array) -> None:
     """Scale `rows[loader]` of the shared arrays into each loader's tiles."""
     inputs, outputs, line = x.shape[1], y.shape[1], CACHE_LINE // x.itemsize
     for loader in range(len(counts)):

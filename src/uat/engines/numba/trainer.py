@@ -105,12 +105,12 @@ class KernelTrainer(WithJacobians):
         self._kernel.evaluate(active, self.weights, batch, losses, gradients, threads)
         return losses
 
-    def stage(self, rows: np.ndarray, counts: np.ndarray, reuse: Tiles | None = None) -> Tiles:
+    def load_batch(self, rows: np.ndarray, counts: np.ndarray, reuse: Tiles | None = None) -> Tiles:
         pack = self.pack
         if reuse is None:
             shape = len(counts), math.ceil(rows.shape[1] / TILE), pack.shift.shape[1], STRIDE
             reuse = aligned(shape, pack.dtype), counts
-        entries.stage(*reuse, pack.x, pack.y, np.ascontiguousarray(rows), pack.shift, pack.scale)
+        entries.load_batch(*reuse, pack.x, pack.y, np.ascontiguousarray(rows), pack.shift, pack.scale)
         return reuse
 
     def jacobian(self, index: int, weights: np.ndarray, batch: Tiles, output: int) -> np.ndarray:

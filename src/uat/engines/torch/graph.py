@@ -16,7 +16,7 @@ _WARM_UP_STEPS = 3
 
 
 class GraphTrainer(TorchTrainer):
-    """A graph repeats its operations on the same memory. So batches are staged in place, each step's coefficients
+    """A graph repeats its operations on the same memory. So batches are loaded in place, each step's coefficients
     are copied into one tensor, and networks that have ended go on computing; their results were read when they ended.
     """
 

@@ -83,7 +83,7 @@ class TorchTrainer(WithJacobians):
             losses[group.indices][chosen] = self._evaluate(group, chosen, batch, backward, step)
         return losses
 
-    def stage(self, rows: Any, counts: np.ndarray, reuse: TorchBatch | None = None) -> TorchBatch:
+    def load_batch(self, rows: Any, counts: np.ndarray, reuse: TorchBatch | None = None) -> TorchBatch:
         """`rows` may have a first axis for several steps, which `x` and `y` then have too."""
         rows, inputs, outputs = self.rows_to_device(rows), self._x.shape[1], self._y.shape[1]
         batch = reuse
@@ -94,9 +94,9 @@ class TorchTrainer(WithJacobians):
             batch = TorchBatch(
                 share.new_empty(*rows.shape, inputs), share.new_empty(*rows.shape, outputs), share, counts
             )
-        for staged, values, columns in ((batch.x, self._x, slice(inputs)), (batch.y, self._y, slice(inputs, None))):
+        for loaded, values, columns in ((batch.x, self._x, slice(inputs)), (batch.y, self._y, slice(inputs, None))):
             scaled = (values[rows] - self._shift[..., columns]) / self._scale[..., columns]
-            staged.copy_(torch.where(batch.share > 0, scaled, 0.0))
+            loaded.copy_(torch.where(batch.share > 0, scaled, 0.0))
         return batch
 
     def predict(self, index: int, weights: np.ndarray, batch: TorchBatch) -> np.ndarray:

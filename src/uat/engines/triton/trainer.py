@@ -62,7 +62,7 @@ class TritonTrainer(TorchTrainer):
             if order.is_full_batch:
                 batches = self._training_batch
             else:
-                batches = self.stage(order.rows(start + first, start + first + len(some)), order.counts)
+                batches = self.load_batch(order.rows(start + first, start + first + len(some)), order.counts)
             self._run(self.steps(batches, active, kernel.UPDATE.value, some))
 
     @override

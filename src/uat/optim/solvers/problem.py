@@ -35,7 +35,7 @@ class Problem:
         self._rows = sample.dataset.train
         self.rows = len(self._rows)
         self.eps = float(np.finfo(net.dtype if isinstance(net, Given) and net.dtype else settings.dtype).eps)
-        self._batch = model.stage(self._rows)
+        self._batch = model.load_batch(self._rows)
         self.net, self.seed, self.steps = net, settings.seed, settings.train.steps or 0
         self.decay = float(settings.optim.weight_decay)
         self.prior = 0.0
@@ -114,7 +114,7 @@ class Problem:
 
     def linearise_in_factors(self, w: np.ndarray, rows: Rows) -> Jacobian:
         numbers = self._rows[rows]
-        batch = self._batch if rows is ALL else self._model.stage(numbers)
+        batch = self._batch if rows is ALL else self._model.load_batch(numbers)
         return LayerJacobian(self._model, w, batch, (self.net.outputs, len(numbers)))
 
     @property
@@ -126,7 +126,7 @@ class Problem:
         """The indices of a set of weights in which the loss is quadratic. Only the squared error has any."""
         if not self._loss.quadratic:
             return np.arange(0)
-        batch = self._model.stage(thinned(self._rows, _ROWS_TO_FIND_LINEAR))
+        batch = self._model.load_batch(thinned(self._rows, _ROWS_TO_FIND_LINEAR))
         return np.flatnonzero(linear_mask(self.net, lambda w: self._model.predict(w, batch), self.eps))
 
     @cached_property
@@ -149,7 +149,7 @@ class Problem:
         """On some of the rows: the inputs and each hidden layer's outputs, and how badly each row is fitted."""
         places = thinned(np.arange(len(self._rows)))
         rows, layer_ends = self._rows[places], np.cumsum(self.net.widths)
-        units = self._model.hidden_units(w, self._model.stage(rows), np.arange(layer_ends[-1]))
+        units = self._model.hidden_units(w, self._model.load_batch(rows), np.arange(layer_ends[-1]))
         misfit = np.square(self.slopes(self.predict(w))[:, places]).sum(axis=0)
         return [self._sample.x(rows), *np.split(units, layer_ends[:-1], axis=1)], misfit
 
@@ -164,6 +164,6 @@ class Problem:
     def _batches(self, rows: np.ndarray) -> list[tuple[slice, Batch]]:
         size = min(max(_JACOBIAN_VALUES // self.net.trainable_params, _FEWEST_IN_A_BATCH), CHUNK)
         return [
-            (slice(number * size, (number + 1) * size), self._model.stage(some))
+            (slice(number * size, (number + 1) * size), self._model.load_batch(some))
             for number, some in enumerate(chunks(rows, size))
         ]

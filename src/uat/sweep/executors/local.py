@@ -51,7 +51,7 @@ class LocalExecutor(Executor):
     def start(self, plans: Sequence[Plan], sweep_folder: SweepFolder) -> None:
         self._sweep_folder = sweep_folder
         for plan in plans:
-            (self._for_gpus if plan.place.on_gpu else self._for_cores).append(plan)
+            (self._for_gpus if plan.placement.on_gpu else self._for_cores).append(plan)
         self._gpus = self._gpus or self.machine.gpus.names[: len(self._for_gpus)]
         if self._for_cores:  # packs too large to run side by side take turns
             largest = max(plan.memory for plan in self._for_cores)
@@ -64,7 +64,7 @@ class LocalExecutor(Executor):
         can_share = side_by_side > 1 or any(len(plan.trials) > _WORTH_HANDING_OVER for plan in self._for_gpus)
         is_long = sum(sum(plan.costs) for plan in plans) >= _WORTH_A_POOL
         # An early worker has loaded the kernel by now, and this process has not.
-        is_loaded = self._early and all(plan.place.engine is ENGINES["kernel"] for plan in plans)
+        is_loaded = self._early and all(plan.placement.engine is ENGINES["kernel"] for plan in plans)
         if not (self._pool or local_code) and (is_loaded or (can_share and (self._early or is_long))):
             self._pool = self._early or WorkerPool()
         elif self._early and not self._pool:

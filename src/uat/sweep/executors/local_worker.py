@@ -20,7 +20,7 @@ def run_and_announce_compiling(
     from uat.sweep.packs import run_pack  # SciPy and Numba are slow to load, and a driver needs neither
 
     say = say or (lambda message: print(f"\r{message:<110}", file=sys.stderr))
-    with contextlib.nullcontext() if plan.place.on_gpu else announcing_compilation(say):
+    with contextlib.nullcontext() if plan.placement.on_gpu else announcing_compilation(say):
         yield from run_pack(plan, sweep_folder, worker)
 
 

@@ -21,7 +21,7 @@ from uat.records.checkpoint import CHECKPOINT
 from uat.records.events import EVENTS
 from uat.settings import Options
 from uat.sweep.devices import gpu_index
-from uat.sweep.executors import parcels
+from uat.sweep.executors import ray_worker
 from uat.sweep.executors.base import TICK, Executor, Lost
 from uat.sweep.folder import SweepFolder
 from uat.sweep.machine import REFERENCE_GPU, Gpus, Machine
@@ -136,9 +136,9 @@ class RayExecutor(Executor):
         self._sweep_folder = sweep_folder
         runtime_env = {"env_vars": sweep_folder.variables} if sweep_folder.variables else None
         needs = {"num_cpus": 1, "max_retries": 0, "runtime_env": runtime_env}
-        self._on_a_core = ray.remote(parcels.run_parcel).options(**needs)
+        self._on_a_core = ray.remote(ray_worker.run_on_worker).options(**needs)
         # A process stays on the GPU that it first used, so it must not take a second pack.
-        self._on_a_gpu = ray.remote(num_gpus=1, max_calls=1)(parcels.run_parcel).options(**needs)
+        self._on_a_gpu = ray.remote(num_gpus=1, max_calls=1)(ray_worker.run_on_worker).options(**needs)
 
     def stop(self) -> None:
         self._stopping = True
@@ -164,7 +164,7 @@ class RayExecutor(Executor):
                 except ray.exceptions.RayError as error:
                     yield Lost(self._running.pop(stream), f"Ray reports: {str(error).strip().splitlines()[-1]}")
                 else:
-                    parcels.deliver(self._sweep_folder.path, files)
+                    ray_worker.deliver(self._sweep_folder.path, files)
                     yield progress
 
     def _submit(self, plan: Plan) -> None:
@@ -173,7 +173,7 @@ class RayExecutor(Executor):
         first, folder = plan.trials[0], self._sweep_folder.path
         key = id(first.source), frozenset(path for trial in plan.trials for path in trial.code_paths)
         if key not in self._shared:
-            self._shared[key] = uuid.uuid4().hex, ray.put(parcels.belongings(plan))
+            self._shared[key] = uuid.uuid4().hex, ray.put(ray_worker.source_and_files(plan))
         left = plan.without({trial.name for trial in plan.trials if self._sweep_folder.finished(trial.name)})
         saved = (folder / trial.name / name for trial in left.trials for name in (CHECKPOINT, EVENTS))
         files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in saved if path.exists()}
@@ -181,5 +181,5 @@ class RayExecutor(Executor):
         light = dataclasses.replace(
             left, trials=[dataclasses.replace(trial, source=sent_apart) for trial in left.trials]
         )
-        task = self._on_a_gpu if plan.place.on_gpu else self._on_a_core
+        task = self._on_a_gpu if plan.placement.on_gpu else self._on_a_core
         self._running[task.remote(*self._shared[key], light, self._sweep_folder, files, self._flag_name)] = plan

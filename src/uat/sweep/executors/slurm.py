@@ -37,7 +37,7 @@ _NOTICE_SECONDS = 20
 class Bundle(submitit.helpers.Checkpointable):
     """One job of the array. Run again, it passes over finished trials and goes on from the others' checkpoints."""
 
-    def __call__(self, parcel: bytes) -> None:
+    def __call__(self, pickled: bytes) -> None:
         caught: list[int] = []
         job = submitit.JobEnvironment()
         notice = job._usr_sig()
@@ -52,7 +52,7 @@ class Bundle(submitit.helpers.Checkpointable):
 
         from uat.sweep.packs import run_pack
 
-        plans, sweep_folder = pickle.loads(parcel)
+        plans, sweep_folder = pickle.loads(pickled)
         for plan in plans:
             for _ in () if caught else run_pack(plan, sweep_folder, Worker(lambda: bool(caught))):
                 pass

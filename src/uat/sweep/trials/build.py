@@ -144,7 +144,7 @@ class _Builder:
 def _with_own_seed(trial: Trial) -> Trial:
     """A module with random values that its weights do not hold is built with the trial's seed."""
     net = trial.design
-    if not (isinstance(net, Network) and net.survey and net.survey.hidden_randomness):
+    if not (isinstance(net, Network) and net.module_info and net.module_info.hidden_randomness):
         return trial
     seeded = dataclasses.replace(net, seed=trial.settings.seed)
     return dataclasses.replace(trial, design=seeded, hashes={**trial.hashes, OWN_SEED: True})

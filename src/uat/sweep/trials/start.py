@@ -159,7 +159,7 @@ class Start:
             sizes = (f"{net.label} with {net.inputs} inputs and {net.outputs} outputs" for net in (self.net, design))
             raise InfeasibleError("model.start is {}, so it cannot start {}.".format(*sizes))
         if design.code:
-            from uat.models.survey import check_probe
+            from uat.models.module_info import check_probe
 
             check_probe(design, self.arrays, "model.start")
         if trial.loss.link != find_loss(earlier["train.loss"]).link:

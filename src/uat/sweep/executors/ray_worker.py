@@ -31,10 +31,10 @@ type Files = dict[str, bytes]
 _SEND_SECONDS = 1.0
 
 _unpacked: dict[str, tuple[Any, Path]] = {}
-"""The source and working folder that this worker has made of the last belongings."""
+"""The source and working folder that this worker has made of the last target and files that it was sent."""
 
 
-def belongings(plan: Plan) -> tuple[bytes, Files]:
+def source_and_files(plan: Plan) -> tuple[bytes, Files]:
     """A pack's target, and the files from the current folder that it needs: code, and a simulator's values."""
     source = plan.trials[0].source
     files: Files = {}
@@ -68,8 +68,8 @@ def _changed(folder: Path, sent: dict[Path, int]) -> Files:
     return files
 
 
-def run_parcel(
-    key: str, belonging: tuple[bytes, Files], plan: Plan, sweep_folder: SweepFolder, saved: Files, flag: str
+def run_on_worker(
+    key: str, shared: tuple[bytes, Files], plan: Plan, sweep_folder: SweepFolder, saved: Files, flag: str
 ) -> Iterator[tuple[Progress, Files]]:
     """Run a pack in a folder of this worker's. A trial is reported as finished only together with its files."""
     import ray
@@ -79,9 +79,9 @@ def run_parcel(
     if key not in _unpacked:
         home = Path(tempfile.mkdtemp(prefix="uat-"))
         atexit.register(shutil.rmtree, home, ignore_errors=True)
-        deliver(home, belonging[1])
+        deliver(home, shared[1])
         _unpacked.clear()
-        _unpacked[key] = pickle.loads(belonging[0]), home
+        _unpacked[key] = pickle.loads(shared[0]), home
     source, home = _unpacked[key]
     os.chdir(home)
     os.environ[LAUNCH_FOLDER] = str(home)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from uat.errors import UatError
 from uat.models.modules import build_module, load_module, state_of
-from uat.models.network import PROBE_ROWS, Network, Survey, probe_rows
+from uat.models.network import PROBE_ROWS, ModuleInfo, Network, probe_rows
 from uat.records.store import without_scaling
 from uat.seeding import seeded
 from uat.usercode import blamed_on_user
@@ -75,12 +75,12 @@ def is_stochastic(module: nn.Module, x: Tensor) -> bool:
     return any(part.training and part.p > 0 for part in dropouts) or _differ(in_evaluation, in_training)
 
 
-def survey_of(module: nn.Module, stochastic: bool = False, hidden_randomness: bool = False) -> Survey:
+def info_of(module: nn.Module, stochastic: bool = False, hidden_randomness: bool = False) -> ModuleInfo:
     shapes = {name: tuple(tensor.shape) for name, tensor in trainable(module).items()}
-    return Survey(shapes, sum(tensor.numel() for tensor in module.parameters()), stochastic, hidden_randomness)
+    return ModuleInfo(shapes, sum(tensor.numel() for tensor in module.parameters()), stochastic, hidden_randomness)
 
 
-def surveyed[N: Network](net: N) -> N:
+def with_module_info[N: Network](net: N) -> N:
     module = build_module(net)
     if not trainable(module):
         raise UatError(f"{net.label} has no parameters to train.")
@@ -97,7 +97,7 @@ def surveyed[N: Network](net: N) -> N:
             raise UatError(f"{net.code} was given shape {given}. Expected shape {expected} back, received {received}.")
         stochastic = is_stochastic(module, _probe_rows(module, net.inputs))
         hidden_randomness = bool(net.code) and _has_hidden_randomness(net)
-    return dataclasses.replace(net, survey=survey_of(module, stochastic, hidden_randomness))
+    return dataclasses.replace(net, module_info=info_of(module, stochastic, hidden_randomness))
 
 
 def initial_state(net: Network, init: str, seed: int) -> dict[str, np.ndarray]:
