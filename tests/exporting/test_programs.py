@@ -103,7 +103,7 @@ def test_classes_and_logarithms(run):
 def test_the_ending_chooses_the_format_and_neither_needs_torch(run, tmp_path):
     (spline,), (line,) = run("model=spline").folder, run("model=linear").folder
     assert "call predict(x, y)" in command("export", spline, "-o", "m.c", cwd=tmp_path).stdout
-    assert "(rows, inputs)" in command("export", spline, "-o", "m.py", cwd=tmp_path).stdout
+    assert "a row for each point" in command("export", spline, "-o", "m.py", cwd=tmp_path).stdout
     assert "def predict(x0, x1)" in uat.export(line, out=tmp_path / "line.py").read_text()
     assert "names no format" in command("export", spline, "-o", "m.cpp", cwd=tmp_path).stderr
     script = f"import sys, uat; uat.export({str(line)!r}, 'c'); assert 'torch' not in sys.modules"
