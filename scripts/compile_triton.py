@@ -40,7 +40,9 @@ class Needs(NamedTuple):
 
 
 def _train(settings: dict[str, Any]) -> None:
-    trials = build_sweep([Job.from_defaults({"optim.lr": 0.01, "optim.weight_decay": 0.0} | settings)], is_full_sweep=False).trials
+    trials = build_sweep(
+        [Job.from_defaults({"optim.lr": 0.01, "optim.weight_decay": 0.0} | settings)], is_full_sweep=False
+    ).trials
     (sample,) = draw_samples(trials, keep=None)
     pack = Pack(trials, [sample], [initial_arrays(trials[0].net, sample, trials[0].settings)])
     trainer, active = TritonTrainer(pack, "cpu"), np.arange(1)

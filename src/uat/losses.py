@@ -188,4 +188,16 @@ def find_loss(name: str) -> Loss:
             functions.append(found() if isinstance(found, type) else found)
         return functions[0](raw, targets)
 
-    return Loss(terms, code=name)
+    return Loss(in_its_precision(terms), code=name)
+
+
+def in_its_precision(terms: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    """A user's loss may hold float32 tensors of its own, which torch refuses to mix with float64."""
+
+    def converted(raw: Tensor, targets: Tensor) -> Tensor:
+        try:
+            return terms(raw, targets)
+        except RuntimeError:
+            return terms(raw.float(), targets.float()).to(raw.dtype)
+
+    return converted

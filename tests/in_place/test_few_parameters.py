@@ -37,14 +37,41 @@ def minimized(start, residuals, **options):
     return module.b.detach().numpy(), result
 
 
+def nist_problem(name):
+    """Its two starting points, its certified values and its residuals."""
+    text = (SHARED / "nist_nonlinear" / f"{name}.dat").read_text()
+    *starts, certified, _ = np.loadtxt(re.findall(r"^\s*b\d+ =(.*)", text, re.MULTILINE)).T
+    y, x = torch.tensor(np.loadtxt(io.StringIO(text), skiprows=60)).T
+    return starts, certified, lambda b: NIST_MODELS[name](b, x) - y
+
+
+@needs_public_data
+@pytest.mark.parametrize("name", NIST_MODELS)
+def test_lbfgs_has_converged_only_at_the_certified_minimum(name):
+    starts, certified, residuals = nist_problem(name)
+    _, result = minimized(starts[1], residuals, optim="lbfgs", steps=1500)
+    least = residuals(torch.tensor(certified)).square().mean().sqrt().item()
+    assert result.ended != "converged" or result.rmse < 1.0001 * least
+
+
+@needs_public_data
+@pytest.mark.slow
+def test_precise_is_no_worse_than_lm_on_many_constants():
+    starts, _, residuals = nist_problem("Bennett5")
+
+    def copies(b):
+        return residuals(b.reshape(22, 3).T[:, :, None])[:, ::8]
+
+    precise, lm = (minimized(np.tile(starts[0], 22), copies, optim=name)[1] for name in ("precise", "lm"))
+    assert precise.rmse <= lm.rmse * (1 + 1e-9)
+
+
 @needs_public_data
 @pytest.mark.parametrize("start", [0, 1])
 @pytest.mark.parametrize("name", NIST_MODELS)
 def test_the_defaults_reach_six_certified_digits(name, start):
-    text = (SHARED / "nist_nonlinear" / f"{name}.dat").read_text()
-    *starts, certified, _ = np.loadtxt(re.findall(r"^\s*b\d+ =(.*)", text, re.MULTILINE)).T
-    y, x = torch.tensor(np.loadtxt(io.StringIO(text), skiprows=60)).T
-    found, result = minimized(starts[start], lambda b: NIST_MODELS[name](b, x) - y)
+    starts, certified, residuals = nist_problem(name)
+    found, result = minimized(starts[start], residuals)
     np.testing.assert_allclose(found, certified, rtol=1e-6)
     assert result.ended == "converged"
 
@@ -135,3 +162,9 @@ def test_a_parameter_that_the_graph_misses_has_not_converged(cut):
 def test_residuals_that_the_graph_mostly_misses_are_refused():
     with pytest.raises(uat.UatError, match="graph misses"):
         minimized([1.0], lambda b: 100 * b.detach() * X + b - 1)
+
+
+@pytest.mark.parametrize("optim", ["lbfgs", "lm", "precise"])
+def test_a_saddle_that_leaves_parameters_untrained_has_not_converged(optim):
+    _, result = minimized([0.0, 0.0, 0.0], lambda b: b[0] * b[1] * X + b[2] - (1 + 2 * X), optim=optim)
+    assert result.rmse < 1e-9 or (result.ended == "stalled" and "untrained" in result.reason)

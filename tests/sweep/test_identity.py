@@ -22,6 +22,17 @@ def unit(z):
 def net(inputs, outputs, width, depth):
     return nn.Sequential(nn.Linear(inputs, width), nn.LeakyReLU(K), nn.Linear(width, outputs))
 
+class StartsAtZero(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a = nn.Parameter(torch.zeros(()))
+
+    def forward(self, z):
+        return z.tanh() + self.a * torch.sin(K * z)
+
+def dropping(inputs, outputs, width, depth):
+    return nn.Sequential(nn.Linear(inputs, width), nn.Dropout(K), nn.Linear(width, outputs))
+
 def loss(predictions, targets):
     return (predictions - K * targets) ** 2
 
@@ -57,6 +68,8 @@ def test_a_revision_renames_only_the_trials_that_it_affects_and_keeps_them_apart
     [
         "model.activation=reader.unit",
         "model=custom model.factory=reader.net",
+        "model.activation=reader.StartsAtZero",
+        "model=custom model.factory=reader.dropping",
         "train.loss=reader.loss",
         "optim=torch optim.cls=reader.Descent",
         "data.sampling=reader.sampler",
@@ -130,3 +143,12 @@ def test_trees_on_many_classes_beat_guessing():
     y = np.digitize(x[:, 0] - x[:, 2] + 0.3 * rng.normal(size=1500), np.linspace(-3, 3, 9))
     overrides = ["model=boosted_trees", "model.trees=2,7,30", "train.loss=cross_entropy", "report=false"]
     assert (uat.run(overrides, "out", data=(x, y)).test_log_loss < np.log(10)).all()
+
+
+def test_an_activation_that_counts_its_training_steps_is_trained_in_training_mode(run):
+    Path("annealed.py").write_text(
+        "import torch\nsteps = [0]\nclass Unit(torch.nn.Module):\n    def forward(self, z):\n"
+        "        steps[0] += self.training\n        return z.relu() if steps[0] > 150 else z\n"
+    )
+    table = run("target=runge model.width=8 train.steps=500 optim.lr=0.01 model.activation=annealed.Unit workers=1")
+    assert table.test_rmse[0] < run("target=runge model=linear").test_rmse[0] / 3

@@ -10,7 +10,7 @@ from uat.cli.arguments import trial_parser
 from uat.errors import UatError
 from uat.records.outputs import OutputFolder
 from uat.records.own_data import is_own_data
-from uat.records.record import CODE, START_WEIGHTS, hash_of
+from uat.records.record import CODE, REVISION, START_WEIGHTS, hash_of
 from uat.records.store import read_record, read_weights
 from uat.records.table import RESULTS, write_results
 from uat.settings import DEFAULTS, as_configured, code_paths, nest
@@ -55,6 +55,8 @@ def main(arguments: list[str]) -> int:
         new_arrays = read_weights(folder / name, new) if new.status == "ok" else {}
     if options.out:
         print(f"The new result is {folder / name}.")
+    if new.settings.get(REVISION) != old.settings.get(REVISION):
+        print("A fix to uat has changed such trials since this one was fitted. See the changelog.")
     same = new.status == old.status and all(
         np.array_equal(new_arrays.get(key, ()), old_arrays[key]) for key in old_arrays
     )

@@ -76,9 +76,11 @@ class Sample:
 
     @functools.cached_property
     def constant_loss(self) -> float:
-        """That of the best constant, on the training rows."""
+        """That of the best constant, on the training rows. For the user's own loss, the best of some quantiles."""
         targets = self.y(self.dataset.train)
-        return self.loss.mean(np.broadcast_to(self.loss.best_constant(targets), targets.shape), targets)
+        quantiles = np.quantile(targets, np.linspace(0.05, 0.95, 19), axis=0) if self.loss.code else ()
+        constants = self.loss.best_constant(targets), *quantiles
+        return min(self.loss.mean(np.broadcast_to(constant, targets.shape), targets) for constant in constants)
 
     @property
     def row_weights(self) -> Callable[[np.ndarray], np.ndarray] | None:

@@ -126,7 +126,7 @@ class Training:
 
     def val_loss(self, index: int) -> float:
         """That of the weights of a network that has just ended. Infinite if it diverged."""
-        if self.endings[index].reason == "diverged":
+        if self.endings[index].name == "diverged":
             return np.inf
         best = self.monitor.best_val_loss[index]
         return float(best if np.isfinite(best) else self._history[-1][index, 2])

@@ -14,7 +14,7 @@ _IMPROVING = 0.05
 
 
 class Ending(NamedTuple):
-    reason: Literal[
+    name: Literal[
         "converged",
         "stalled",
         "reached_goal",
@@ -25,7 +25,7 @@ class Ending(NamedTuple):
         "diverged",
     ]
     steps: int
-    why: str = ""
+    reason: str = ""
     """For a solver that has stalled."""
 
 

@@ -77,6 +77,7 @@ def _about(sample: Sample, scores: Scores) -> dict[str, Any]:
         "spreads": tuple(scaling.scale[scaling.inputs :].tolist()) if scores_each_output(sample) else (),
         "extremes": 0 if dataset.extremes is None else len(dataset.extremes),
         "test_shares": scores.test_shares,
+        "is_worse_than_a_constant": scores.is_worse_than_a_constant,
     }
 
 
@@ -118,7 +119,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     trial, sample, net = pack.trials[index], pack.samples[index], pack.nets[index]
     weights, buffers, ending = trained.weights, trained.buffers, trained.ending
     started, found = time.perf_counter(), {}
-    if goals_of(trial.settings).is_pointwise and ending.reason != "diverged":
+    if goals_of(trial.settings).is_pointwise and ending.name != "diverged":
         start = net.unpack(weights) | buffers
         lowered, found["excess"] = lower_largest_error(trial, net, start, sample, by_rising_powers(trial))
         weights = np.concatenate([lowered[name].ravel() for name in net.shapes])
@@ -135,7 +136,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
         "steps": ending.steps,
         "seconds": round(seconds, 4),
         "flop": ending.steps * trial.optimizer.step_flop(net.trainable_params, batch_size, net.outputs),
-        "ended": ending.reason,
+        "ended": ending.name,
         "gradient_fade": trained.gradient_fade,
         **found,
     }
@@ -143,7 +144,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     where = {"backend": trained.engine, "device": trained.device}
     fields = {"curve": curve, "profile": profile(predict, sample), "environment": where, **_about(sample, scores)}
     # Test rows never choose anything, not even the status.
-    if ending.reason == "diverged" or not math.isfinite(scores.columns["train_rmse"]):
+    if ending.name == "diverged" or not math.isfinite(scores.columns["train_rmse"]):
         advice = " Try a lower optim.lr." if "optim.lr" in trial.keys and "optim.lr" not in trial.searched else ""
         reason = f"The loss blew up by step {ending.steps}.{advice}"
         return Result(bare_record(trial, "diverged", reason, results=results | {"ended": "diverged"}, **fields), None)
@@ -156,7 +157,8 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
         arrays["scaling.probe"] = _probe(trial, arrays, sample).astype(pack.dtype)
     arrays |= rows_to_save(trial.source, sample.dataset, trial.settings.data, trial.start or {})
     return Result(
-        bare_record(trial, "ok", _reason(ending.why, scores), results=results, **fields), _with_scaling(arrays, sample)
+        bare_record(trial, "ok", _reason(ending.reason, scores), results=results, **fields),
+        _with_scaling(arrays, sample),
     )
 
 

@@ -69,7 +69,7 @@ def fit(
     if isinstance(loss, type) or not (isinstance(loss, str) or callable(loss)):
         raise UatError("loss must be a name, such as 'mse', a function, or a module, such as torch.nn.HuberLoss().")
     is_a_plain_loop = not isinstance(loss, str) and lr is not None
-    loss = built_in_name(loss) or loss
+    loss = built_in_name(loss, size_counts=is_a_plain_loop) or loss
     keys |= {"optim.schedule": "constant"} if is_a_plain_loop and "optim.schedule" in optimizer.keys else {}
     keys |= {"train.loss": loss if isinstance(loss, str) else None}
     keys |= {"train.batch_size": batch_size, "optim.weight_decay": weight_decay}

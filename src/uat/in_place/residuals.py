@@ -116,8 +116,8 @@ def _sensitivities(residuals: Tensor, leaves: State) -> np.ndarray:
             raise UatError(f"The residuals' derivatives by {name} are not finite at the initial weights.")
     if not sizes.any():
         raise UatError(
-            "The residuals do not depend on the module's parameters at their initial values. If they come from "
-            "torch.autograd.grad, give it create_graph=True."
+            "The residuals do not depend on the module's parameters at their initial values. Start elsewhere, or "
+            "if they come from torch.autograd.grad, give it create_graph=True."
         )
     return sizes
 

@@ -152,7 +152,7 @@ def _run(
         if training.step == last_step:
             return "cross_validated", _CROSS_VALIDATED
         if event.ended:
-            return training.endings[0].reason, training.endings[0].why
+            return training.endings[0].name, training.endings[0].reason
         if event.observation and _is_at_rounding(trial, event.observation, history.rows[-1]):
             return "at_rounding", ""
         if is_late:

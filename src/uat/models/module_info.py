@@ -5,13 +5,14 @@ import dataclasses
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from uat.errors import UatError
 from uat.models.modules import build_module, load_module, state_of
 from uat.models.network import PROBE_ROWS, ModuleInfo, Network, probe_rows
 from uat.records.store import without_scaling
 from uat.seeding import seeded
-from uat.usercode import blamed_on_user
+from uat.usercode import blamed_on_user, global_state
 
 
 def _probe_rows(module: nn.Module, inputs: int) -> Tensor:
@@ -66,11 +67,32 @@ def refuse_gradient_hooks(module: nn.Module) -> None:
             )
 
 
+def memory_of(module: nn.Module) -> tuple[list[object], str]:
+    """The numbers and tensors that it and its class hold, and a text that changes with any, or with a global.
+
+    A counter among them could change its formula later on. Keeping them keeps their identities from being reused.
+    """
+    attributes = [value for part in module.modules() for each in (part, type(part)) for value in vars(each).values()]
+    held: list[object] = [leaf for leaf in tree_leaves(attributes) if isinstance(leaf, int | float | Tensor)]
+    homes = {getattr(value, "__module__", None) or "" for value in (*module.modules(), *filter(callable, attributes))}
+    versions = [(id(each), each._version) if isinstance(each, Tensor) else each for each in held]
+    return held, repr(versions) + global_state(sorted(homes))
+
+
+def _remembers(module: nn.Module, x: Tensor) -> bool:
+    _held, before = memory_of(module)
+    module(x)
+    return memory_of(module)[1] != before
+
+
 def is_stochastic(module: nn.Module, x: Tensor) -> bool:
     """Whether it acts differently in training, as dropout and batch normalisation do. This changes its state."""
     with torch.no_grad(), seeded(0):
         _disturb(module)
         in_evaluation, in_training = module.eval()(x), module.train()(x)
+        if _remembers(module.train(), x) and not _remembers(module.eval(), x):  # it counts its steps, say
+            return True
+        module.train()
     dropouts = (part for part in module.modules() if isinstance(part, nn.modules.dropout._DropoutNd))
     return any(part.training and part.p > 0 for part in dropouts) or _differ(in_evaluation, in_training)
 

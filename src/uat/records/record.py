@@ -118,6 +118,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     """All that is needed to build the model, apart from its weights."""
     results: dict[str, float | int | str | None] = {}
     """Sizes, scores and costs, by column name."""
+    is_worse_than_a_constant: bool = False
+    """On its own training rows."""
     extremes: int = 0
     """How many points beyond the validation and test rows count in its largest errors."""
     test_shares: list[list[float]] = []
@@ -135,10 +137,6 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
             if values.get(key) == AUTO:
                 del values[key]
         return values
-
-    @property
-    def is_worse_than_a_constant(self) -> bool:
-        return WORSE_THAN_A_CONSTANT in self.reason
 
     @property
     def uses_optimizer(self) -> bool:

@@ -202,7 +202,7 @@ class _PackRun:
         elif self._writer:
             self._writer.flush()
         for index, checkpoint in self._fit.checkpoints().items():
-            event_bytes = 0 if event.is_probe else self._log(index).size
-            saved = msgspec.structs.replace(checkpoint, event_bytes=event_bytes if checkpoint.state else 0)
+            event_bytes = self._log(index).size if checkpoint.state and not event.is_probe else 0
+            saved = msgspec.structs.replace(checkpoint, event_bytes=event_bytes)
             write_checkpoint(self._folder.path / self._plan.trials[index].name, saved)
         self._saved_at = time.monotonic()

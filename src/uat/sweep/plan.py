@@ -106,7 +106,7 @@ def plan_packs(
 def _in_packing_order(trials: list[Trial], costs: list[float], engine: Engine | None) -> list[tuple[Trial, float]]:
     """Like networks go together, the costliest first. Where sharing rows matters more, like seeds do."""
     pairs = list(zip(trials, costs, strict=True))
-    first_seen = {design: placement for placement, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
+    first_seen = {design: index for index, design in enumerate(dict.fromkeys(trial.design for trial in trials))}
     if engine is None:
         return sorted(pairs, key=lambda pair: pair[0].settings.data.seed or 0)
     pairs.sort(key=lambda pair: (-pair[1], first_seen[pair[0].design], pair[0].settings.seed))

@@ -8,12 +8,11 @@ import traceback
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves
+from torch import nn
 
 from uat.models.activation_modules import make_activation, measured_gain
 from uat.models.architecture import Architecture
-from uat.models.module_info import trainable
+from uat.models.module_info import memory_of, trainable
 from uat.models.modules import build_module, convert, state_of
 from uat.models.traced import Traced, TracedActivation
 from uat.seeding import seeded_everywhere
@@ -21,7 +20,7 @@ from uat.tracing.checking import check
 from uat.tracing.recorder import NoEscape, Recorder
 from uat.tracing.rewrites import UntraceableError
 from uat.tracing.writing import INPUT, Writer
-from uat.usercode import global_state, own_line
+from uat.usercode import own_line
 
 
 class Tracer:
@@ -67,13 +66,13 @@ class Tracer:
         `origin` names its code and arguments, since two modules with one formula may differ in their backward pass.
         """
         double = convert(copy.deepcopy(module), torch.float64).eval()
-        before, first = _memory_of(double), _write(double, torch.float64, 2, width)
+        before, first = memory_of(double), _write(double, torch.float64, 2, width)
         source = first.source()
         traced = TracedActivation(source, first.trained, first.fixed, first.unregistered)
         if (key := pickle.dumps((origin, width, traced, _arrays_of(module)))) in self._checked:
             return traced
 
-        if _write(double, torch.float64, 3, width).source() != source or _memory_of(double)[1] != before[1]:
+        if _write(double, torch.float64, 3, width).source() != source or memory_of(double)[1] != before[1]:
             raise UntraceableError("it changes from call to call, or with the number of rows")
         single = convert(copy.deepcopy(module), torch.float32).train()
         text, constants = _write(single, torch.float32, 2, width).source()
@@ -94,18 +93,6 @@ def _write(module: nn.Module, dtype: torch.dtype, rows: int, width: int) -> Writ
 
 def _arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.detach().numpy().copy() for name, tensor in state_of(module).items()}
-
-
-def _memory_of(module: nn.Module) -> tuple[list[object], str]:
-    """The numbers and tensors that it and its class hold, and a text that changes with any, or with a global.
-
-    A counter among them could change its formula later on. Keeping them keeps their identities from being reused.
-    """
-    attributes = [value for part in module.modules() for each in (part, type(part)) for value in vars(each).values()]
-    held: list[object] = [leaf for leaf in tree_leaves(attributes) if isinstance(leaf, int | float | Tensor)]
-    homes = {getattr(value, "__module__", None) or "" for value in (*module.modules(), *filter(callable, attributes))}
-    versions = [(id(each), each._version) if isinstance(each, Tensor) else each for each in held]
-    return held, repr(versions) + global_state(sorted(homes))
 
 
 def _starts_at_random(net: Architecture, first_layers: nn.Module) -> bool:

@@ -1,23 +1,21 @@
 """Least squares in a few parameters that are in the user's own units, such as the constants of a physical law.
 
 They may differ in size by many orders, and which minimum a solver finds depends on how it measures a step. So several
-solvers start from the same point, and the best one counts.
+solvers start from the same point, and the best one counts. With more parameters, only the first does.
 """
 
 import msgspec
 import numpy as np
-import scipy.optimize
 
 from uat.optim.solvers.lm import LevenbergMarquardt
 from uat.optim.solvers.problem import Problem
-from uat.optim.solvers.stationary import rounding_of
 
 _MOST_PARAMS = 64
 _MOST_JACOBIAN_VALUES = 2**24
 _LM_ITERATIONS = 500
 """Those of `optim=lm`, whose result is thus never better."""
-_SCALES = ("jacobian", "jacobian from the start", "sizes from the start", "ones from the start")
-"""What each further run measures a parameter's step by. The first goes on from the best point."""
+_SCALES = ("jacobian", "jacobian", "starting values", "ones")
+"""What each further run measures a parameter's step by. Only the first goes on from the best point."""
 _EVALUATIONS_A_STEP = 100
 _STEPS_A_RUN = 20
 _WORTH_REPLACING = 1e-9
@@ -26,10 +24,14 @@ _POLISHING_STEPS = 60
 _FINITE_STEP = 1e-6
 
 
+def is_in_own_units(problem: Problem) -> bool:
+    return problem.is_least_squares and not problem.net.is_standardised
+
+
 def has_few_parameters(problem: Problem) -> bool:
     params = problem.net.trainable_params
     is_small = params <= _MOST_PARAMS and params * problem.terms <= _MOST_JACOBIAN_VALUES
-    return is_small and problem.is_least_squares and not problem.net.is_standardised
+    return is_small and is_in_own_units(problem)
 
 
 def _jacobian(problem: Problem, w: np.ndarray) -> np.ndarray:
@@ -67,19 +69,22 @@ class SeveralRuns(msgspec.Struct):
             self._step_lm(problem, self.lm)
         else:
             self._step_trust_region(problem)
-        return self.run < len(_SCALES)
+        return bool(self.lm) or (has_few_parameters(problem) and self.run < len(_SCALES))
 
     def _step_lm(self, problem: Problem, lm: LevenbergMarquardt) -> None:
         """Steps are short at first, where validation rows may want to stop."""
-        iterations = min(1 + lm.iteration // 10, _LM_ITERATIONS - lm.iteration)
+        a_step = 1 + lm.iteration // 10 if has_few_parameters(problem) else 1
+        iterations = min(a_step, _LM_ITERATIONS - lm.iteration)
         is_moving = all(lm.step(problem) for _ in range(iterations))
         self.w, self.value = lm.w, lm.value
         self.lm = lm if is_moving and lm.iteration < _LM_ITERATIONS else None
 
     def _step_trust_region(self, problem: Problem) -> None:
-        first = self.start if self.run else self.w
+        import scipy.optimize
+
         sizes = np.where(self.start != 0, np.abs(self.start), 1.0)
-        scale = {"jacobian": "jac", "sizes": sizes, "ones": 1.0}[_SCALES[self.run].split()[0]]
+        scale = {"jacobian": "jac", "starting values": sizes, "ones": 1.0}[_SCALES[self.run]]
+        first = self.start if self.run else self.w
         found = scipy.optimize.least_squares(
             problem.residuals,
             first if self.point is None else self.point,
@@ -91,11 +96,20 @@ class SeveralRuns(msgspec.Struct):
             max_nfev=_EVALUATIONS_A_STEP,
         )
         value = problem.value(found.x)
-        if value < self.value * (1 - _WORTH_REPLACING) - 4 * rounding_of(problem, self.w, self.value):
+        if value < self.value * (1 - _WORTH_REPLACING) - 4 * problem.rounding(self.w, self.value):
             self.w, self.value = found.x, value
         self.point, self.steps = found.x, self.steps + 1
         if found.success or self.steps == _STEPS_A_RUN:
             self.run, self.point, self.steps = self.run + 1, None, 0
+
+
+def gauss_newton_step(problem: Problem, w: np.ndarray) -> tuple[np.ndarray, float]:
+    """And how far it moves the residuals."""
+    jacobian = _jacobian(problem, w)
+    norms = np.linalg.norm(jacobian, axis=0)
+    norms[norms == 0] = 1.0
+    step = -np.linalg.lstsq(jacobian / norms, problem.residuals(w))[0] / norms
+    return step, float(np.linalg.norm(jacobian @ step))
 
 
 def polished(problem: Problem, w: np.ndarray, value: float) -> np.ndarray:
@@ -103,15 +117,12 @@ def polished(problem: Problem, w: np.ndarray, value: float) -> np.ndarray:
 
     Near a minimum the loss is flat to rounding over the last half of the parameters' digits. These steps are not.
     """
-    most, best, shortest = value + 4 * rounding_of(problem, w, value), w, np.inf
+    most, best, shortest = value + 4 * problem.rounding(w, value), w, np.inf
     for _ in range(_POLISHING_STEPS):
-        jacobian = _jacobian(problem, w)
-        norms = np.linalg.norm(jacobian, axis=0)
-        norms[norms == 0] = 1.0
-        step = np.linalg.lstsq(jacobian / norms, problem.residuals(w))[0]
-        if not (length := np.linalg.norm(jacobian / norms @ step)) < shortest:
+        step, length = gauss_newton_step(problem, w)
+        if not length < shortest:
             break
-        best, shortest, w = w, length, w - step / norms
+        best, shortest, w = w, length, w + step
         if not problem.value(w) <= most:
             break
     return best

@@ -17,6 +17,7 @@ _JACOBIAN_VALUES = 2**23
 """The Jacobian is formed for so few rows at a time that it has about this many entries."""
 _FEWEST_IN_A_BATCH = 64
 _ROWS_TO_FIND_LINEAR = 64
+_ROUNDING_DRAWS = 4
 
 type Rows = slice | np.ndarray
 """Places among the training rows."""
@@ -56,6 +57,12 @@ class Problem:
         if not self._loss.formula:
             return self.value_and_gradient(w)[0]
         return self.penalise(self.loss(self.predict(w)), w)[0]
+
+    def rounding(self, w: np.ndarray, value: float) -> float:
+        """How much the objective changes with the last bits of the weights."""
+        signs = np.random.default_rng(0).choice([-4.0, 4.0], (_ROUNDING_DRAWS, len(w)))
+        changes = [abs(self.value(w * (1 + self.eps * sign)) - value) for sign in signs]
+        return float(np.nan_to_num(max(changes), posinf=0.0))
 
     def name_of(self, place: int) -> str:
         """Of the parameter that has this place among the weights."""

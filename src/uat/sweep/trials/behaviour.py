@@ -18,6 +18,7 @@ from uat import usercode
 from uat.errors import UatError
 from uat.losses import Loss
 from uat.models.architecture import Architecture
+from uat.models.module_info import trainable
 from uat.models.modules import build_module, convert
 from uat.models.network import Network
 from uat.optim.optimizers import TorchOptimizer
@@ -56,10 +57,15 @@ def _inputs(rows: int, columns: int) -> Tensor:
 
 
 def _values_and_slopes(module: nn.Module, x: Tensor) -> list[Tensor]:
-    outputs = module(x.requires_grad_())
-    if not outputs.requires_grad:
-        return [outputs]
-    return [outputs, *torch.autograd.grad(outputs.sum(), [x], materialize_grads=True)]
+    """Also away from its initial weights, where a zero may hide what it computes, and in training mode."""
+    found, parameters = [module.eval()(x).detach()], list(trainable(module).values())
+    with torch.no_grad():
+        for parameter in parameters:
+            parameter += 0.1 * torch.tensor(np.random.default_rng(0).standard_normal(parameter.shape)).to(parameter)
+    for is_training in (False, True):
+        found.append(outputs := module.train(is_training)(x.requires_grad_()))
+        found += torch.autograd.grad(outputs.sum(), [x], materialize_grads=True) if outputs.requires_grad else []
+    return found
 
 
 def try_network(net: Network) -> list[Tensor]:
@@ -68,7 +74,7 @@ def try_network(net: Network) -> list[Tensor]:
         net = Architecture(1, 1, net.widths, net.activation, activation_args=net.activation_args)
     for widths, dtype in itertools.product((*_SHAPES, net.widths), (torch.float64, torch.float32)):
         with contextlib.suppress(Exception):  # the trial's own network has been built and run already
-            module = convert(build_module(dataclasses.replace(net, widths=widths), seed=0), dtype).eval()
+            module = convert(build_module(dataclasses.replace(net, widths=widths), seed=0), dtype)
             return _values_and_slopes(module, _inputs(_ROWS, net.inputs).to(dtype))
     return []
 
@@ -79,9 +85,11 @@ def try_loss(loss: Loss, outputs: int) -> list[Tensor]:
         value = loss.terms(predictions, predictions.detach().flip(0) / 2)
     if not (isinstance(value, Tensor) and value.requires_grad):
         raise UatError(f"{loss.code} must return a tensor that autograd can differentiate by the predictions.")
-    with contextlib.suppress(RuntimeError):  # it holds tensors of its own in float32
-        value = loss.terms(predictions.double(), predictions.detach().double().flip(0) / 2)
-    return [value]
+    pairs, found = _inputs(2 * _ROWS, outputs).reshape(_ROWS, 2, outputs), []
+    for rows in pairs.split(_ROWS // 4):  # or the largest would swamp the others
+        with contextlib.suppress(Exception):  # it need not take every value
+            found.append(loss.terms(rows[:, 0], rows[:, 1]))
+    return [*found, loss.terms(predictions.double(), predictions.detach().double().flip(0) / 2)]
 
 
 def try_optimizer(optimizer: TorchOptimizer, optim: OptimSettings) -> list[Tensor]:

@@ -62,6 +62,6 @@ def _check_solver(solver: Solver, loss: Loss, settings: Settings, net: Network) 
         )
     if solver.needs_curvature and not loss.curvature:
         raise InfeasibleError(
-            f"{name} needs the loss's curvature, which train.loss={loss.code or settings.train.loss} does not give. "
+            f"{name} needs the loss's curvature, which the loss {loss.code or settings.train.loss} does not give. "
             "Use optim=lbfgs or optim=adam."
         )

@@ -18,7 +18,7 @@ from uat.models.families import design_of
 from uat.models.network import Network
 from uat.process import as_typed
 from uat.records.own_data import open_own_data, reading_of
-from uat.records.record import FINGERPRINT, START_HISTORY, START_WEIGHTS, Record
+from uat.records.record import FINGERPRINT, REVISION, START_HISTORY, START_WEIGHTS, Record
 from uat.records.store import read_record, read_weights, trial_folder
 from uat.settings import (
     AUTO,
@@ -144,6 +144,7 @@ class Start:
             "dtype",
             FINGERPRINT,
             START_HISTORY,
+            REVISION,
         )
         how = (key for key in settings if key.startswith(sections) and key not in ("data.seed", *LOGGING_KEYS))
         recipe = identity_hash({key: settings[key] for key in how})
