@@ -60,8 +60,9 @@ def step_before_noise(task: Task, trial: Trial, engine: Engine, deadline: float)
 
 
 def _is_a_line_or_formula(net: Network) -> bool:
-    matrices = sum(len(shape) > 1 for shape in net.shapes.values())
-    return (matrices == 1 and len(net.shapes) <= 2) or (matrices == 0 and net.trainable_params <= _MOST_CONSTANTS)
+    if net.weight_matrices:
+        return net.weight_matrices == 1 and len(net.shapes) <= 2
+    return net.trainable_params <= _MOST_CONSTANTS
 
 
 def _losses(task: Task, trial: Trial, engine: Engine, held_out: np.ndarray, deadline: float) -> np.ndarray:

@@ -99,6 +99,10 @@ class Network(ABC):
         layers = itertools.groupby(self.shapes, self._layer_of)
         return [sum(math.prod(self.shapes[name]) for name in names) for _, names in layers]
 
+    @property
+    def weight_matrices(self) -> int:
+        return sum(len(shape) > 1 for shape in self.shapes.values())
+
     def users_name(self, parameter: str) -> str:
         return parameter
 

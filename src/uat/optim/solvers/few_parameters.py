@@ -24,14 +24,18 @@ _POLISHING_STEPS = 60
 _FINITE_STEP = 1e-6
 
 
-def is_in_own_units(problem: Problem) -> bool:
+def _is_in_own_units(problem: Problem) -> bool:
     return problem.is_least_squares and not problem.net.is_standardised
 
 
 def has_few_parameters(problem: Problem) -> bool:
     params = problem.net.trainable_params
-    is_small = params <= _MOST_PARAMS and params * problem.terms <= _MOST_JACOBIAN_VALUES
-    return is_small and is_in_own_units(problem)
+    return params <= _MOST_PARAMS and params * problem.terms <= _MOST_JACOBIAN_VALUES and _is_in_own_units(problem)
+
+
+def fits_constants(problem: Problem) -> bool:
+    """A larger network does better to leave Levenberg-Marquardt once that slows down."""
+    return has_few_parameters(problem) or (_is_in_own_units(problem) and problem.net.weight_matrices < 2)
 
 
 def _jacobian(problem: Problem, w: np.ndarray) -> np.ndarray:

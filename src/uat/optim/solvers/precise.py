@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from uat.models.architecture import has_units_in_series
-from uat.optim.solvers.few_parameters import SeveralRuns, has_few_parameters, is_in_own_units, polished
+from uat.optim.solvers.few_parameters import SeveralRuns, fits_constants, has_few_parameters, polished
 from uat.optim.solvers.limits import BROYDEN_PARAMS
 from uat.optim.solvers.lm import LevenbergMarquardt
 from uat.optim.solvers.problem import Problem
@@ -59,14 +59,14 @@ class Precise(msgspec.Struct, tag=True):
     steps_ahead: float = 0.0
     """A costly iteration counts as several steps, so that `train.steps` bounds the time."""
     opening: SeveralRuns | None = None
-    """For least squares in the user's own units, this takes the first stage's place."""
+    """For constants in the user's own units, this takes the first stage's place."""
     LOGGED: ClassVar[str] = "stage"
 
     @classmethod
     def start(cls, problem: Problem, w: np.ndarray) -> Precise:
         solver = LevenbergMarquardt.start(problem, w)
         relaxed = min(problem.steps / _STEPS_TO_SHRINK, 1.0) ** 2
-        opening = SeveralRuns.of(problem, w) if is_in_own_units(problem) else None
+        opening = SeveralRuns.of(problem, w) if fits_constants(problem) else None
         return cls(w, solver.value, solver, solver.value, relaxed=relaxed, opening=opening)
 
     def step(self, problem: Problem) -> bool:
