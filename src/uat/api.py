@@ -28,7 +28,7 @@ from uat.errors import UatError
 from uat.process import MULTIRUN_FLAGS
 from uat.records.study import study_in
 from uat.records.table import COLUMNS, rows, write_results
-from uat.sweep.trials.build import build_sweep
+from uat.sweep.trials.build import build_sweep, with_telling_names
 from uat.trial import Job
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def _run(overrides: list[str], folder: Path) -> pd.DataFrame:
     command = Command(["uat", "train", "-m", *overrides], study, size)
     jobs = _composed(command, rest)
     with _autograd_on():
-        sweep = build_sweep(jobs, folder=folder)
+        sweep = with_telling_names(build_sweep(jobs, folder=folder), folder)
         command.expect(sweep, folder)
         done = command.run(sweep, folder)
     if sweep.options.dry_run:

@@ -8,9 +8,9 @@ import pytest
 from synthetic import power_laws, record
 
 from uat.report import tables
-from uat.report.answers import answer, exponent
+from uat.report.answers import exponent, statements_on
+from uat.report.checks.table import doubts_about
 from uat.report.comparisons import comparisons
-from uat.report.flags import flags
 from uat.report.groups import panels
 from uat.report.judge import judge
 
@@ -26,7 +26,7 @@ def panel_of(records):
 
 def said(records, tolerance=None):
     panel = panel_of(records)
-    return " ".join(each.text for each in answer(panel, judge([panel]).verdicts, tolerance))
+    return " ".join(each.text for each in statements_on(panel, judge([panel]).verdicts, tolerance))
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 20])
@@ -125,7 +125,7 @@ def test_diverged_trials_count():
     records = [record(1, 10, seed, 0.1, 0.1, status="diverged" if seed else "ok") for seed in range(3)]
     records += [record(1, 20, seed, 0.5, 0.5) for seed in range(3)]
     assert [point.params for point in panel_of(records).front] == [20] and "2 diverged" in " ".join(
-        flags(panel_of(records))
+        doubts_about(panel_of(records))
     )
 
 
@@ -133,7 +133,7 @@ def test_seeds_that_repeat_one_result_or_share_a_sample_are_not_independent():
     same = panel_of(
         [record(depth, 9, seed, 1.0, depth, settings={"data.seed": 0}) for depth in (1, 2) for seed in range(5)]
     )
-    assert judge([same]).verdicts[0].outcome == "undecided" and "share one sample" in " ".join(flags(same))
+    assert judge([same]).verdicts[0].outcome == "undecided" and "share one sample" in " ".join(doubts_about(same))
     rng = np.random.default_rng(0)
     grid = itertools.product((1, 2), range(5), (0, 1))
     two = panel_of(
@@ -149,7 +149,7 @@ def test_flags():
         for seed in (0, 1)
         for lr in (0.5, 1.0)
     ]
-    text = " ".join(flags(panel_of(records)))
+    text = " ".join(doubts_about(panel_of(records)))
     for part in (
         "edge of its grid (the highest tried, 1)",
         "no weight decay",
@@ -158,4 +158,4 @@ def test_flags():
         "Too few seeds: 2",
     ):
         assert part in text
-    assert "rounding floor" in " ".join(flags(panel_of([record(1, 5, 0, 1e-15, 1e-15)])))
+    assert "rounding floor" in " ".join(doubts_about(panel_of([record(1, 5, 0, 1e-15, 1e-15)])))

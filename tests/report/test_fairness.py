@@ -13,7 +13,7 @@ import uat
 from uat.records.record import Probe
 from uat.records.store import read_records
 from uat.records.study import study_in
-from uat.report.answers import answer
+from uat.report.answers import statements_on
 from uat.report.groups import panels
 from uat.report.judge import judge
 
@@ -30,7 +30,7 @@ def verdicts_in(folder):
 
 def said(folder):
     found = judged(read_records(folder)[0]).of_panel
-    return " ".join(each.text for panel, verdicts in found.items() for each in answer(panel, verdicts))
+    return " ".join(each.text for panel, verdicts in found.items() for each in statements_on(panel, verdicts))
 
 
 def settled(verdict, run, tmp_path):

@@ -103,7 +103,7 @@ def test_what_is_left_out_is_counted_and_is_the_worst():
     assert "2 more are not shown" in maps.get_supxlabel() and "10 more are not shown" in curves.get_supxlabel()
     assert [axes.get_title() for axes in maps.axes[:8]] == list("abcdefgh")
     assert {line.get_label()[0] for line in curves.axes[0].lines} == set("abcde")
-    assert all(f"{name}, depth 2, width 40" in summary(records, []) for name in "abcdefghij")
+    assert all(f"{name}, depth 2, width 40" in summary(records, [], records) for name in "abcdefghij")
 
 
 def test_one_wild_fit_does_not_flatten_the_others():

@@ -155,6 +155,6 @@ def test_the_seeds_that_are_asked_for_settle_it():
     for _ in range(100):
         (verdict,) = verdicts(power_laws(rng, laws, 5, [100], 0.3))
         if verdict.outcome == "undecided":
-            seeds = len(verdict.objection.remedy["seed"])
+            seeds = len(verdict.caveat.remedy["seed"])
             settled.append(outcomes(power_laws(rng, laws, seeds, [100], 0.3)) == {"second"})
     assert len(settled) > 30 and np.mean(settled) > 0.8

@@ -2,16 +2,18 @@
 
 import argparse
 import contextlib
-import shutil
 import tempfile
 from pathlib import Path
 
 from uat.errors import UatError, choose
-from uat.records.events import EVENTS
+from uat.records.answer import search_answer_in
+from uat.records.events import EVENTS, without_hparams
 from uat.records.record import Record, common_tune
 from uat.records.store import gather
+from uat.records.study import study_in
 from uat.records.table import rows
 from uat.report.board import MOST_RUNS, write_board
+from uat.report.conclusions import conclude
 
 
 def _selected(records: list[Record], conditions: list[str]) -> list[Record]:
@@ -49,12 +51,14 @@ def main(arguments: list[str]) -> int:
     records = _selected(gather([options.folder])[0], options.conditions)
     with contextlib.suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="uat-board-") as name:
         logdir = Path(name)
-        shown, total = write_board(records, common_tune(records), sorted(options.folder.glob("figures/*.png")), logdir)
+        tune, figures = common_tune(records), sorted(options.folder.glob("figures/*.png"))
+        answers = conclude(records, tune, study_in(options.folder), search_answer_in(options.folder)).answers
+        shown, total = write_board(records, tune, answers, figures, logdir)
         own = records if len(records) <= (MOST_RUNS + 90 - shown if options.conditions else 20) else []
         for record in own:
             if (events := options.folder / record.trial / EVENTS).is_file():
                 (logdir / "trials" / record.trial).mkdir(parents=True)
-                shutil.copy(events, logdir / "trials" / record.trial)
+                (logdir / "trials" / record.trial / EVENTS).write_bytes(without_hparams(events.read_bytes()))
         hint = "" if own else " Select fewer trials, as in seed=0 model.depth=2, to see each one's own curves."
         print(f"Showing {shown:,} of {total:,} architectures, from {len(records):,} trials.{hint}", flush=True)
 

@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> int:
     folder = command.folder.relative_to(Path.cwd()) if command.folder.is_relative_to(Path.cwd()) else command.folder
     records = write_results(folder)
     asked_for = [record for record in records if record.trial in command.trials]
-    print(f"\n{summary(asked_for, command.options.tune)}\n")
+    print(f"\n{summary(records, command.options.tune, asked_for)}\n")
     places = {"Trial": folder / asked_for[0].trial} if len(asked_for) == 1 else {}
     places["Results"] = folder / RESULTS
     if command.options.report:

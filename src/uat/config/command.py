@@ -32,7 +32,7 @@ from uat.report.names import check_names
 from uat.settings import Options
 from uat.sweep.progress import Finished
 from uat.sweep.run import run_sweep
-from uat.sweep.trials.build import Sweep, build_sweep
+from uat.sweep.trials.build import Sweep, build_sweep, with_telling_names
 
 
 class Command:
@@ -99,7 +99,7 @@ class Command:
         folder = sweep_folder(config)
         callbacks = JobCallbacks(context, config, jobs, first)
         with job_surroundings(config):
-            sweep = build_sweep(composed, is_full_sweep, folder)
+            sweep = with_telling_names(build_sweep(composed, is_full_sweep, folder), folder)
             _check_chdir(sweep, config.hydra.job.chdir)
             self.expect(sweep, folder)
             if sweep.options.dry_run:
@@ -145,7 +145,7 @@ class Command:
 
 
 def _objectives(sweep: Sweep, done: dict[str, Finished]) -> list[float]:
-    """A value for each of the jobs that the sweep was frozen from."""
+    """A value for each of the jobs that the sweep was built from."""
     return [done[name].val_rmse if name in done else math.inf for name in sweep.trial_of_job]
 
 

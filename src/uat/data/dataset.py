@@ -17,6 +17,9 @@ CHUNK = 16_384
 _NARROW = 128
 _CACHED_VALUES = 2**17
 
+FAR_FROM_THE_REST = "is used, though nearly all others are"
+"""In a note on an outlier. The report knows such notes by it, in stored records too."""
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -17,7 +17,8 @@ from uat.finding.obstacles import obstacle
 from uat.finding.policy import Attempt
 from uat.finding.search import ModelSearch
 from uat.fitting.minimax import free_function
-from uat.records.record import Record
+from uat.records.answer import Answer, Statement
+from uat.records.record import Record, target_label
 from uat.records.store import read_weights
 from uat.report.groups import is_table
 from uat.report.page import number
@@ -111,7 +112,7 @@ def _interval(record: Record, rmse: float) -> tuple[float, float]:
     return rmse / factor, rmse * factor
 
 
-def answer(search: ModelSearch, attempts: list[Attempt]) -> Found:
+def answer(search: ModelSearch, attempts: list[Attempt]) -> tuple[Found, Answer]:
     tolerance, best = search.maker.tolerance, attempts[0]
     all_errors = [_fresh(search, attempt) for attempt in attempts]
     rows = [_row(search, *each) for each in zip(attempts, all_errors, strict=True)]
@@ -145,7 +146,23 @@ def answer(search: ModelSearch, attempts: list[Attempt]) -> Found:
     text = "\n\n".join(
         [heading, aligned(cells), _wrapped(words), f"Export:  uat export {shlex.quote(str(trial))} {how}"]
     )
-    return Found(met, trial, pd.DataFrame(rows), text)
+    figures = ", ".join(
+        f"{_HEADINGS.get(key, key)} {number(rows[0][key])}" for key in keys[1:] if rows[0][key] is not None
+    )
+    lead = f"The smallest model found with {_asked(tolerance)} is"
+    lead = lead if met else f"No model was shown to have {_asked(tolerance)}. The nearest is"
+    statements = [Statement(f'{lead} "{rows[0]["model"]}": {figures}.'), Statement(" ".join(words))]
+    assert best.record
+    measure = "rmse" if tolerance.rmse or not tolerance.max else "max"
+    stored = Answer(
+        target_label(best.record.settings),
+        measure,
+        statements,
+        rows[0]["model"],
+        best.record.trial,
+        tolerance=getattr(tolerance, measure),
+    )
+    return Found(met, trial, pd.DataFrame(rows), text), stored
 
 
 def _wrapped(sentences: list[str]) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from uat.data.tolerance import Tolerance
@@ -14,11 +15,12 @@ from uat.finding.figure import search_figure
 from uat.finding.jobs import JobMaker
 from uat.finding.search import ModelSearch
 from uat.finding.space import all_series, changed, check_typed, every_kind
+from uat.records.answer import SEARCH_ANSWER
 from uat.records.outputs import OutputFolder
 from uat.records.table import RESULTS, to_csv, write_results
 from uat.report.files import check_report_folder
 from uat.report.style import render
-from uat.report.write import Wishes, write_report
+from uat.report.write import write_report
 from uat.sweep.run import running
 from uat.sweep.trials.build import build_sweep
 from uat.trial import Job
@@ -42,7 +44,7 @@ def find_smallest(
     """`jobs` hold the keys that the user gave, and `command` is as they would type it."""
     started = time.monotonic()
     check_typed(jobs)
-    OutputFolder(folder).check([RESULTS, FIGURE, ANSWER])
+    OutputFolder(folder).check([RESULTS, FIGURE, ANSWER, SEARCH_ANSWER])
     check_report_folder(folder)
     maker = JobMaker.of(jobs[0], tolerance, calls)
     kinds = [changed(job, maker.shared) for job in every_kind(jobs)]
@@ -56,12 +58,11 @@ def find_smallest(
         search.run(runner, started, seconds)
         records = write_results(folder)
         attempts = named(search)
-        found = answer(search, attempts)
+        found, stored = answer(search, attempts)
 
     table = to_csv(list(found.table.columns), found.table.itertuples(index=False))
-    OutputFolder(folder).write({ANSWER: table, FIGURE: render(search_figure(search, attempts[0]))})
+    figure = render(search_figure(search, attempts[0]))
+    OutputFolder(folder).write({ANSWER: table, SEARCH_ANSWER: msgspec.json.encode(stored), FIGURE: figure})
     if sweep.options.report:
-        write_report(
-            records, folder, sweep.options.tune, wishes=Wishes("rmse" if tolerance.rmse or not tolerance.max else "max")
-        )
+        write_report(records, folder, sweep.options.tune)
     return found

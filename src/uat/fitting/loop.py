@@ -45,6 +45,8 @@ class Trained:
     weights: np.ndarray
     """Flat. Under early stopping, they and the buffers are those with the best validation loss."""
     buffers: State
+    best_step: int
+    """The step that they are from."""
     ending: Ending
     history: np.ndarray
     """(logging points, 3): the step, and the training and validation loss."""
@@ -136,11 +138,13 @@ class Training:
         trainer, has_best = self.trainer, np.isfinite(self.monitor.best_val_loss)
         last_weights = trainer.to_host(trainer.weights)
         best_weights = trainer.to_host(self._best_weights) if has_best[indices].any() else last_weights
+        endings = {index: self.endings.get(index, Ending("still_improving", self.step)) for index in indices}
         return [
             Trained(
                 weights=(best_weights if has_best[index] else last_weights)[self.pack.span(index)].copy(),
                 buffers=(has_best[index] and self._best_buffers.get(index)) or trainer.buffers(index),
-                ending=self.endings.get(index, Ending("still_improving", self.step)),
+                best_step=int(self.monitor.best_step[index]) if has_best[index] else endings[index].steps,
+                ending=endings[index],
                 history=history,
                 seconds=float(self.seconds[index]),
                 gradient_fade=float(self.gradient_fade[index]),

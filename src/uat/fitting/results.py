@@ -134,6 +134,7 @@ def network_result(trainer: Trainer, index: int, trained: Trained) -> Result:
     batch_size = int(trainer.batch_order.counts[pack.loader_of[index]])
     results: dict[str, Any] = {
         "steps": ending.steps,
+        "best_step": min(trained.best_step, ending.steps),
         "seconds": round(seconds, 4),
         "flop": ending.steps * trial.optimizer.step_flop(net.trainable_params, batch_size, net.outputs),
         "ended": ending.name,

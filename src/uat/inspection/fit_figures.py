@@ -9,11 +9,14 @@ from matplotlib.patches import Rectangle
 
 from uat.data.dataset import Column, thinned
 from uat.inspection.subject import Subject
+from uat.losses import as_classes
 from uat.report.style import COLOURS, literal, say_below
 
 _DOTS = 1000
 MOST_SLICES = 12
 _MOST_LEVEL_NAMES = 12
+_OUTLYING = 5.0
+"""Times the size within which nearly all residuals lie."""
 
 
 def shade_beyond(axes: Any, subject: Subject, axis: int) -> None:
@@ -61,6 +64,7 @@ def curve(subject: Subject, output: int) -> Figure:
     shade_beyond(bottom, subject, 0)
     if misses:
         _keep_in_view(bottom, *misses)
+        _leave_out_outliers(bottom)
     top.set(xlabel="", ylabel=literal(subject.outputs[output]))
     bottom.set_ylabel("residual")
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
@@ -118,6 +122,47 @@ def against_truth(subject: Subject, output: int) -> Figure:
     left.set(xlabel=f"true {name}", ylabel=f"predicted {name}")
     right.set(xlabel=f"true {name}", ylabel="residual")
     left.legend(frameon=False, markerscale=3)
+    _leave_out_outliers(right, along_x_too=True)
+    return figure
+
+
+def _leave_out_outliers(axes: Any, along_x_too: bool = False) -> None:
+    """Narrow the view of some residuals, and say what it leaves out."""
+    x, residuals = np.concatenate([line.get_xydata() for line in axes.lines if line.get_marker() == "."]).T
+    reach = _OUTLYING * np.nanquantile(np.abs(residuals), 0.97)
+    is_outlier = np.abs(residuals) > reach
+    if not (reach and is_outlier.any()):
+        return
+    limit = 1.1 * np.nanmax(np.abs(residuals[~is_outlier]))
+    axes.set_ylim(-limit, limit)
+    if along_x_too and (margin := np.ptp(x[~is_outlier]) / 20):
+        axes.set_xlim(x[~is_outlier].min() - margin, x[~is_outlier].max() + margin)
+    beyond = residuals[np.abs(residuals) > limit]
+    if len(beyond):
+        say_below(axes.figure, f"Residuals beyond the plot: {len(beyond):,}, up to {max(beyond, key=abs):.3g}.")
+
+
+def confusion_matrix(subject: Subject) -> Figure:
+    """Of a classifier with one output column, on the test rows if it has any."""
+    assert subject.data
+    data, (column,) = subject.data, subject.record.outputs
+    split, rows = ("test", data.test) if len(data.test) else ("training", data.train)
+    predicted, true = (
+        each.ravel().astype(int) for each in as_classes(subject.predict(data.x[rows]) - 0.5, data.y[rows])
+    )
+    names = [literal(level[:12]) for level in column.levels or ("0", "1")]
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (true, predicted), 1)
+    figure = Figure(figsize=(5.6, 4.8), layout="constrained")
+    axes, step = figure.subplots(), math.ceil(len(names) / _MOST_LEVEL_NAMES)
+    figure.colorbar(axes.imshow(counts, cmap="Blues", vmin=0), label=f"{split} rows")
+    for (row, place), count in np.ndenumerate(counts) if step == 1 else ():
+        axes.text(
+            place, row, str(count), ha="center", va="center", color="white" if 2 * count > counts.max() else "black"
+        )
+    axes.set_xticks(range(0, len(names), step), names[::step], rotation=90 if sum(map(len, names[::step])) > 40 else 0)
+    axes.set_yticks(range(0, len(names), step), names[::step])
+    axes.set(xlabel=f"predicted {literal(column.name)}", ylabel=f"true {literal(column.name)}")
     return figure
 
 
@@ -151,6 +196,9 @@ def slices(subject: Subject, output: int) -> Figure:
             _draw_line(axes, subject, places[0], output)
             axes.locator_params("x", nbins=4)
         axes.set_ylabel(literal(subject.outputs[output]) if place % columns == 0 else "")
+    bottoms, tops = zip(*(axes.get_ylim() for axes in figure.axes), strict=True)
+    for axes in figure.axes:  # on one scale, which shows how much each input matters
+        axes.set_ylim(min(bottoms), max(tops))
     fullest = max((axes.get_legend_handles_labels() for axes in figure.axes), key=lambda pair: len(pair[0]))
     figure.legend(*fullest, loc="outside upper center", ncols=2, frameon=False)
     if len(ranked) > len(shown):

@@ -47,6 +47,9 @@ class _Writer:
         inputs = len(subject.inputs) if len(subject.numeric) == len(subject.inputs) else None  # with text, only slices
         self.page.heading("The fit")
         self.page.items([subject.missing] if subject.missing else [], "warning")
+        has_classes = "train_accuracy" in subject.record.results and len(subject.record.outputs) == 1
+        if has_classes and subject.data:
+            self.show("confusion", fit_figures.confusion_matrix(subject), "The confusion matrix.")
         if len(subject.outputs) > _MOST_OUTPUTS:
             self.page.text(f"These are the first {_MOST_OUTPUTS} of its {len(subject.outputs):,} outputs.")
         for output in range(min(len(subject.outputs), _MOST_OUTPUTS)):
@@ -62,7 +65,7 @@ class _Writer:
                 self.show(
                     f"fit{suffix}", fit_figures.surfaces(subject, output), "The dashed box is the training range."
                 )
-            if subject.data:
+            if subject.data and not has_classes:
                 self.show(
                     f"predicted{suffix}", fit_figures.against_truth(subject, output), "Predicted against true values."
                 )

@@ -5,6 +5,7 @@ A sweep has thousands of runs, so events are collected here and appended in one 
 """
 
 import struct
+import textwrap
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -90,6 +91,11 @@ class EventLog:
         width, height = struct.unpack(">II", png[16:24])
         self._add(step, tag=tag, image={"width": width, "height": height, "encoded_image_string": png})
 
+    def text(self, tag: str, text: str) -> None:
+        """TensorBoard reads Markdown, in which an indented block stays as it is."""
+        tensor = {"dtype": "DT_STRING", "string_val": [textwrap.indent(text, "    ", lambda line: True).encode()]}
+        self._add(0, tag=tag, tensor=tensor, metadata={"plugin_data": {"plugin_name": "text"}})
+
     def bands(self, charts: Mapping[str, Sequence[str]]) -> None:
         """Lay out the Custom Scalars tab: each chart has the tags of a low end, a line and a high end."""
         from tensorboard.plugins.custom_scalar import layout_pb2
@@ -112,3 +118,13 @@ class EventLog:
     def _add(self, step: int, **value: Any) -> None:
         summary = Summary(value=[Summary.Value(**value)])
         self._pending.append(_framed(Event(wall_time=time.time(), step=step, summary=summary)))
+
+
+def without_hparams(events: bytes) -> bytes:
+    """An event file that has no row in the HParams tab."""
+    kept, start = [], 0
+    while start < len(events):
+        end = start + 16 + int.from_bytes(events[start : start + 8], "little")  # with its length and two checksums
+        kept += [] if b"_hparams_/" in events[start:end] else [events[start:end]]
+        start = end
+    return b"".join(kept)

@@ -1,7 +1,7 @@
 """A study's file. A sweep's folder keeps a copy, from which its report is rebuilt. See `docs/studies.md`."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 import yaml
@@ -46,6 +46,12 @@ class Plot(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     """The keys that tell lines apart, or each line's name and its trials."""
     panels: list[str] = []
     marks: list[Mark] = []
+    heat: Annotated[list[str], msgspec.Meta(max_length=2)] = []
+    """The keys across and up a heat map of `y`, which then takes the place of lines."""
+
+    @property
+    def is_log(self) -> bool:
+        return self.log_y and "accuracy" not in self.y
 
 
 class Study(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):

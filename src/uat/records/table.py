@@ -29,13 +29,14 @@ SETTING_COLUMNS = {
     "seed": "seed",
 }
 
+_WORKED_OUT = ("optim.weight_decay", "data.n_train", "train.batch_size")
 TEXT_RESULTS = ("activation", "ended", "reason")
 _ERRORS = ("rmse", "max_error", "relative_error", "max_relative_error")
 _CLASS_SCORES = ("accuracy", "balanced_accuracy", "log_loss")
 _OTHER_NUMBERS = (
     *("params", "trained_params", "depth", "width", "degree", "grid", "knots", "trees", "leaves", "condition_number"),
     *("test_clean_rmse", "test_beyond_rmse", "test_majority_rmse", "test_majority_accuracy"),
-    *("steps", "seconds", "flop", "gradient_fade", "dead_units", "excess"),
+    *("steps", "best_step", "seconds", "flop", "gradient_fade", "dead_units", "excess"),
     *("pieces", "max_pieces", "limit_rmse"),
 )
 
@@ -53,6 +54,11 @@ def cell(value: Any) -> Any:
     return msgspec.json.encode(value).decode() if isinstance(value, list | tuple | dict) else value
 
 
+def _kind(record: Record) -> tuple[str, ...]:
+    """The same keys apply to trials of one kind."""
+    return tuple(record.settings.get(f"{group}.name", "") for group in ("target", "model", "optim"))
+
+
 def swept_keys(records: Sequence[Record]) -> list[str]:
     """The keys that a command swept, and those that differ from one command in the folder to another."""
     swept = dict.fromkeys(key for record in records for key in record.swept)
@@ -60,9 +66,7 @@ def swept_keys(records: Sequence[Record]) -> list[str]:
     seen: dict[str, Any] = {}
     for record in records:
         settings = record.settings
-        peer = first.setdefault(
-            (settings["target.name"], settings["model.name"], settings.get("optim.name", "")), settings
-        )
+        peer = first.setdefault(_kind(record), settings)
         for key, value in settings.items():
             if seen.setdefault(key, value) != value and peer.get(key) != value:
                 swept[key] = None
@@ -76,11 +80,14 @@ def rows(records: Sequence[Record]) -> list[Row]:
     """One flat row for each record, all with the same keys."""
     swept = swept_keys(records)
     chosen = [key for record in records for key in record.tuned if key not in SETTING_COLUMNS]
-    shown = list(dict.fromkeys([*swept, *chosen]))
+    worked_out = [key for key in _WORKED_OUT if any(key in record.settings for record in records)]
+    shown = list(dict.fromkeys([*swept, *chosen, *worked_out]))
+    switched_on = {(_kind(record), key) for record in records for key in shown if record.settings.get(key) is True}
     blank = dict.fromkeys([*COLUMNS, *shown, *(key for record in records for key in record.results), "reason"])
     table = []
     for record in records:
-        settings = record.values
+        switched_off = {key: False for key in shown if (_kind(record), key) in switched_on}  # a record leaves them out
+        settings = switched_off | record.values
         row = blank | {"trial": record.trial, "status": record.status, "reason": record.reason or None}
         row |= {key: cell(settings.get(f"model.{key}")) for key in ("activation", "depth", "width")}
         row |= {column: settings.get(key) for key, column in SETTING_COLUMNS.items()}

@@ -3,16 +3,16 @@
 import collections
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
+from uat.records.answer import Answer, Statement
 from uat.records.record import Record
+from uat.report.checks.answer import floor_of
+from uat.report.checks.blocking import evaluates_the_target
+from uat.report.checks.table import doubts_about, notes_on_the_exponent, unfair
 from uat.report.comparisons import MAJORITY, Comparison, Side, one_layer
-from uat.report.fairness import unfair
-from uat.report.flags import floor_of
-from uat.report.groups import WORST_ERROR, Panel, Point, Series, value
-from uat.report.objections import evaluates_the_target
+from uat.report.groups import WORST_ERROR, Panel, Point, Series, has, tie_breaker, value
 from uat.report.stats import TINY, Estimate, SharedVariance, as_ratio, logs, slope, times
 from uat.report.verdicts import Verdict
 
@@ -21,24 +21,14 @@ _MOST_SIZES = 3
 """At which the sentences give one pair's verdicts."""
 
 
-class Statement(NamedTuple):
-    text: str
-    command: str = ""
-    """One that would settle what the text leaves open."""
-
-    @property
-    def words(self) -> str:
-        return f"{self.text} To settle it:" if self.command else self.text
-
-
 def levels(panel: Panel) -> list[float]:
-    """Round error levels within the range that the front covers, from the coarsest ladder that has three."""
+    """Round error levels within the range that the front covers, from the coarsest steps that has three."""
     low, high = max(panel.front[-1].val, TINY), max(panel.front[0].val, TINY)
-    low = max(low, high * 1e-16)
-    for ladder in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), np.arange(1, 10, 0.5), np.arange(1, 10, 0.1)):
+    low = max(low, high * (1e-3 if panel.is_by_accuracy else 1e-16))
+    for steps in ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), np.arange(1, 10, 0.5), np.arange(1, 10, 0.1)):
         decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         found = [
-            level for decade in decades for step in ladder if low <= (level := float(f"{step:.1f}e{decade}")) <= high
+            level for decade in decades for step in steps if low <= (level := float(f"{step:.1f}e{decade}")) <= high
         ]
         if len(found) >= 3:
             break
@@ -47,45 +37,45 @@ def levels(panel: Panel) -> list[float]:
 
 def smallest(points: Sequence[Point], level: float) -> Point | None:
     """The first of some points, by rising size, that reaches a level."""
-    return next((point for point in points if point.reached <= level), None)
+    return next((point for point in points if point.reached <= level * (1 + 1e-12)), None)
 
 
 def _trial_to_use(point: Point) -> Record:
-    return min(point.chosen.values(), key=point.reached_by)
+    return min(point.on_every_seed.values(), key=lambda record: (point.reached_by(record), *tie_breaker(record)))
 
 
-def trial_to_use(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None) -> Record | None:
-    """The best seed, on validation, of the best architecture; or of the smallest that reaches the tolerance."""
+def _winner(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None) -> Point | None:
+    """The best architecture on validation, or the smallest that reaches the tolerance."""
     if not (panel.validated and panel.front):
         return None
     if tolerance:
-        return _trial_to_use(best) if (best := smallest(panel.ranked, tolerance)) else None
-    return None if _has_no_fair_race(panel, verdicts) else _trial_to_use(panel.front[-1])
+        return smallest(panel.points, panel.shown(tolerance))
+    return None if _has_no_fair_race(panel, verdicts) else panel.front[-1]
 
 
 def _unfair_to_rivals(series: Series, verdicts: Sequence[Verdict]) -> list[Statement]:
     both_ways = (each for verdict in verdicts for each in (verdict.comparison, verdict.comparison.flipped))
     for comparison in (each for each in both_ways if each.first.name == series.name and each.compares_models):
-        if objection := unfair(comparison) or evaluates_the_target(comparison.first):
-            return [Statement(f'That does not show it to be better than "{comparison.second.name}". {objection.why}')]
+        if caveat := unfair(comparison) or evaluates_the_target(comparison):
+            return [Statement(f'That does not show it to be better than "{comparison.second.name}". {caveat.why}')]
     return []
 
 
-def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], level: float) -> list[Statement]:
-    goal = f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {level:g}"
+def _at_tolerance(panel: Panel, verdicts: Sequence[Verdict], tolerance: float) -> list[Statement]:
+    level, goal = panel.shown(tolerance), f"{panel.metric_name[0].upper()}{panel.metric_name[1:]} {tolerance:g}"
     goal += ", over all outputs in their own units," if len(panel.by_output) > 1 else ""
-    if (best := smallest(panel.ranked, level)) is None:
-        nearest, most = min(panel.ranked, key=lambda point: point.reached), panel.points[-1].params
+    if (best := smallest(panel.points, level)) is None:
+        nearest, most = min(panel.points, key=lambda point: point.reached), panel.points[-1].params
         return [
             Statement(
                 f"{goal} is not reached. No model of up to {most:,} parameters gets there on most of its seeds. "
-                f"The nearest is {nearest.name}, at {nearest.reached:.3g} on validation."
+                f"The nearest is {nearest.name}, at {panel.shown(nearest.reached):.3g} on validation."
             )
         ]
     record = _trial_to_use(best)
     columns = {split: f"{split}_{panel.metric}" for split in ("val", "test")}
     errors = ", ".join(
-        f"{split} {value(record, name):.3g}" for split, name in columns.items() if name in record.results
+        f"{split} {panel.shown(value(record, name)):.3g}" for split, name in columns.items() if has(record, name)
     )
     errors += f"; the worst point found has {value(record, WORST_ERROR):.3g}" if WORST_ERROR in record.results else ""
     missed = " On test rows it misses the tolerance." if level < value(record, columns["test"]) < math.inf else ""
@@ -113,6 +103,7 @@ def _said(verdict: Verdict, with_command: bool) -> Statement:
     estimate = verdict.comparison.estimate
     verdict = verdict.flipped if estimate and estimate.mean < 0 else verdict
     comparison, metric = verdict.comparison, verdict.comparison.panel.metric_name
+    metric = "odds of a wrong class" if comparison.panel.is_by_accuracy else metric
     worse, better = (_named(side, comparison) for side in (comparison.first, comparison.second))
     where = [f"at {comparison.params:,} parameters"] if comparison.at_equal_size else []
     where += [f"under {verdict.optimisers}"] if verdict.optimisers and comparison.compares_models else []
@@ -163,15 +154,28 @@ def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
     best = panel.front[-1]
     if _has_no_fair_race(panel, verdicts):
         return Statement("No architecture is named as the best, since no fair comparison can be made.")
-    tested = f": median test {panel.metric_name} {best.test:.3g}" if math.isfinite(best.test) else ""
-    if "test_majority_accuracy" in panel.example.results:
-        accuracy, guessing = best.median("test_accuracy"), best.median("test_majority_accuracy")
-        tested += f", and accuracy {accuracy:.3f} where {MAJORITY} has {guessing:.3f}"
-    return Statement(f'The lowest validation error is that of "{best.name}", with {best.params:,} parameters{tested}.')
+    columns = {column: heading for column, heading in panel.columns().items() if column.startswith("test_")}
+    tested = ", ".join(f"{heading} {best.median(column):.3g}" for column, heading in columns.items())
+    tested = f": median {tested}" if math.isfinite(best.test) else ""
+    if has(panel.example, "test_majority_accuracy"):
+        tested += f", where {MAJORITY} has an accuracy of {best.median('test_majority_accuracy'):.3g}"
+    lead = "highest validation accuracy" if panel.is_by_accuracy else "lowest validation error"
+    return Statement(f'The {lead} is that of "{best.name}", with {best.params:,} parameters{tested}.')
 
 
-def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = None) -> list[Statement]:
-    """The first two say what won and how sure that is. `verdicts` are the panel's own."""
+def answer_to(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None) -> Answer:
+    """`verdicts` are the panel's own."""
+    winner = _winner(panel, verdicts, tolerance)
+    doubts = doubts_about(panel)
+    for series in panel.series if winner and not tolerance else ():
+        if (found := exponent(panel, series)) and (limit := notes_on_the_exponent(panel, found[1])):
+            doubts.append(f'The exponent of "{series.name}" is {found[0].mean:.2g}. {limit}')
+    named = (winner.name, _trial_to_use(winner).trial) if winner else ("", "")
+    return Answer(panel.title, panel.measure, statements_on(panel, verdicts, tolerance), *named, doubts, tolerance)
+
+
+def statements_on(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = None) -> list[Statement]:
+    """The first two say what won and how sure that is."""
     if not any(record.status == "ok" for record in panel.records):
         return [Statement("No trial finished.")]
     if not panel.validated:
@@ -182,7 +186,7 @@ def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = 
         return [Statement("Every architecture diverged or failed on at least half its seeds.")]
     if tolerance:
         return _at_tolerance(panel, verdicts, tolerance)
-    if f"test_{panel.metric}" not in panel.example.results and len(panel.series) > 1:
+    if not has(panel.example, f"test_{panel.metric}") and len(panel.series) > 1:
         return [_lead(panel, verdicts), Statement("There are no test errors, so there are no verdicts.")]
     headline = _headline(panel, verdicts)
     last_to_settle = next((each for each in reversed(headline) if each.command), None)
@@ -201,7 +205,7 @@ def answer(panel: Panel, verdicts: Sequence[Verdict], tolerance: float | None = 
 def exponent(panel: Panel, series: Series) -> tuple[Estimate, list[Point]] | None:
     """The slope of log test error against log parameters, and the points that it was fitted to."""
     points = [point for point in series.points if not floor_of(panel, point.chosen)]
-    if len(points) < 3:
+    if len(points) < 3 or panel.is_by_accuracy:
         return None
     errors = [logs(point.chosen, f"test_{panel.metric}") for point in points]
     estimate = slope([point.params for point in points], errors, SharedVariance.of_splits(points[0].tried))

@@ -1,6 +1,7 @@
 """A TensorBoard log of a whole sweep: a run for each architecture, where the sweep has one for each trial."""
 
 import re
+import textwrap
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from uat.records.answer import Answer
 from uat.records.events import EventLog
 from uat.records.record import Record
 from uat.records.table import cell
@@ -16,9 +18,10 @@ from uat.report.groups import Panel, Point, panels
 
 MOST_RUNS = 400
 """TensorBoard selects no run by default above 500, and runs out of open files near 2,000."""
-_SCORES = ("test_rmse", "test_accuracy", "test_max_error", "val_rmse", "train_rmse")
+_SCORES = ("test_rmse", "test_accuracy", "test_log_loss", "test_max_error", "val_accuracy", "val_rmse", "train_rmse")
 """In the order of the HParams tab's columns."""
 _LEAST_LOSS = 1e-40
+_TEXT_WIDTH = 90
 
 HParams = dict[str, Any]
 
@@ -50,18 +53,18 @@ def _log_point(logdir: Path, name: str, panel: Panel, point: Point) -> None:
 
 
 def _columns(all_hparams: Sequence[HParams]) -> HParams:
-    """The size, and then only what tells rows apart and their names do not, so that the errors come soon."""
+    """The problem, series and size, and then only what else tells rows apart, so that the errors come soon."""
     examples = {key: value for hparams in all_hparams for key, value in hparams.items()}
     in_the_name = ("model.", "target.", "data.", "problem", "series")
     differing = (key for key in examples if len({each[key] for each in all_hparams if key in each}) > 1)
     return {
         key: examples[key]
-        for key in ("params", "series", *(key for key in differing if not key.startswith(in_the_name)))
+        for key in ("problem", "series", "params", *(key for key in differing if not key.startswith(in_the_name)))
     }
 
 
 def write_board(
-    records: Sequence[Record], tune: Sequence[str], figures: Sequence[Path], logdir: Path
+    records: Sequence[Record], tune: Sequence[str], answers: Sequence[Answer], figures: Sequence[Path], logdir: Path
 ) -> tuple[int, int]:
     """Returns how many architectures it shows, and how many there are. The best on validation come first."""
     ranked = []
@@ -82,6 +85,15 @@ def write_board(
     if ranked:
         scores = [f"final/{column}" for column in _SCORES if any(column in each.results for each in records)]
         log.hparams_columns(_columns([_hparams(panel, point) for _, panel, point in ranked[:MOST_RUNS]]), scores)
+    for number, answer in enumerate(answers, 1):
+        use = [f"The trial to use is {answer.trial}."] if answer.trial else []
+        lines = [f"{answer.problem}:", *(statement.text for statement in answer.statements), *use, *answer.doubts]
+        log.text(
+            f"answer/{number}",
+            "\n".join(
+                textwrap.fill(line, _TEXT_WIDTH, break_on_hyphens=False, break_long_words=False) for line in lines
+            ),
+        )
     for path in figures:
         log.image(f"report/{path.stem}", 0, path.read_bytes())
     log.flush()

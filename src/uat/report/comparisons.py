@@ -3,14 +3,14 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from uat.records.record import Record
 from uat.records.table import cell
-from uat.report.groups import Panel, Point, Repeat, Series, median
+from uat.report.groups import Panel, Point, Repeat, Series, has, median, repeat_of
 from uat.report.stats import Estimate, SharedVariance, logs
 
 MAJORITY = "always guessing the majority"
@@ -34,7 +34,19 @@ class Side:
     @classmethod
     def of(cls, series: Series, point: Point) -> Side:
         column = f"test_{point.metric}"
-        return cls(series.name, column, logs(point.chosen, column), point.tried, point.chosen, series)
+        return cls(series.name, column, logs(point.on_every_seed, column), point.tried, point.on_every_seed, series)
+
+    def on(self, seeds: Set[Repeat]) -> Side:
+        """On these of its seeds, if it has others and any of these."""
+        if not seeds or self.chosen.keys() == seeds:
+            return self
+        return replace(
+            self,
+            logs={seed: log for seed, log in self.logs.items() if seed in seeds},
+            tried=[record for record in self.tried if repeat_of(record) in seeds],
+            chosen={seed: record for seed, record in self.chosen.items() if seed in seeds},
+            between=tuple(size.on(seeds) for size in self.between),
+        )
 
     @property
     def example(self) -> Record:
@@ -96,9 +108,15 @@ class Comparison:
         return replace(self, first=self.second, second=self.first, estimate=self.estimate and self.estimate.scaled(-1))
 
 
+def on_shared_seeds(first: Side, second: Side) -> tuple[Side, Side]:
+    seeds = first.logs.keys() & second.logs.keys()
+    return first.on(seeds), second.on(seeds)
+
+
 def ratio_of_test_errors(panel: Panel, first: Side, second: Side) -> Estimate | None:
     has_shares = first.column == f"test_rmse{panel.suffix}"
-    shared = SharedVariance.of_test_ratio(first.chosen, second.chosen, panel.output_index if has_shares else None)
+    output = panel.output_index if has_shares else None
+    shared = SharedVariance.of_test_ratio(first.chosen, second.chosen, output, (first.column, second.column))
     return Estimate.of_ratio(first.logs, second.logs, shared)
 
 
@@ -153,30 +171,30 @@ def _against_majority(panel: Panel) -> Comparison:
     best = panel.front[-1]
     model = Side.of(panel.series_of(best), best)
     column = f"test_majority_{panel.metric}"
-    guess = Side(MAJORITY, column, logs(best.chosen, column), best.tried, best.chosen)
-    shared = SharedVariance.of_test_ratio(best.chosen, best.chosen, output=None)
+    guess = Side(MAJORITY, column, logs(model.chosen, column), best.tried, model.chosen)
+    shared = SharedVariance.of_test_ratio(model.chosen, model.chosen, None, (model.column, column))
     estimate = Estimate.of_ratio(model.logs, guess.logs, shared)
     return Comparison(panel, model, guess, estimate, best.params, candidates=len(panel.points), compares_models=False)
 
 
 def comparisons(panel: Panel) -> Iterator[Comparison]:
     """At equal parameters; and at their best sizes if one is a linear model, or if they have no size in common."""
-    if not (panel.validated and panel.front and f"test_{panel.metric}" in panel.example.results):
+    if not (panel.validated and panel.front and has(panel.example, f"test_{panel.metric}")):
         return
     side_at = functools.cache(_side_at)
     for a, b in _pairs(panel):
         sizes = _shared_sizes(a, b)
         for params in sizes:
-            first, second = side_at(a, params), side_at(b, params)
+            first, second = on_shared_seeds(side_at(a, params), side_at(b, params))
             estimate, of_depth = ratio_of_test_errors(panel, first, second), a.kind == b.kind and a.depth == 1
             yield Comparison(panel, first, second, estimate, params, at_equal_size=True, is_planned=of_depth)
         if not sizes or "linear" in (a.kind, b.kind):
-            first, second = Side.of(a, a.best), Side.of(b, b.best)
+            first, second = on_shared_seeds(Side.of(a, a.best), Side.of(b, b.best))
             params, candidates = max(a.best.params, b.best.params), len(a.points) * len(b.points)
             if params not in sizes:
                 estimate = ratio_of_test_errors(panel, first, second)
                 yield Comparison(panel, first, second, estimate, params, candidates=candidates)
-    if f"test_majority_{panel.metric}" in panel.example.results:
+    if has(panel.example, f"test_majority_{panel.metric}"):
         yield _against_majority(panel)
 
 

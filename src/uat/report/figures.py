@@ -1,16 +1,16 @@
 """The figures of one panel."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import LogNorm
+from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from uat.records.record import Record
-from uat.report.groups import Panel, Point, Series
-from uat.report.style import COLOURS, DASHES, MARKERS, legend_beside, literal, log_axis, nth_look, say_below
+from uat.report.groups import Panel, Point, Series, has, natural
+from uat.report.style import COLOURS, DASHES, HEAT_MAP, MARKERS, legend_beside, literal, log_axis, nth_look, say_below
 
 _MOST_MAPS = 8
 _MOST_CURVES = 10
@@ -41,7 +41,7 @@ BAND = "Lines are medians over seeds; bands are the range, or from 8 seeds on th
 
 
 def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: bool) -> Figure | None:
-    split = "test" if f"test_{panel.metric}" in panel.example.results else "val" if panel.validated else "train"
+    split = "test" if has(panel.example, f"test_{panel.metric}") else "val" if panel.validated else "train"
     column, floor = f"{split}_{panel.metric}", 1e-17 * (panel.spread or panel.example.spread)
     figure = Figure(layout="constrained")
     axes = figure.subplots()
@@ -50,7 +50,8 @@ def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: 
             (each for each in series.points if 0 < x_of(each) < math.inf and each.median(column) < math.inf), key=x_of
         ):
             x = list(map(x_of, points))
-            low, middle, high = np.maximum(np.transpose([band(point.values(column)) for point in points]), floor)
+            errors = np.transpose([band(point.values(column)) for point in points])
+            low, middle, high = panel.shown(np.maximum(errors, floor))
             axes.plot(x, middle, label=literal(series.name), markersize=5, **look)
             shade = {"color": look["color"], "alpha": 0.16 if len(panel.series) <= 8 else 0.06}
             axes.fill_between(x, low, high, linewidth=0, **shade)
@@ -58,9 +59,10 @@ def _errors(panel: Panel, x_of: Callable[[Point], float], label: str, anchored: 
     if not axes.lines:
         return None
     axes.set(xlabel=label, ylabel=f"{split} {panel.metric_name}", title=literal(panel.title[:70]))
-    for which in "xy":
-        log_axis(axes, which)
-    _keep_the_good_in_view(axes, panel, column)
+    log_axis(axes, "x")
+    if not panel.is_by_accuracy:
+        log_axis(axes, "y")
+        _keep_the_good_in_view(axes, panel, column)
     if anchored:
         _anchors(axes, panel, column, floor)
     legend_beside(figure, axes)
@@ -91,7 +93,7 @@ def caption_against_params(panel: Panel) -> str:
 
 def _anchors(axes: Any, panel: Panel, column: str, floor: float) -> None:
     if _shows_the_front(panel):
-        errors = [max(point.median(column), floor) for point in panel.front]
+        errors = [panel.shown(max(point.median(column), floor)) for point in panel.front]
         rings = {"marker": "o", "markersize": 12, "fillstyle": "none", "markeredgewidth": 0.8, "linestyle": ""}
         axes.plot(
             [point.params for point in panel.front], errors, color="0.25", label="Pareto front (on validation)", **rings
@@ -129,48 +131,54 @@ def against_arithmetic(panel: Panel) -> Figure | None:
     )
 
 
+type Cells = Mapping[tuple[Any, Any], float]
+"""By row and column."""
+
+
 def heat_maps(panel: Panel) -> Figure | None:
     """For each kind of network that was swept over both size and depth. Columns are widths, or budgets."""
     maps: dict[str, dict[tuple[int, int], float]] = {}
     budgets = all("model.params" in each.settings for each in panel.records if each.uses_optimizer)
+    floor = 1e-17 * (panel.spread or panel.example.spread)
     for series in sorted(panel.series, key=lambda series: series.best.val):
         for point in series.points if series.depth else ():
             for record in point.tried:
                 size = record.settings.get("model.params") if budgets else record.results["width"]
                 if series.depth and isinstance(size, int):
-                    maps.setdefault(series.kind, {})[series.depth, size] = max(
-                        point.test, 1e-17 * (panel.spread or panel.example.spread)
-                    )
+                    maps.setdefault(series.kind, {})[series.depth, size] = panel.shown(max(point.test, floor))
     maps = {kind: cells for kind, cells in maps.items() if all(len(set(axis)) > 1 for axis in zip(*cells, strict=True))}
+    across = "parameter budget" if budgets else "width"
+    return draw_heat_maps(maps, across, "depth", f"median test {panel.metric_name}", is_log=not panel.is_by_accuracy)
+
+
+def draw_heat_maps(maps: Mapping[str, Cells], across: str, up: str, measure: str, is_log: bool) -> Figure | None:
+    """On one scale. The first few `maps` are shown, by title."""
     finite = [error for cells in maps.values() for error in cells.values() if math.isfinite(error)]
     if not finite:
         return None
-    count, norm = min(len(maps), _MOST_MAPS), LogNorm(min(finite), max(finite) * 1.0001)
+    is_log = is_log and min(finite) > 0
+    count, norm = min(len(maps), _MOST_MAPS), (LogNorm if is_log else Normalize)(min(finite), max(finite) * 1.0001)
     figure = Figure(figsize=(1.2 + 4.4 * min(count, 2), 0.3 + 2.9 * math.ceil(count / 2)), layout="constrained")
-    for index, (kind, cells) in enumerate(list(maps.items())[:count]):
-        axes = figure.add_subplot(math.ceil(count / 2), min(count, 2), index + 1)
-        depths, sizes = (sorted(set(axis)) for axis in zip(*cells, strict=True))
-        grid = np.ma.masked_invalid([[cells.get((depth, size), np.nan) for size in sizes] for depth in depths])
-        shown = axes.pcolormesh(np.arange(len(sizes)), np.arange(len(depths)), grid, norm=norm, cmap="viridis_r")
-        if len(sizes) <= 7 and len(depths) <= 10:
-            for (row, column), error in np.ma.ndenumerate(grid):
-                axes.text(
-                    column,
-                    row,
-                    f"{error:.2g}",
-                    ha="center",
-                    va="center",
-                    size=8,
-                    color="white" if norm(error) > 0.45 else "black",
-                )
-        for ticks, labels in ((axes.set_xticks, sizes), (axes.set_yticks, depths)):
+    for index, (title, cells) in enumerate(list(maps.items())[:count]):
+        axes = figure.add_subplot(math.ceil(count / 2), min(count, 2), index + 1, gid=HEAT_MAP)
+        rows, columns = (list(dict.fromkeys(sorted(axis, key=_in_order))) for axis in zip(*cells, strict=True))
+        grid = np.ma.masked_invalid([[cells.get((row, column), np.nan) for column in columns] for row in rows])
+        shown = axes.pcolormesh(np.arange(len(columns)), np.arange(len(rows)), grid, norm=norm, cmap="viridis_r")
+        for (row, column), error in np.ma.ndenumerate(grid) if len(columns) <= 7 and len(rows) <= 10 else ():
+            colour, text = "white" if norm(error) > 0.45 else "black", f"{error:.2g}" if is_log else f"{error:.3g}"
+            axes.text(column, row, text, ha="center", va="center", size=8, color=colour)
+        for ticks, labels in ((axes.set_xticks, columns), (axes.set_yticks, rows)):
             step = math.ceil(len(labels) / 8)
-            ticks(range(0, len(labels), step), list(map(str, labels[::step])))
-        axes.set(xlabel="parameter budget" if budgets else "width", ylabel="depth", title=literal(kind[:44]))
-    figure.colorbar(shown, ax=figure.axes, label=f"median test {panel.metric_name}")
+            ticks(range(0, len(labels), step), [literal(str(label)) for label in labels[::step]])
+        axes.set(xlabel=across, ylabel=up, title=literal(title[:44]))
+    figure.colorbar(shown, ax=figure.axes, label=measure)
     if len(maps) > count:
-        say_below(figure, f"The {count} best kinds of network on validation; {len(maps) - count} more are not shown.")
+        say_below(figure, f"These are the first {count}; {len(maps) - count} more are not shown.")
     return figure
+
+
+def _in_order(value: Any) -> tuple[bool, Any]:
+    return (False, value) if isinstance(value, int | float) else (True, natural(str(value)))
 
 
 def seed_curves(records: Sequence[Record], split: str) -> tuple[np.ndarray, np.ndarray] | None:

@@ -6,10 +6,9 @@ from pathlib import Path
 from uat.records.outputs import OutputFolder
 
 REPORT = "report.html"
-_FIGURE = (
-    r"figures/(study|error_vs_params|error_vs_key|error_vs_arithmetic|heat_map|learning_curves)(_\d\w*)?\.(png|pdf)"
-)
-_TABLE = r"tables/(verdicts|levels|exponents|depth|architectures)(_\d\w*)?\.(csv|tex)"
+_FIGURES = "study|error_vs_params|error_vs_key|error_vs_arithmetic|heat_map|heat_map_of_keys|learning_curves"
+_FIGURE = rf"figures/({_FIGURES})(_\d\w*)?\.(png|pdf)"
+_TABLE = r"tables/(answers|verdicts|levels|exponents|depth|architectures)(_\d\w*)?\.(csv|tex)"
 """`depth` is of release 0.1's reports, and goes when they are rebuilt."""
 
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from uat.records.answer import Statement
 from uat.records.record import Record
 from uat.records.study import Finding, Study, Where
-from uat.report.answers import Statement, figures_of
-from uat.report.comparisons import Comparison, Side, ratio_of_test_errors
+from uat.report.answers import figures_of
+from uat.report.checks.blocking import EQUIVALENT, LOG_EQUIVALENT
+from uat.report.comparisons import Comparison, Side, on_shared_seeds, ratio_of_test_errors
 from uat.report.figures import band
 from uat.report.groups import Panel
-from uat.report.objections import EQUIVALENT, LOG_EQUIVALENT
 from uat.report.page import number
 from uat.report.selection import apart, best, by_size, key_of, matching, split, values
 from uat.report.stats import Estimate, SharedVariance, logs, slope
@@ -37,7 +38,7 @@ class Measured:
 
 
 def _side(name: str, records: Sequence[Record], column: str) -> Side:
-    chosen = best(records)
+    chosen = best(records, column)
     return Side(name, column, logs(chosen, column), records, chosen)
 
 
@@ -56,7 +57,7 @@ def _ratio(finding: Finding, label: str, records: Sequence[Record], panel: Panel
             "" if column == f"test_{panel.metric}" and compares_models else column,
         )
         sides.append(_side(", ".join(filter(None, [*words, label])), matching(records, where), column))
-    first, second = sides
+    first, second = on_shared_seeds(*sides)
     if not (first.chosen and second.chosen):
         return None
     if compares_models:
@@ -79,7 +80,7 @@ def _ratio(finding: Finding, label: str, records: Sequence[Record], panel: Panel
 
 def _slope(finding: Finding, label: str, records: Sequence[Record], panel: Panel) -> Comparison | None:
     assert finding.slope
-    sizes = {size: best(matched) for size, matched in by_size(records, finding.slope).items() if size > 0}
+    sizes = {size: best(matched, finding.of) for size, matched in by_size(records, finding.slope).items() if size > 0}
     errors = [logs(chosen, finding.of) for chosen in sizes.values()]
     if len(sizes) < 2 or not (estimate := slope(list(sizes), errors, SharedVariance.of_splits(records))):
         return None

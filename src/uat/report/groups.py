@@ -19,8 +19,22 @@ from uat.records.record import CODE, FINGERPRINT, OWN_SEED, REVISION, START_WEIG
 from uat.records.table import cell
 from uat.settings import ARGUMENT_KEYS, AUTO, CODE_KEYS, LOGGING_KEYS, SIZE_KEYS, DataSettings
 
-METRICS = {"rmse": "RMSE", "max": "largest error", "relative": "relative error"}
-METRIC_COLUMNS = {"rmse": "rmse", "max": "max_error", "relative": "relative_error"}
+METRICS = {
+    "rmse": "RMSE",
+    "max": "largest error",
+    "relative": "relative error",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
+METRIC_COLUMNS = {
+    "rmse": "rmse",
+    "max": "max_error",
+    "relative": "relative_error",
+    "accuracy": "error_rate",
+    "log_loss": "log_loss",
+}
+"""The ends of their columns' names. Lower is better in each."""
+CLASS_METRICS = ("accuracy", "log_loss")
 _REPEATS = ("seed", "data.seed")
 _POINTS = ("data.n_train", "data.sampling")
 WORST_ERROR = "worst_error"
@@ -33,8 +47,15 @@ type Repeat = tuple[int, int]
 
 def value(record: Record, column: str) -> float:
     """A trial without that result, such as one that diverged, counts as infinitely bad."""
+    if column.endswith("_error_rate"):
+        accuracy = value(record, column.replace("error_rate", "accuracy"))
+        return 1 - accuracy if accuracy < math.inf else math.inf
     found = record.results.get(column)
     return float(found) if isinstance(found, int | float) else math.inf
+
+
+def has(record: Record, column: str) -> bool:
+    return column.replace("_error_rate", "_accuracy") in record.results
 
 
 def repeat_of(record: Record) -> Repeat:
@@ -43,6 +64,8 @@ def repeat_of(record: Record) -> Repeat:
 
 def median(records: Mapping[Repeat, Record], column: str) -> float:
     """The middle one, or the mean of the middle two."""
+    if column.endswith("_accuracy"):  # for which a lost trial must count as the lowest
+        return max(1 - median(records, column.replace("accuracy", "error_rate")), 0.0)
     ordered = sorted(value(record, column) for record in records.values())
     return ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2
 
@@ -51,10 +74,15 @@ def is_table(record: Record) -> bool:
     return "data.split" in record.settings
 
 
+def tie_breaker(record: Record) -> tuple[float, str]:
+    """Accuracies are often equal."""
+    return value(record, "val_log_loss"), record.trial
+
+
 def best_by_repeat(records: Iterable[Record], column: str) -> dict[Repeat, Record]:
     """For each seed, the record that is lowest in a validation column."""
     best: dict[Repeat, Record] = {}
-    for record in sorted(records, key=lambda record: (repeat_of(record), value(record, column), record.trial)):
+    for record in sorted(records, key=lambda record: (repeat_of(record), value(record, column), *tie_breaker(record))):
         best.setdefault(repeat_of(record), record)
     return best
 
@@ -66,11 +94,20 @@ class Point:
     name: str
     metric: str
     tried: list[Record]
+    shared_seeds: frozenset[Repeat]
+    """Those that every architecture of its panel has. A median over other seeds would be over other data."""
+
+    @cached_property
+    def on_every_seed(self) -> dict[Repeat, Record]:
+        """For each seed, the best of the tuned settings."""
+        return best_by_repeat(self.tried, f"val_{self.metric}")
 
     @cached_property
     def chosen(self) -> dict[Repeat, Record]:
-        """For each seed, the best of the tuned settings."""
-        return best_by_repeat(self.tried, f"val_{self.metric}")
+        """Likewise, on the shared seeds if there are any."""
+        return {
+            seed: each for seed, each in self.on_every_seed.items() if seed in self.shared_seeds
+        } or self.on_every_seed
 
     @cached_property
     def params(self) -> int:
@@ -175,17 +212,26 @@ class Panel:
     def metric_name(self) -> str:
         return METRICS[self.measure]
 
-    @cached_property
-    def ranked(self) -> list[Point]:
-        """The points that have the fullest set of seeds. A median over other seeds is over other data."""
-        seeds = max((point.chosen.keys() for point in self.points), key=len)
-        return [point for point in self.points if point.chosen.keys() == seeds]
+    @property
+    def is_by_accuracy(self) -> bool:
+        return self.measure == "accuracy"
+
+    def shown[T: (float, np.ndarray)](self, error: T) -> T:
+        """An error as the reader sees it, which for an error rate is the accuracy. This is its own inverse."""
+        return 1 - error if self.is_by_accuracy else error
+
+    def columns(self) -> dict[str, str]:
+        """Those of results.csv that tables show, with their headings."""
+        own = "accuracy" if self.is_by_accuracy else self.metric
+        headings = {f"{split}_{own}": f"{split} {self.metric_name}" for split in ("train", "val", "test")}
+        headings |= {f"test_{name}": f"test {METRICS[name]}" for name in CLASS_METRICS}
+        return {column: heading for column, heading in headings.items() if column in self.example.results}
 
     @cached_property
     def front(self) -> list[Point]:
-        """The ranked points whose median validation error is below that of every smaller one."""
+        """The points whose median validation error is below that of every smaller one."""
         front: list[Point] = []
-        for point in self.ranked:
+        for point in self.points:
             if point.val < (front[-1].val if front else math.inf):
                 front.append(point)
         return front
@@ -195,7 +241,7 @@ class Panel:
         """A panel for each output that has scores of its own. Pooled, only the one in the largest units would count."""
         if self.output:
             return [self]
-        names = [column.name for column in self.example.outputs if f"train_rmse_{column.name}" in self.example.results]
+        names = _scored_outputs(self.example) if self.measure not in CLASS_METRICS else []
         return [self._judging(name) for name in names] or [self]
 
     def _judging(self, output: str) -> Panel:
@@ -207,6 +253,18 @@ class Panel:
 
     def series_of(self, point: Point) -> Series:
         return next(series for series in self.series if point in series.points)
+
+
+def _scored_outputs(record: Record) -> list[str]:
+    return [column.name for column in record.outputs if f"train_rmse_{column.name}" in record.results]
+
+
+def measure_for(records: Sequence[Record], asked: str | None) -> str:
+    """By default accuracy for classes, unless there are several outputs. Other problems have no measure of classes."""
+    classifier = next((record for record in records if "train_accuracy" in record.results), None)
+    if not classifier:
+        return "rmse" if asked is None or asked in CLASS_METRICS else asked
+    return asked or ("rmse" if _scored_outputs(classifier) else "accuracy")
 
 
 def _key(settings: Mapping[str, Any], keys: Iterable[str]) -> Key:
@@ -275,7 +333,7 @@ def _by_problem(records: Sequence[Record]) -> dict[Key, list[Record]]:
     return groups
 
 
-def panels(records: Sequence[Record], tune: Sequence[str], measure: str = "rmse") -> list[Panel]:
+def panels(records: Sequence[Record], tune: Sequence[str], measure: str | None = None) -> list[Panel]:
     groups = _by_problem(records)
     names = [group[0].settings.get("target.expr") or target_label(group[0].settings) for group in groups.values()]
     all_paths = [_paths(its_records) for its_records in groups.values()]
@@ -297,7 +355,7 @@ def panels(records: Sequence[Record], tune: Sequence[str], measure: str = "rmse"
         if len(versions) > 1:
             what = "file" if paths else "values"
             title = f"{title}, earlier {what} {age}" if age else f"{title}, latest {what}"
-        found.append((age, _panel(title, its_records, tune, measure)))
+        found.append((age, _panel(title, its_records, tune, measure_for(its_records, measure))))
     return [panel for _, panel in sorted(found, key=lambda pair: (pair[0], natural(pair[1].title)))]
 
 
@@ -339,7 +397,7 @@ def optimizer_label(settings: Mapping[str, Any]) -> str | None:
 
 
 def _is_validated(records: Sequence[Record], metric: str) -> bool:
-    return any(f"val_{metric}" in record.results for record in records)
+    return any(has(record, f"val_{metric}") for record in records)
 
 
 def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str) -> Panel:
@@ -372,12 +430,15 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str)
     extras = _differences(
         [rest for _, rest in groups], [(what, optim) for (what, _), optim in zip(groups, optims, strict=True)]
     )
+    by_architecture = [group for depths in groups.values() for sizes in depths.values() for group in sizes.values()]
+    seeds = frozenset.intersection(*(frozenset(map(repeat_of, group)) for group in by_architecture))
     series = []
     for ((what, _), depths), optim, more in zip(groups.items(), optims, extras, strict=True):
         more = [optim, *more] if optim and len(set(optims) - {None}) > 1 else more
         for depth, sizes in depths.items():
             points = [
-                Point(", ".join(filter(None, [what, size, *more])), metric, group) for size, group in sizes.items()
+                Point(", ".join(filter(None, [what, size, *more])), metric, group, seeds)
+                for size, group in sizes.items()
             ]
             series.append(Series(", ".join([what, *more]), depth, sorted(points, key=lambda point: point.params)))
     return Panel(

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from uat.records.answer import Statement
 from uat.records.study import Study
 from uat.report import findings
-from uat.report.answers import Statement
 from uat.report.comparisons import Comparison, Side, comparisons, untested_pairs
 from uat.report.groups import Panel
 from uat.report.verdicts import Verdict, decide

@@ -32,6 +32,9 @@ def check_names(study: Study, outputs: Collection[str]) -> None:
         if name not in known:
             cause = "is no measured number" if name in keys else "is no column of results.csv and no key"
             raise UatError(f"In {_place(say, study)}, {field}: {name} {cause}. {nearest(name, known)}".strip())
+    for plot in study.figures:
+        if len(plot.heat) not in (0, 2):
+            raise UatError(f"In {_place(plot.say, study)}, heat needs two keys: the one across, and the one up.")
     for say, where in _selections(study):
         for key, wanted in where.items():
             options = _CHOICES.get(SETTING_COLUMNS.get(key, key))
@@ -60,7 +63,7 @@ def _names(study: Study) -> Iterator[tuple[str, str, str]]:
         yield from ((say, "where", key) for key in where)
     parts: list[Finding | Plot] = [*study.findings, *study.figures]
     for part in parts:
-        for field in ("of", "over", "slope", "per", "x", "y", "beside", "lines", "panels"):
+        for field in ("of", "over", "slope", "per", "x", "y", "beside", "lines", "panels", "heat"):
             names = getattr(part, field, None)
             for name in () if isinstance(names, dict) else listed(names):
                 if (field, name) != ("y", "fit"):

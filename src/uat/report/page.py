@@ -4,10 +4,10 @@ import base64
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from uat.report.answers import Statement
+from uat.records.answer import Statement
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 66rem;
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white; max-width: 74rem;
        margin: 1rem auto; padding: 0 1rem; }
 h1 { font-size: 1.6rem; overflow-wrap: anywhere; }
 h2 { font-size: 1.3rem; margin-top: 1.5rem; border-bottom: 1px solid #ccc; overflow-wrap: anywhere; }
@@ -18,12 +18,14 @@ figcaption { color: #555; font-size: 0.9rem; }
 pre { background: #f4f4f4; padding: 0.8rem; white-space: pre-wrap; overflow-wrap: anywhere; font-size: 0.85rem; }
 .scroll { overflow: auto; max-height: 32rem; margin: 0.3rem 0 1rem; }
 table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums; }
-th, td { padding: 0.2rem 0.8rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
+th, td { padding: 0.2rem 0.5rem; text-align: left; border-bottom: 1px solid #e4e4e4; }
+td:last-child.long { min-width: 24rem; overflow-wrap: anywhere; }
 th { position: sticky; top: 0; background: white; }
 .answer { padding: 0.1rem 1rem; border-left: 4px solid #0072B2; background: #eef6fb; }
 .answer p { margin: 0.5rem 0; }
 ul.warning { padding: 0.6rem 1rem 0.6rem 2rem; border-left: 4px solid #E69F00; background: #fdf6e7; }
 """
+_LONG = 60
 
 
 def number(value: object) -> str:
@@ -32,6 +34,11 @@ def number(value: object) -> str:
     return (
         f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) else "" if value is None else str(value)
     )
+
+
+def _cell(value: object) -> str:
+    text = number(value)
+    return f"<td{' class="long"' if len(text) > _LONG else ''}>{escape(text)}</td>"
 
 
 class Page:
@@ -66,7 +73,7 @@ class Page:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         head = "".join(f"<th>{escape(name)}</th>" for name in header)
-        body = "".join(f"<tr>{''.join(f'<td>{escape(number(cell))}</td>' for cell in row)}</tr>" for row in rows)
+        body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
         self._parts.append(f'<div class="scroll"><table><tr>{head}</tr>{body}</table></div>')
 
     def html(self) -> bytes:

@@ -21,7 +21,7 @@ def key_of(name: str) -> str:
     return _KEYS.get(name, name)
 
 
-def _get(record: Record, key: str) -> Any:
+def value_of(record: Record, key: str) -> Any:
     """A setting or a result, by its name in results.csv."""
     if key in ("trial", "status", "reason"):
         return getattr(record, key)
@@ -37,7 +37,7 @@ def _same(found: Any, wanted: Any) -> bool:
 
 def matching(records: Sequence[Record], where: Where) -> list[Record]:
     def matches(record: Record, key: str, wanted: Any) -> bool:
-        found = AUTO if wanted == AUTO and key_of(key) in record.automatic else _get(record, key)
+        found = AUTO if wanted == AUTO and key_of(key) in record.automatic else value_of(record, key)
         return any(_same(found, each) for each in (wanted if isinstance(wanted, list) else [wanted]))
 
     return [
@@ -49,7 +49,7 @@ def split(records: Sequence[Record], keys: Sequence[str]) -> dict[str, list[Reco
     """By a label of their values of the keys."""
     groups: dict[str, list[Record]] = {}
     for record in records:
-        found = ((key.rpartition(".")[2], _get(record, key)) for key in keys)
+        found = ((key.rpartition(".")[2], value_of(record, key)) for key in keys)
         words = (
             name if each is True else each if isinstance(each, str) else f"{name} {each:g}"
             for name, each in found
@@ -62,7 +62,7 @@ def split(records: Sequence[Record], keys: Sequence[str]) -> dict[str, list[Reco
 def by_size(records: Sequence[Record], key: str) -> dict[float, list[Record]]:
     sizes: dict[float, list[Record]] = {}
     for record in records:
-        if isinstance(size := _get(record, key), int | float):
+        if isinstance(size := value_of(record, key), int | float):
             sizes.setdefault(size, []).append(record)
     return dict(sorted(sizes.items()))
 
@@ -77,10 +77,11 @@ def apart(records: Sequence[Record], named: Sequence[str]) -> list[str]:
     return sorted(found)
 
 
-def best(records: Sequence[Record]) -> dict[Repeat, Record]:
-    """Each seed's best record on validation. With several and no validation rows, a seed has none."""
+def best(records: Sequence[Record], column: str) -> dict[Repeat, Record]:
+    """Each seed's best record on validation, to show that column of. With several and no such rows, a seed has none."""
+    by = "val_error_rate" if "accuracy" in column else "val_log_loss" if "log_loss" in column else "val_rmse"
     tried = collections.Counter(repeat_of(record) for record in records)
-    chosen = best_by_repeat(records, "val_rmse")
+    chosen = best_by_repeat(records, by)
     return {
         seed: record
         for seed, record in chosen.items()
@@ -89,4 +90,4 @@ def best(records: Sequence[Record]) -> dict[Repeat, Record]:
 
 
 def values(records: Sequence[Record], column: str) -> np.ndarray:
-    return np.array([value(record, column) for record in best(records).values()] or [np.nan])
+    return np.array([value(record, column) for record in best(records, column).values()] or [np.nan])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from uat.records.record import Record
-from uat.report.groups import Repeat, is_table, value
+from uat.report.groups import Repeat, has, is_table, value
 
 ALPHA = 0.05
 TINY = 1e-300
@@ -38,6 +38,8 @@ class SharedVariance:
     test_variance: float = 0.0
     """Where the seeds have the same test rows, the variance of the mean over other such rows."""
     test_dof: float = math.inf
+    least_variance: float = 0.0
+    """From seed to seed. Counts of wrong rows often agree by chance."""
     seed_matters: bool = False
     """Whether samples that reuse a seed share its initial weights."""
 
@@ -51,13 +53,18 @@ class SharedVariance:
 
     @classmethod
     def of_test_ratio(
-        cls, above: Mapping[Repeat, Record], below: Mapping[Repeat, Record], output: int | None
+        cls, above: Mapping[Repeat, Record], below: Mapping[Repeat, Record], output: int | None, columns: Sequence[str]
     ) -> SharedVariance:
-        """`output` says which of the records' `test_shares` belong to the error, if any do."""
+        """`output` says which of the records' `test_shares` belong to the error, if any do. Each side has a column."""
         of_splits = cls.of_splits([*above.values(), *below.values()])
         pairs = [(above[seed], below[seed]) for seed in above if seed in below]
         pairs = [pair for pair in pairs if all(record.status == "ok" for record in pair)]
-        if not (pairs and (rows := pairs[0][0].rows) and rows[2] and share_test_rows(above)):
+        if not (pairs and (rows := pairs[0][0].rows) and rows[2]):
+            return of_splits
+        if columns[0].endswith("_error_rate"):
+            rates = np.array([list(map(_error_rate, pair, columns)) for pair in pairs])  # (seeds, 2)
+            return of_splits._of_odds(rates, rows[2], share_test_rows(above))
+        if not share_test_rows(above):
             return of_splits
         blocks = {len(record.test_shares[0]) if record.test_shares else 0 for pair in pairs for record in pair}
         if output is None or len(blocks) > 1 or max(blocks) < 2:
@@ -66,6 +73,18 @@ class SharedVariance:
         moves = np.mean([np.subtract(a.test_shares[output], b.test_shares[output]) / 2 for a, b in pairs], axis=0)
         variance = float(len(moves) * np.var(moves, ddof=1))
         return replace(of_splits, overlap=0.0, test_variance=variance, test_dof=len(moves) - 1)
+
+    def _of_odds(self, rates: np.ndarray, rows: int, on_the_same_rows: bool) -> SharedVariance:
+        """The log odds of a rate p on n rows have the variance 1 / (n p (1 - p)).
+
+        On the same rows, two models are taken to err independently, which widens the interval if they err alike.
+        Otherwise they differ at least on as many rows as their counts do, and on one.
+        """
+        if on_the_same_rows:
+            mean_rates = rates.mean(axis=0)
+            return replace(self, overlap=0.0, test_variance=float(np.sum(1 / (rows * mean_rates * (1 - mean_rates)))))
+        differing_rows = max(rows * float(np.abs(np.diff(rates)).mean()), 1.0)
+        return replace(self, least_variance=differing_rows / float(rows * rates.mean() * (1 - rates.mean())) ** 2)
 
 
 @dataclass(frozen=True)
@@ -95,7 +114,7 @@ class Estimate:
         count = min(map(len, factors))
         variance = math.inf
         if count > 1 and not repeat_one_result:
-            variance = count * sum(_variance(means) / len(means) for means in factors)
+            variance = max(count * sum(_variance(means) / len(means) for means in factors), shared.least_variance)
         return cls(math.fsum(factors[0]) / len(factors[0]), variance, count, len(samples) - len(finite), shared)
 
     @classmethod
@@ -146,6 +165,8 @@ def _variance(values: Sequence[float]) -> float:
 
 def _resolution(record: Record, column: str) -> float:
     """The least error that can be told from none. One seed far below it would swamp the spread of the logarithms."""
+    if column == "test_log_loss" and record.rows:
+        return math.log(2) / record.rows[2]  # as from one row that is half wrong
     if not (column.startswith("test_") and "rmse" in column):
         return TINY
     if record.rows and "test_accuracy" in record.results:
@@ -153,8 +174,22 @@ def _resolution(record: Record, column: str) -> float:
     return max(_ROUNDING * min(record.spreads or [record.spread]), TINY)
 
 
+def _error_rate(record: Record, column: str) -> float:
+    """With half a row added to each outcome, so that a rate of 0 has odds too."""
+    assert record.rows
+    return (record.rows[2] * value(record, column) + 0.5) / (record.rows[2] + 1)
+
+
+def _log(record: Record, column: str) -> float:
+    if column.endswith("_error_rate") and has(record, column):
+        rate = _error_rate(record, column)
+        return math.log(rate / (1 - rate))
+    return math.log(max(value(record, column), _resolution(record, column)))
+
+
 def logs(records: Mapping[Repeat, Record], column: str) -> dict[Repeat, float]:
-    return {seed: math.log(max(value(each, column), _resolution(each, column))) for seed, each in records.items()}
+    """Of the errors, or for an error rate of its odds."""
+    return {seed: _log(record, column) for seed, record in records.items()}
 
 
 def as_ratio(log_ratio: float) -> float:

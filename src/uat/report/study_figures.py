@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from uat.records.record import Record
 from uat.records.study import Mark, Plot
-from uat.report.figures import band
+from uat.report.figures import band, draw_heat_maps
 from uat.report.groups import best_by_repeat
-from uat.report.selection import apart, by_size, matching, split, values
+from uat.report.selection import apart, by_size, matching, split, value_of, values
 from uat.report.style import COLOURS, DASHES, legend_beside, literal, log_axis, nth_look
 
 
@@ -21,8 +21,21 @@ def _by_line(plot: Plot, records: Sequence[Record]) -> dict[str, list[Record]]:
     return {name: matched for name, where in plot.lines.items() if (matched := matching(records, where))}
 
 
+def _heat(plot: Plot, records: Sequence[Record]) -> Figure | None:
+    across, up = plot.heat
+    maps: dict[str, dict[tuple[Any, Any], float]] = {}
+    for title, group in split(records, [*plot.panels, *apart(records, [*plot.panels, across, up])]).items():
+        cells: dict[tuple[Any, Any], list[Record]] = {}
+        for record in group:
+            cells.setdefault((value_of(record, up), value_of(record, across)), []).append(record)
+        maps[title] = {cell: float(np.median(values(some, plot.y))) for cell, some in cells.items()}
+    return draw_heat_maps(maps, _axis_name(across), _axis_name(up), f"median {_axis_name(plot.y)}", plot.is_log)
+
+
 def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
     records = [each for each in matching(records, plot.where) if each.profile or plot.y != "fit"]
+    if plot.heat:
+        return _heat(plot, records)
     line_keys = plot.lines if isinstance(plot.lines, list) else [key for where in plot.lines.values() for key in where]
     panels = split(records, [*plot.panels, *apart(records, [*plot.panels, *line_keys, plot.x])])
     if not panels:
@@ -39,7 +52,7 @@ def draw(plot: Plot, records: Sequence[Record]) -> Figure | None:
         axes.set_title(literal(title), fontsize=10)
         axes.set_ylabel("" if index % columns else axes.get_ylabel())
     size = (6.2, 4.4) if len(panels) == 1 else (0.4 + (4.0 if columns == 2 else 3.1) * columns, 0.2 + 3.0 * rows)
-    legend_beside(figure, max(figure.axes, key=lambda axes: len(axes.get_legend_handles_labels()[0])), size)
+    legend_beside(figure, figure.axes, size)
     return figure
 
 
@@ -63,12 +76,14 @@ def _lines(axes: Any, plot: Plot, lines: Lines) -> None:
         for column in filter(None, (plot.y, plot.beside)):
             found = np.array([(size, *band(values(group, column))) for size, group in sizes.items()]).reshape(-1, 4)
             x, low, middle, high = np.where(
-                np.isfinite(found) & ((found > 0) | (np.arange(4) == 0) | (not plot.log_y)), found, np.nan
+                np.isfinite(found) & ((found > 0) | (np.arange(4) == 0) | (not plot.is_log)), found, np.nan
             ).T
+            if not np.isfinite(middle).any():
+                continue
             if column == plot.y:
                 axes.plot(x, middle, label=literal(label) or column, markersize=5, **look)
                 axes.fill_between(x, low, high, color=look["color"], alpha=0.15, linewidth=0)
-            elif np.isfinite(middle).any():
+            else:
                 axes.plot(
                     x, middle, color=look["color"], linestyle=":", linewidth=1, label=literal(f"{label}: {column}")
                 )
@@ -81,7 +96,7 @@ def _lines(axes: Any, plot: Plot, lines: Lines) -> None:
                 and plot.x != "params"
             ):
                 axes.set_xticks(ticks)
-        if plot.log_y:
+        if plot.is_log:
             log_axis(axes, "y")
 
 

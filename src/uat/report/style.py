@@ -15,7 +15,10 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#0
 """Okabe and Ito's palette, which stays distinct under colour blindness."""
 MARKERS = "os^Dv<>PXh*"
 DASHES = ("-", "--", ":", "-.")
-_LADDERS = ((1,), (1, 3), (1, 2, 5), (1, 2, 3, 5), (1, 1.5, 2, 3, 5, 7))
+_ROUND_STEPS = ((1,), (1, 3), (1, 2, 5), (1, 2, 3, 5), (1, 1.5, 2, 3, 5, 7))
+HEAT_MAP = "heat map"
+"""The `gid` of its axes."""
+_TWO_MAPS_WIDE = 5.0
 _MOST_TICKS = 8
 _UNITS = {"in": 1.0, "cm": 1 / 2.54, "mm": 1 / 25.4, "pt": 1 / 72.27}
 _PAPER_POINTS = 8
@@ -39,8 +42,8 @@ def log_ticks(low: float, high: float) -> list[float]:
     from matplotlib import ticker
 
     span, decades = math.log10(high / low), range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for ladder in _LADDERS:
-        ticks = [tick for decade in decades for step in ladder if low <= (tick := float(f"{step}e{decade}")) <= high]
+    for steps in _ROUND_STEPS:
+        ticks = [tick for decade in decades for step in steps if low <= (tick := float(f"{step}e{decade}")) <= high]
         if len(ticks) >= 3 and max(math.log10(ticks[0] / low), math.log10(high / ticks[-1])) <= span / 4:
             return ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
     return [tick for tick in ticker.MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
@@ -77,8 +80,11 @@ def log_axis(axes: Any, which: str) -> None:
 
 
 def legend_beside(figure: Figure, axes: Any, size: tuple[float, float] = (6.2, 4.6)) -> None:
-    """Size the figure so that its plots keep `size`, with the legend clear of them."""
-    handles, labels = axes.get_legend_handles_labels()
+    """Size the figure so that its plots keep `size`, with the legend of one or several axes clear of them."""
+    drawn: dict[str, Any] = {}
+    for each in axes if isinstance(axes, list) else [axes]:
+        drawn |= {label: handle for handle, label in zip(*each.get_legend_handles_labels(), strict=True)}
+    labels, handles = list(drawn), list(drawn.values())
     if len(labels) > _LEGEND_ENTRIES:
         say_below(figure, f"The legend leaves out {len(labels) - _LEGEND_ENTRIES:,} lines.")
         handles, labels = handles[:_LEGEND_ENTRIES], labels[:_LEGEND_ENTRIES]
@@ -116,6 +122,26 @@ def fit_to_width(figure: Any, width: float) -> None:
     for axes in figure.axes:
         axes.tick_params(labelsize=_PAPER_POINTS - 1)
     figure.set_size_inches(width, width * size[1] / size[0] + legend_height + 0.2)
+    _fit_heat_maps(figure, width)
+
+
+def _fit_heat_maps(figure: Any, width: float) -> None:
+    """In a narrow column they go one above another, and lose the numbers that would not fit their cells."""
+    maps = [axes for axes in figure.axes if axes.get_gid() == HEAT_MAP]
+    if len(maps) > 1 and width < _TWO_MAPS_WIDE:
+        grid = figure.add_gridspec(len(maps), 1)
+        for index, axes in enumerate(maps):
+            axes.set_subplotspec(grid[index])
+        figure.set_size_inches(width, 0.3 + 0.55 * width * len(maps))
+    if maps:
+        figure.draw_without_rendering()
+    for axes in maps:
+        cell_width = axes.get_window_extent().width / abs(axes.get_xlim()[1] - axes.get_xlim()[0])
+        for text in axes.texts:
+            text.set_fontsize(_PAPER_POINTS - 2)
+        if any(text.get_window_extent().width > cell_width for text in axes.texts):
+            for text in list(axes.texts):
+                text.remove()
 
 
 def render(figure: Figure, kind: str = "png", dpi: int = 130) -> bytes:

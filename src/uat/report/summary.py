@@ -4,7 +4,9 @@ import collections
 from collections.abc import Sequence
 
 from uat.records.record import Record
+from uat.report.choices import CHOICES, usual_choices
 from uat.report.groups import Panel, panels
+from uat.report.page import number
 
 _SHOWN = 12
 """Up to so many architectures, all are shown."""
@@ -25,18 +27,21 @@ def _best(panel: Panel) -> str:
     elif panel.validated:
         heading = "* beats every smaller architecture on validation error."
     shown, left_out = shown[:_MOST_ROWS], len(shown) - _MOST_ROWS
-    columns = {f"{split}_rmse{panel.suffix}": f"{split} RMSE" for split in ("train", "val", "test")}
-    columns["test_accuracy"] = "test accuracy"
-    columns = {key: heading for key, heading in columns.items() if key in panel.example.results}
-    table = [["architecture", "params", *columns.values(), "seeds"]]
+    columns, choices = panel.columns(), {point: usual_choices(point.chosen.values()) for point in shown}
+    chosen = [name for name in CHOICES if len({each.get(name) for each in choices.values()}) > 1]
+    alike = [f"{name} {number(value)}" for name, value in choices[shown[0]].items() if name not in chosen]
+    table = [["architecture", "params", *columns.values(), *chosen, "seeds"]]
     for point in shown:
         is_starred = heading.startswith("*") and len(shown) > 1 and point in panel.front
         name = f"{point.name} *" if is_starred else point.name
-        table.append(
-            [name, f"{point.params:,}", *(f"{point.median(key):.4g}" for key in columns), str(len(point.chosen))]
-        )
+        scores = (f"{point.median(key):.4g}" for key in columns)
+        usual = (number(choices[point].get(choice)) for choice in chosen)
+        table.append([name, f"{point.params:,}", *scores, *usual, str(len(point.chosen))])
     title = f"{panel.title}: {heading}" if len(panel.points) > 1 else f"{panel.title}:"
-    return f"{title}\n{aligned(table)}" + (f"\n  ... and {left_out:,} more, in results.csv" if left_out > 0 else "")
+    lines = [title, aligned(table)]
+    lines += [f"  ... and {left_out:,} more, in results.csv"] if left_out > 0 else []
+    lines += [f"  The same for all: {', '.join(alike)}."] if alike else []
+    return "\n".join(lines)
 
 
 def tally(records: Sequence[Record]) -> list[str]:
@@ -53,7 +58,7 @@ def tally(records: Sequence[Record]) -> list[str]:
     return lines
 
 
-def summary(records: Sequence[Record], tune: Sequence[str]) -> str:
-    """Medians over seeds for the best architectures, then what did not end well."""
+def summary(records: Sequence[Record], tune: Sequence[str], own: Sequence[Record]) -> str:
+    """Medians over seeds for a folder's best architectures, then how a command's `own` trials ended."""
     done = [panel for whole in panels(records, tune) if whole.example.status == "ok" for panel in whole.by_output]
-    return "\n\n".join([*map(_best, done), "\n  ".join(tally(records))])
+    return "\n\n".join([*map(_best, done), "\n  ".join(tally(own))])

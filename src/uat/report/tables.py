@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from uat.report import answers
-from uat.report.flags import times_above_limit
+from uat.report.checks.table import notes_on_the_exponent
+from uat.report.choices import CHOICES, usual_choices
 from uat.report.groups import Panel, Point, optimizer_label
-from uat.report.stats import times
 
 
 class Table(NamedTuple):
@@ -27,13 +27,16 @@ def levels(panel: Panel) -> Table:
     rows = []
     has_accuracy = "test_accuracy" in panel.example.results
     for series in sorted(panel.series, key=lambda series: series.best.val) if found else ():
-        if points := [point for point in series.points if point in panel.ranked]:
-            reaching = (answers.smallest(points, level) for level in found)
-            cells = [each.params if each else f"none up to {points[-1].params:,}" for each in reaching]
-            accuracy = _finite(series.best.median("test_accuracy")) if has_accuracy else []
-            rows.append((series.name, *cells, *accuracy))
+        reaching = (answers.smallest(series.points, level) for level in found)
+        cells = [each.params if each else f"none up to {series.points[-1].params:,}" for each in reaching]
+        accuracy = _finite(series.best.median("test_accuracy")) if has_accuracy else []
+        rows.append((series.name, *cells, *accuracy))
     title = f"The fewest parameters with which most seeds reach each validation {panel.metric_name}"
-    header = ["series", *(f"{level:g}" for level in found), *(["test accuracy of its best"] if has_accuracy else [])]
+    header = [
+        "series",
+        *(f"{panel.shown(level):g}" for level in found),
+        *(["test accuracy of its best"] if has_accuracy else []),
+    ]
     return Table("levels", title, header, rows)
 
 
@@ -42,12 +45,9 @@ def exponents(panel: Panel) -> Table:
     for series in panel.series:
         if found := answers.exponent(panel, series):
             fit, points = found
-            above = times_above_limit(points[-1].chosen)
-            remark = (
-                f"The optimiser decided it: the largest ends {times(above)} times above its limit." if above else ""
-            )
+            note = notes_on_the_exponent(panel, points)
             numbers = fit.mean, *_finite(*fit.interval()), points[0].params, points[-1].params, fit.seeds, fit.lost
-            rows.append((series.name, *numbers, optimizer_label(series.example.settings), remark))
+            rows.append((series.name, *numbers, optimizer_label(series.example.settings), note))
     header = ["series", "exponent", "95% low", "95% high", "from parameters", "to parameters", "seeds", "seeds lost"]
     title = "Scaling exponents: test error goes as parameters to this power"
     return Table("exponents", title, [*header, "optimiser", "remark"], rows)
@@ -65,16 +65,29 @@ def chosen_keys(panel: Panel, tune: Sequence[str]) -> list[str]:
 
 
 def architectures(panel: Panel, tune: Sequence[str]) -> Table:
-    splits = [f"{split}_{panel.metric}" for split in ("train", "val", "test")] + ["test_accuracy"]
-    columns = [column for column in splits if column in panel.example.results]
-    chosen = chosen_keys(panel, tune)
+    columns, chosen = list(panel.columns()), chosen_keys(panel, tune)
+    choices = {point: usual_choices(point.chosen.values()) for point in panel.points}
+    in_columns = {"optim.lr": "rate", "optim.weight_decay": "decay"}
+    shown = {in_columns[key] for key in chosen if key in in_columns}
+    others = [name for name in CHOICES if name not in shown and any(name in each for each in choices.values())]
     rows = []
     for point in panel.points:
         picks = (collections.Counter(str(each.values.get(key, "")) for each in point.chosen.values()) for key in chosen)
         usual = [counts.most_common(1)[0][0] for counts in picks]
         lost = sum(each.status != "ok" for each in point.tried)
         errors, on_front = _finite(*map(point.median, columns)), "yes" if point in panel.front else ""
-        rows.append((point.name, point.params, *errors, *usual, len(point.chosen), lost, on_front))
-    header = ["architecture", "params", *columns, *(f"usual {key}" for key in chosen)]
+        rows.append(
+            (
+                point.name,
+                point.params,
+                *errors,
+                *usual,
+                *map(choices[point].get, others),
+                len(point.chosen),
+                lost,
+                on_front,
+            )
+        )
+    header = ["architecture", "params", *columns, *(f"usual {key}" for key in chosen), *others]
     header += ["seeds", "diverged or failed", "on the front"]
     return Table("architectures", "Every architecture: medians over seeds", header, rows)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from uat.report.checks.answer import ENOUGH_SEEDS
+from uat.report.checks.blocking import EQUIVALENT, LOG_EQUIVALENT
+from uat.report.checks.fairness import Caveat
+from uat.report.checks.table import against_the_winner, notes_on_the_win, unfair
 from uat.report.commands import as_asked, sweep_of, train_command, without_defaults
 from uat.report.comparisons import Comparison
-from uat.report.fairness import Objection, unfair
-from uat.report.flags import ENOUGH_SEEDS
 from uat.report.groups import is_table, optimizer_label
-from uat.report.objections import EQUIVALENT, LOG_EQUIVALENT, against_the_winner
-from uat.report.remarks import remarks
 from uat.report.stats import ALPHA, Estimate, as_ratio
 from uat.settings import AUTO, Options
 
@@ -30,9 +30,9 @@ class Verdict:
     outcome: Outcome
     interval: tuple[float, float]
     """Of the log ratio, as it was decided on."""
-    objection: Objection | None = None
+    caveat: Caveat | None = None
     """Why it is undecided, if it is."""
-    remark: str = ""
+    note: str = ""
     """What a decided verdict is really about, if not the architectures alone."""
 
     @property
@@ -42,7 +42,7 @@ class Verdict:
 
     @property
     def why(self) -> str:
-        return self.objection.why if self.objection else self.remark
+        return self.caveat.why if self.caveat else self.note
 
     @property
     def optimisers(self) -> str:
@@ -54,9 +54,7 @@ class Verdict:
     @cached_property
     def command(self) -> str:
         """The sweep that would settle it, if there is one."""
-        return (
-            _settling(self.comparison, self.objection) if self.objection and self.objection.remedy is not None else ""
-        )
+        return _settling(self.comparison, self.caveat) if self.caveat and self.caveat.remedy is not None else ""
 
     def row(self) -> tuple[Any, ...]:
         """Its `COLUMNS`."""
@@ -64,6 +62,8 @@ class Verdict:
         logs = comparison.estimate.mean if comparison.estimate else math.inf, *self.interval
         ratios = [as_ratio(log) if abs(log) < 700 else None for log in logs]
         words = [self.why, f"Under {self.optimisers}." if self.optimisers else ""]
+        if comparison.first.column.endswith("_error_rate"):
+            words.append("The ratio is of the odds of a wrong class.")
         if command := self.command:
             words.append(f"To settle it: {command}")
         names = comparison.panel.problem, comparison.panel.output, comparison.first.name, comparison.second.name
@@ -82,8 +82,8 @@ def decide(comparisons: Sequence[Comparison], untested_pairs: int = 0) -> list[V
     This is Holm's method: the open comparisons share `ALPHA`, and when some are decided the rest share it anew.
     Those that were planned, and so are made whatever the errors, start with half of it.
     """
-    objections = {each: objection for each in comparisons if (objection := unfair(each))}
-    still_open = [each for each in comparisons if each not in objections and each.estimate]
+    caveats = {each: caveat for each in comparisons if (caveat := unfair(each))}
+    still_open = [each for each in comparisons if each not in caveats and each.estimate]
     planned = sum(each.is_planned for each in still_open)
     unplanned = untested_pairs + sum(each.candidates for each in still_open if not each.is_planned)
     weight = {each: max(unplanned / planned, 1.0) if each.is_planned else 1.0 for each in still_open}
@@ -95,37 +95,37 @@ def decide(comparisons: Sequence[Comparison], untested_pairs: int = 0) -> list[V
             intervals[each] = each.estimate.interval(ALPHA * weight[each] / total)
         undecided = [each for each in still_open if _outcome(*intervals[each]) == "undecided"]
         still_open = undecided if len(undecided) < len(still_open) else []
-    return [_verdict(each, intervals[each], objections.get(each)) for each in comparisons]
+    return [_verdict(each, intervals[each], caveats.get(each)) for each in comparisons]
 
 
-def _verdict(comparison: Comparison, interval: tuple[float, float], objection: Objection | None) -> Verdict:
+def _verdict(comparison: Comparison, interval: tuple[float, float], caveat: Caveat | None) -> Verdict:
     outcome = _outcome(*interval)
     leader = comparison.flipped if comparison.estimate and comparison.estimate.mean > 0 else comparison
     leading = [leader, leader.flipped] if outcome == "equivalent" else [leader]
-    if comparison.estimate and not objection:  # also where it is undecided, as more seeds would not remove these
-        objection = next(filter(None, map(against_the_winner, leading)), None)
-    if outcome == "undecided" and not objection:
-        objection = _too_uncertain(comparison)
-    if objection:
-        return Verdict(comparison, "undecided", interval, objection)
-    said = (remarks(each) for each in leading if comparison.compares_models)
-    return Verdict(comparison, outcome, interval, remark=next(filter(None, said), ""))
+    if comparison.estimate and not caveat:  # also where it is undecided, as more seeds would not remove these
+        caveat = next(filter(None, map(against_the_winner, leading)), None)
+    if outcome == "undecided" and not caveat:
+        caveat = _too_uncertain(comparison)
+    if caveat:
+        return Verdict(comparison, "undecided", interval, caveat)
+    said = map(notes_on_the_win, leading)
+    return Verdict(comparison, outcome, interval, note=next(filter(None, said), ""))
 
 
-def _too_uncertain(comparison: Comparison) -> Objection:
+def _too_uncertain(comparison: Comparison) -> Caveat:
     estimate = comparison.estimate
     if not estimate:
         searches = all("optim.lr" in side.example.settings for side in (comparison.first, comparison.second))
-        return Objection("On every seed one of them diverged or failed.", {"optim.lr": [AUTO]} if searches else None)
+        return Caveat("On every seed one of them diverged or failed.", {"optim.lr": [AUTO]} if searches else None)
     if estimate.variance == math.inf:
         why = "One seed gives no interval." if estimate.seeds == 1 else "The seeds repeat one result on one sample."
-        return Objection(why, {"seed": list(range(ENOUGH_SEEDS))}, dropped=["data.seed"])
+        return Caveat(why, {"seed": list(range(ENOUGH_SEEDS))}, dropped=["data.seed"])
     why = f"The interval holds both equal errors and errors over {EQUIVALENT - 1:.0%} apart."
     if seeds := _seeds_needed(estimate):
-        return Objection(why, {"seed": list(range(seeds))})
+        return Caveat(why, {"seed": list(range(seeds))})
     if is_table(comparison.first.example):
-        return Objection(f"{why} More seeds would not settle it, since they share one data set; more data would.")
-    return Objection(why, {"seed": list(range(max(_MORE_SEEDS[-1], 2 * estimate.seeds)))})
+        return Caveat(f"{why} More seeds would not settle it, since they share one data set; more data would.")
+    return Caveat(why, {"seed": list(range(max(_MORE_SEEDS[-1], 2 * estimate.seeds)))})
 
 
 def _seeds_needed(estimate: Estimate) -> int | None:
@@ -138,14 +138,14 @@ def _seeds_needed(estimate: Estimate) -> int | None:
     return next(enough, None)
 
 
-def _settling(comparison: Comparison, objection: Objection) -> str:
+def _settling(comparison: Comparison, caveat: Caveat) -> str:
     """Both sides again, with the remedy. Sides that have different keys need a command each, into one folder."""
     by_keys: dict[frozenset[str], list[dict[str, Any]]] = {}
     records = comparison.records
     for settings in as_asked(records):
-        kept = {key: value for key, value in settings.items() if key not in objection.dropped}
+        kept = {key: value for key, value in settings.items() if key not in caveat.dropped}
         by_keys.setdefault(frozenset(kept), []).append(kept)
-    sweeps = [_remedied(group, objection) for group in by_keys.values()]
+    sweeps = [_remedied(group, caveat) for group in by_keys.values()]
     if (tune := records[0].tune) and tuple(tune) != Options().tune:
         sweeps = [sweep | {"tune": [tune]} for sweep in sweeps]
     sweeps = [sweep for place, sweep in enumerate(sweeps) if sweep not in sweeps[:place]]
@@ -155,8 +155,8 @@ def _settling(comparison: Comparison, objection: Objection) -> str:
     return " && ".join(map(train_command, sweeps))
 
 
-def _remedied(all_settings: Iterable[dict[str, Any]], objection: Objection) -> dict[str, list[Any]]:
-    sweep, remedy = sweep_of(all_settings), objection.remedy or {}
+def _remedied(all_settings: Iterable[dict[str, Any]], caveat: Caveat) -> dict[str, list[Any]]:
+    sweep, remedy = sweep_of(all_settings), caveat.remedy or {}
     if "seed" in remedy and len(sweep.get("data.seed", ())) > 1:
         del sweep["data.seed"]  # each seed then has a sample of its own
     if len(sweep["seed"]) < ENOUGH_SEEDS and sweep.get("data.seed") == [None]:

@@ -21,7 +21,7 @@ def with_worst_points(records: Sequence[Record], tune: Sequence[str], tolerance:
     """The records, with a `WORST_ERROR` for each architecture that would be named, until one of them holds."""
     by_trial, searched = {record.trial: record for record in records}, set[str]()
     while True:
-        named = (smallest(panel.ranked, tolerance) for panel in panels(list(by_trial.values()), tune, "max"))
+        named = (smallest(panel.points, tolerance) for panel in panels(list(by_trial.values()), tune, "max"))
         due = [each for point in filter(None, named) for each in point.chosen.values() if each.trial not in searched]
         if not due:
             return list(by_trial.values())

@@ -3,23 +3,23 @@
 import re
 import shlex
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from uat.records.answer import Answer, Statement, search_answer_in
 from uat.records.outputs import OutputFolder
 from uat.records.record import Record
 from uat.records.study import Plot, Study
 from uat.records.table import to_csv
 from uat.report import figures, tables, verdicts
-from uat.report.answers import Statement, answer, trial_to_use
+from uat.report.choices import choices_in_words
+from uat.report.conclusions import conclude
 from uat.report.files import REPORT, is_report_file, report_files
-from uat.report.flags import flags
-from uat.report.groups import Panel, panels
-from uat.report.judge import judge
+from uat.report.groups import Panel
 from uat.report.latex import to_latex
 from uat.report.page import Page, number
 from uat.report.selection import matching
@@ -36,18 +36,22 @@ _MOST_SERIES = 12
 _MOST_DOUBTS = 6
 _HEADLINE = 2
 """Statements before the first figure."""
+_ANSWERS_ON_TOP = 3
+"""Of a study. The others are in their own sections."""
+_ANSWER_COLUMNS = ("problem", "measure", "architecture", "trial")
+_HOW_TO_READ = f"{figures.BAND} An interval holds the true ratio with a confidence of 95% or more."
 _PRINT_DPI = 300
 TERMINAL_WIDTH = 110
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ReportOptions:
     """The options of `uat report`."""
 
-    metric: str = "rmse"
+    metric: str | None = None
     tolerance: float | None = None
-    plot: Plot | None = None
-    """A figure against another key."""
+    plots: Mapping[str, Plot] = field(default_factory=dict)
+    """Further figures, by name."""
     latex: bool = False
     width: float | None = None
     """Of the figures, in inches."""
@@ -58,13 +62,15 @@ class Written:
     page: Path
     figures: list[Path] = field(default_factory=list)
     lines: list[str] = field(default_factory=list)
-    """For the terminal: the study's findings, or else the answers."""
+    """For the terminal: any study's findings, and the answers."""
     doubts: list[str] = field(default_factory=list)
 
     def say(self, statements: Sequence[Statement], prefix: str = "") -> None:
         """A command stays on one line, to be copied."""
         for statement in statements:
-            self.lines.append(textwrap.fill(prefix + statement.words, TERMINAL_WIDTH, subsequent_indent="  "))
+            self.lines.append(
+                textwrap.fill(prefix + statement.words, TERMINAL_WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+            )
             self.lines += [f"    {statement.command}"] if statement.command else []
 
     def text(self) -> str:
@@ -76,18 +82,21 @@ class Written:
 
 
 class _Writer:
-    def __init__(self, folder: Path, title: str, wishes: Wishes) -> None:
-        self.folder, self.page, self.written, self.wishes = folder, Page(title), Written(folder / REPORT), wishes
+    def __init__(
+        self, folder: Path, title: str, options: ReportOptions, records: Sequence[Record], trials_in: Path
+    ) -> None:
+        self.folder, self.page, self.written, self.options = folder, Page(title), Written(folder / REPORT), options
+        self.records, self.trials_in = {record.trial: record for record in records}, trials_in
         self._files: dict[str, bytes] = {}
 
     def show(self, name: str, figure: Figure | None, caption: str | None) -> None:
         """Without a caption it is saved, but is not on the page."""
         if not figure:
             return
-        if self.wishes.width:
-            fit_to_width(figure, self.wishes.width)
+        if self.options.width:
+            fit_to_width(figure, self.options.width)
         png = self._files[f"figures/{name}.png"] = (
-            render(figure, dpi=_PRINT_DPI) if self.wishes.width else render(figure)
+            render(figure, dpi=_PRINT_DPI) if self.options.width else render(figure)
         )
         self._files[f"figures/{name}.pdf"] = render(figure, "pdf")
         self.written.figures.append(self.folder / "figures" / f"{name}.png")
@@ -101,7 +110,7 @@ class _Writer:
 
     def save_table(self, name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         self._files[f"tables/{name}.csv"] = to_csv(header, rows)
-        if self.wishes.latex:
+        if self.options.latex:
             self._files[f"tables/{name}.tex"] = to_latex(header, rows)
 
     def show_table(
@@ -140,34 +149,62 @@ def _commands(record: Record, trial: Path) -> list[str]:
     return [f"uat inspect {path}{trust}", f"uat export {path}{trust}"]
 
 
-def _answer(
-    writer: _Writer, panel: Panel, statements: Sequence[Statement], use: Record | None, suffix: str, trials_in: Path
-) -> list[str]:
-    """The top of a section: two sentences, the trial to use, and the table of levels. Returns the terminal's lines."""
-    page, terminal, levels = writer.page, Written(writer.folder), tables.levels(panel)
-    prefix = f"{panel.title}: " if suffix else ""
-    if levels.rows and not writer.wishes.tolerance:
+def _show_answer(writer: _Writer, answer: Answer, prefix: str, is_brief: bool) -> None:
+    """On the page and in the terminal. A brief one has only its first sentence, command and doubts."""
+    page, written = writer.page, writer.written
+    headline = answer.statements[: 1 if is_brief else _HEADLINE]
+    written.say(headline if is_brief else answer.statements, prefix)
+    page.answer([f"{prefix if is_brief else ''}{each.text}" for each in headline])
+    if answer.trial:
+        record, folder = writer.records[answer.trial], writer.trials_in / answer.trial
+        is_named = any(answer.trial in statement.text for statement in headline)
+        words = f"{'' if is_named else f'The trial to use is {answer.trial}.'} {choices_in_words(record)}".strip()
+        commands = slice(1 if is_brief else 0, None)
+        page.text(words)
+        page.code("\n".join(_commands(record, folder.absolute())[commands]))
+        written.say([Statement(words)])
+        written.lines += [f"    {command}" for command in _commands(record, folder)[commands]]
+    page.items(answer.doubts[:_HEADLINE] if is_brief else answer.doubts, "warning")
+    written.lines.append("")
+
+
+def _show_levels(writer: _Writer, panel: Panel, suffix: str, in_the_terminal: bool) -> None:
+    levels = tables.levels(panel)
+    if not levels.rows:
+        return
+    writer.save_table(levels.name + suffix, levels.header, levels.rows)
+    writer.show_table(levels.name + suffix, levels.title, levels.header, levels.rows, _MOST_SERIES)
+    if in_the_terminal:
         shown = [levels.header, *([number(cell) for cell in row] for row in levels.rows[:_MOST_SERIES])]
         left_out = len(levels.rows) - _MOST_SERIES
         more = f"  ... and {left_out} more series\n" if left_out > 0 else ""
-        terminal.lines += [f"{prefix}{levels.title}:", aligned(shown), more]
-    terminal.say(statements, prefix)
-    page.answer([each.text for each in statements[:_HEADLINE]])
-    if any("(interval" in each.text for each in statements[:_HEADLINE]):
-        page.text("An interval holds the true ratio with a confidence of 95% or more.")
-    if use:
-        words = "The trial to use is the seed of that architecture with the lowest validation error."
-        trial = trials_in / use.trial
-        page.text(f"{words} These commands write a page about it, and a PyTorch file that runs without uat:")
-        page.code("\n".join(_commands(use, trial.absolute())))
-        terminal.lines += [
-            f"{words} To inspect and export it:",
-            *(f"    {command}" for command in _commands(use, trial)),
-        ]
-    if levels.rows:
-        writer.save_table(levels.name + suffix, levels.header, levels.rows)
-        writer.show_table(levels.name + suffix, levels.title, levels.header, levels.rows, _MOST_SERIES)
-    return [*terminal.lines, ""]
+        writer.written.lines += [f"{f'{panel.title}: ' if suffix else ''}{levels.title}:", aligned(shown), more]
+
+
+def _show_study(writer: _Writer, study: Study, answers: Sequence[Answer], findings: Sequence[Statement]) -> None:
+    page, latest = writer.page, set(study.trials)
+    page.text(f"The claim: {study.claim}")
+    page.text(_HOW_TO_READ)
+    for answer in answers[:_ANSWERS_ON_TOP]:
+        _show_answer(writer, answer, f"{answer.problem}: " if len(answers) > 1 else "", is_brief=True)
+    page.heading("The findings")
+    page.statements(findings)
+    writer.written.say(findings)
+    own = [record for record in writer.records.values() if record.trial in latest]
+    for position, plot in enumerate(study.figures, 1):
+        writer.show(f"study_{position}", draw(plot, own), plot.say)
+
+
+def _show_panel(writer: _Writer, panel: Panel, answer: Answer, suffix: str, study: Study | None) -> None:
+    """The answer, its doubts and the table of levels."""
+    page, lines = writer.page, writer.written.lines
+    lines_before = len(lines)
+    _show_answer(writer, answer, f"{panel.title}: " if suffix else "", is_brief=False)
+    page.text(_HOW_TO_READ)
+    _show_levels(writer, panel, suffix, in_the_terminal=not writer.options.tolerance)
+    if study and study.findings:  # the terminal has had those in their place
+        del lines[lines_before:]
+    writer.written.doubts += [f"{panel.title}: {doubt}" if suffix else doubt for doubt in answer.doubts]
 
 
 def _is_in_the_study(panel: Panel, study: Study | None) -> bool:
@@ -195,7 +232,7 @@ def write_report(
     folder: Path,
     tune: Sequence[str],
     study: Study | None = None,
-    wishes: Wishes | None = None,
+    options: ReportOptions | None = None,
     problems: Sequence[str] = (),
     trials_in: Path | None = None,
 ) -> Written:
@@ -203,47 +240,38 @@ def write_report(
 
     `trials_in` is the folder of the records' trials, if it is not the report's.
     """
-    wishes = wishes or Wishes()
-    wholes = panels(records, tune, wishes.metric)
-    judgement = judge(wholes, study)
-    found = wholes if wishes.tolerance else list(judgement.of_panel)  # a tolerance is for all of a model's outputs
+    options = options or ReportOptions()
+    trials_in = folder if trials_in is None else trials_in
+    conclusions = conclude(records, tune, study, search_answer_in(trials_in), options.metric, options.tolerance)
+    judgement, found, of_search = conclusions.judgement, conclusions.by_panel, conclusions.of_search
+    study = None if options.tolerance else study
     title = f"Study: {study.name}" if study else "Which architecture fits best, and with how few parameters?"
-    writer = _Writer(folder, title, wishes)
-    page, written = writer.page, writer.written
+    writer = _Writer(folder, title, options, records, trials_in)
+    page = writer.page
 
     rows = [verdict.row() for verdict in judgement.verdicts]
     writer.save_table("verdicts", verdicts.COLUMNS, rows)
-    if wishes.plot:
-        figure = draw(wishes.plot, [record for record in records if record.status != "skipped"])
-        writer.show("error_vs_key", figure, f"{figures.BAND} {wishes.plot.say}")
+    named = [[getattr(answer, column) for column in _ANSWER_COLUMNS] for answer in conclusions.answers]
+    writer.save_table("answers", _ANSWER_COLUMNS, named)
+    if of_search:
+        _show_answer(writer, of_search, "", is_brief=False)
+        page.text(f"Below are the search's trials, by their own validation and test points. {_HOW_TO_READ}")
+    for name, plot in options.plots.items():
+        writer.show(name, draw(plot, [record for record in records if record.status != "skipped"]), plot.say)
     if study:
-        page.answer([f"The claim: {study.claim}"])
-        page.statements(judgement.findings)
-        written.say([] if wishes.tolerance else judgement.findings)
-        latest = set(study.trials)
-        own = [record for record in records if record.trial in latest]
-        for place, plot in enumerate(study.figures, 1):
-            writer.show(f"study_{place}", draw(plot, own), plot.say)
-    states_the_answers = not written.lines
+        _show_study(writer, study, conclusions.answers, judgement.findings)
 
-    for place, panel in enumerate(found, 1):
-        suffix = f"_{place}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
-        its_verdicts = [verdict for part in panel.by_output for verdict in judgement.of_panel[part]]
+    for position, (panel, answer) in enumerate(found.items(), 1):
+        suffix = f"_{position}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
         page.heading(panel.title)
-        statements = answer(panel, its_verdicts, wishes.tolerance)
-        use = trial_to_use(panel, its_verdicts, wishes.tolerance)
-        lines = _answer(writer, panel, statements, use, suffix, folder if trials_in is None else trials_in)
-        written.lines += lines if states_the_answers else []
+        if not of_search:
+            _show_panel(writer, panel, answer, suffix, study)
         caption = None if _is_in_the_study(panel, study) else figures.caption_against_params(panel)
         writer.show(f"error_vs_params{suffix}", figures.against_params(panel), caption)
-
-        doubts = list(flags(panel))
-        written.doubts += [f"{panel.title}: {doubt}" if suffix else doubt for doubt in doubts]
-        further = [each for index, each in enumerate(statements) if index >= _HEADLINE or each.command]
-        if further or doubts:
-            page.heading("More verdicts, and doubts", 3)
+        further = [each for index, each in enumerate(answer.statements) if index >= _HEADLINE or each.command]
+        if further and not of_search:
+            page.heading("More verdicts", 3)
             page.statements(further)
-            page.items(doubts, "warning")
         if len(found) <= _PANELS_IN_FULL:
             _further_figures(writer, panel, suffix)
         for table in (tables.exponents(panel), tables.architectures(panel, tune)):

@@ -13,7 +13,7 @@ from uat.process import launch_folder, write_atomically
 from uat.records.checkpoint import CHECKPOINT, read_checkpoint
 from uat.records.environment import environment
 from uat.records.events import EventLog
-from uat.records.record import Record
+from uat.records.record import Record, target_label
 from uat.records.store import (
     RECORD,
     DamagedError,
@@ -24,6 +24,7 @@ from uat.records.store import (
     write_result,
 )
 from uat.records.table import SETTING_COLUMNS, cell
+from uat.settings import listed
 from uat.sweep.placement import Earlier
 from uat.sweep.progress import Finished
 from uat.sweep.tensorboard import log_probes
@@ -128,4 +129,6 @@ def _hparams(trial: Trial) -> dict[str, str | float | bool]:
     hparams = {SETTING_COLUMNS.get(key, key): cell(value) for key, value in values.items()}
     if isinstance(width := trial.design.columns.get("width"), int):
         hparams["width"] = width
-    return hparams | {"params": trial.design.params}
+    outputs = ", ".join(listed(trial.settings.target.y))
+    problem = ": ".join(filter(None, [trial.settings.target.expr or target_label(values), outputs]))
+    return hparams | {"problem": problem, "params": trial.design.params}

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from uat.data import logs
-from uat.data.dataset import Column, Conventions, Request
+from uat.data.dataset import FAR_FROM_THE_REST, Column, Conventions, Request
 from uat.data.tables import splits
 from uat.data.tables.columns import Read, encode, group_hashes, group_labels, read_as, without_unused_levels
 from uat.data.tables.inputs import InputArray, InputColumns, Inputs
@@ -138,7 +138,7 @@ def _complete_rows(
         if not column.levels and (found := outlier(numbers, rows)):
             row, (low, high) = found
             place = values.cells.place(column.name, row)
-            notes.append(f"Check {place}: {numbers[row]:g} is used, though nearly all others are {low:g} to {high:g}.")
+            notes.append(f"Check {place}: {numbers[row]:g} {FAR_FROM_THE_REST} {low:g} to {high:g}.")
     return rows, notes
 
 

@@ -34,7 +34,7 @@ from uat.settings import (
 )
 from uat.sweep.trials.automatic import automatic_values
 from uat.sweep.trials.checks import check
-from uat.sweep.trials.names import trial_name
+from uat.sweep.trials.names import showing_swept_keys, trial_name
 from uat.sweep.trials.own_code import OwnCode
 from uat.sweep.trials.resolve import OVERRULED, pick, resolve, why_unused, worked_out
 from uat.sweep.trials.revisions import revision_of
@@ -202,6 +202,18 @@ def build_sweep(
     if is_full_sweep and not sweep.trials:
         raise none_can_run(sweep.skipped)
     return sweep
+
+
+def with_telling_names(sweep: Sweep, folder: Path) -> Sweep:
+    """For a sweep that runs as a whole. A trial that the folder holds already keeps its name."""
+    identities = {trial.name: trial.to_dict() for trial in sweep.trials}
+    longer = showing_swept_keys(identities, [key for key in sweep.swept if key not in LOGGING_KEYS])
+    names = {name: new for name, new in longer.items() if new != name and not (folder / name).exists()}
+    return dataclasses.replace(
+        sweep,
+        trials=[dataclasses.replace(trial, name=names.get(trial.name, trial.name)) for trial in sweep.trials],
+        trial_of_job=[names.get(name, name) for name in sweep.trial_of_job],
+    )
 
 
 def none_can_run(skipped: list[Skipped]) -> UatError:

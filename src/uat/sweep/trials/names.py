@@ -2,16 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from uat.models.design import Design
 from uat.records.record import target_label
-from uat.settings import AUTO
+from uat.settings import AUTO, SIZE_KEYS
 
 _SHOWN = {"optim.lr": "lr", "optim.weight_decay": "wd", "model.weight_decay": "wd"}
+_USUALLY_SHOWN = (
+    *("target.name", "target.path", "target.fn", "model.name", "model.activation", "model.factory", "model.depth"),
+    *("optim.name", "seed", *SIZE_KEYS, *_SHOWN),
+)
+_LONGEST_VALUE, _LONGEST_LABEL = 24, 200
 
 
 def identity_hash(identity: Mapping[str, Any]) -> str:
@@ -30,3 +35,40 @@ def _model_label(name: str, design: Design | None) -> str:
     if design is None or name == "linear":
         return name
     return f"{name}-{design.label}" if name in ("construction", "random_features") else design.label
+
+
+def showing_swept_keys(identities: Mapping[str, Mapping[str, Any]], swept: Sequence[str]) -> dict[str, str]:
+    """By name, a longer name that also shows the swept keys that its label does not."""
+    words: dict[str, list[str]] = {name: [] for name in identities}
+
+    def labels(more: Mapping[str, str]) -> int:
+        return len({(name.rpartition("-")[0], *words[name], more.get(name)) for name in identities})
+
+    for key in sorted(swept, key=lambda key: key in _USUALLY_SHOWN):
+        values = {name: identity.get(key) for name, identity in identities.items()}
+        by_value = _words_for(key, list(dict.fromkeys(values.values())))
+        more = {name: by_value[value] for name, value in values.items()}
+        if key not in _USUALLY_SHOWN or labels(more) > labels({}):
+            for name in filter(more.get, identities):
+                words[name].append(more[name])
+    longer = {}
+    for name in identities:
+        label, seed, digest = name.rsplit("-", 2)
+        longer[name] = "-".join(["-".join([label, *words[name]])[:_LONGEST_LABEL], seed, digest])
+    return longer
+
+
+def _words_for(key: str, values: Sequence[Any]) -> dict[Any, str]:
+    """Safe in a folder's name and in an override. Values that would then look alike are numbered."""
+    short = key.rpartition(".")[2]
+
+    def word(value: Any) -> str:
+        if value is None or value is True:
+            return short if value else ""
+        text = f"{value:g}" if isinstance(value, float) else str(value)
+        return f"{short}_{re.sub(r'[^A-Za-z0-9.]+', '_', text).strip('_')[-_LONGEST_VALUE:]}"
+
+    found = list(map(word, values))
+    if len(set(found)) < len(found):
+        found = [f"{each}.{number}" if each else "" for number, each in enumerate(found, 1)]
+    return dict(zip(values, found, strict=True))

@@ -16,7 +16,7 @@ _NO_PART_OF_TRAINING = ("train.log_every", *LOGGING_KEYS)
 
 
 @dataclass(frozen=True)
-class Objection:
+class Caveat:
     why: str
     remedy: Mapping[str, list[Any]] | None = None
     """The values to sweep for both sides, by key. None if no sweep would help."""
@@ -40,26 +40,23 @@ def _grids(side: Side, key: str) -> list[list[Any]]:
     return sorted((sorted(grid, key=str) for grid in set(map(frozenset, grids.values()))), key=str)
 
 
-def _other_seeds(comparison: Comparison) -> Objection | None:
+def other_seeds(comparison: Comparison) -> Caveat | None:
     first, second = comparison.first.logs.keys(), comparison.second.logs.keys()
-    if first == second:
+    if first & second:
         return None
-    return Objection(
-        f"They were run on different seeds: {len(first)} and {len(second)}, with {len(first & second)} in common.",
-        {"seed": sorted({seed for seed, _ in first | second})},
-    )
+    return Caveat("They have no seed in common.", {"seed": sorted({seed for seed, _ in first | second})})
 
 
-def _other_points(comparison: Comparison) -> Objection | None:
+def other_points(comparison: Comparison) -> Caveat | None:
     """Under `data.n_train=auto` they differ by optimiser, which is fair only where optimisers are compared."""
     first, second = comparison.points
     are_networks = all(side.example.uses_optimizer for side in (comparison.first, comparison.second))
     if first == second or "data.n_train" in comparison.varied_keys or are_networks:
         return None
-    return Objection(f"They had {first:,} and {second:,} training points.", {"data.n_train": [min(first, second)]})
+    return Caveat(f"They had {first:,} and {second:,} training points.", {"data.n_train": [min(first, second)]})
 
 
-def _other_training(comparison: Comparison) -> Objection | None:
+def other_training(comparison: Comparison) -> Caveat | None:
     """Two models must be trained and tuned alike. Two ways to train one model must be tuned alike."""
     first, second = comparison.first, comparison.second
     if not all(side.example.uses_optimizer for side in (first, second)):
@@ -86,7 +83,7 @@ def _other_training(comparison: Comparison) -> Objection | None:
         remedy = {key: better.values(key) for key in ("optim.name", "optim.cls") if key in better.example.settings}
         settings_of_either = comparison.keys("optim.", "train.", "dtype")
         dropped = [key for key in settings_of_either if key not in ("optim.name", "train.loss")]
-    return Objection(f"They were not trained alike: {'; '.join(differences)}.", remedy or None, dropped)
+    return Caveat(f"They were not trained alike: {'; '.join(differences)}.", remedy or None, dropped)
 
 
 def _have_unequal_grids(first: Side, second: Side) -> bool:
@@ -95,26 +92,18 @@ def _have_unequal_grids(first: Side, second: Side) -> bool:
     return [None] not in grids and len({AUTO if AUTO in grid else len(grid) for grid in grids}) > 1
 
 
-def _one_class_only(comparison: Comparison) -> Objection | None:
+def one_class_only(comparison: Comparison) -> Caveat | None:
     if not any(record.results.get("test_majority_accuracy") == 1 for record in comparison.first.chosen.values()):
         return None
-    return Objection("The test rows hold only the commonest class. It takes more rows of the others.")
+    return Caveat("The test rows hold only the commonest class. It takes more rows of the others.")
 
 
-def _largest_errors_unlike(comparison: Comparison) -> Objection | None:
+def largest_errors_unlike(comparison: Comparison) -> Caveat | None:
     first, second = comparison.first, comparison.second
     if "max_" not in first.column:
         return None
     if is_table(first.example) and share_test_rows(first.chosen):
-        return Objection("The seeds share their test rows, and the largest error on one set of rows has no interval.")
+        return Caveat("The seeds share their test rows, and the largest error on one set of rows has no interval.")
     if len({each.extremes for side in (first, second) for each in side.chosen.values() if each.status == "ok"}) > 1:
-        return Objection("Only one's largest error covers the corners and faces; the other is from release 0.1.", {})
+        return Caveat("Only one's largest error covers the corners and faces; the other is from release 0.1.", {})
     return None
-
-
-def unfair(comparison: Comparison) -> Objection | None:
-    """What is wrong with how the two were run."""
-    checks = [_other_seeds, _one_class_only]
-    if comparison.compares_models:
-        checks += [_other_points, _other_training, _largest_errors_unlike]
-    return next(filter(None, (check(comparison) for check in checks)), None)

@@ -1,4 +1,4 @@
-"""Reasons to doubt a whole panel. Those against one comparison are in `fairness` and `objections`."""
+"""Reasons to doubt a problem's answer. They stand beside it."""
 
 import collections
 import math
@@ -6,15 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from uat.data.dataset import FAR_FROM_THE_REST
 from uat.losses import find_loss
 from uat.records.record import Record
-from uat.report.groups import Panel, Repeat, is_table, median, repeat_of
+from uat.report.groups import Panel, Repeat, is_table, median, repeat_of, value
 from uat.report.stats import times
 from uat.settings import AUTO
 
 ENOUGH_SEEDS = 5
 _FAR_ABOVE_LIMIT = 2.0
 _ROUNDING_ERRORS = 20
+_EARLY = 0.75
+"""A share of the steps."""
 
 
 def _names(names: list[str]) -> str:
@@ -40,7 +43,7 @@ def times_above_limit(chosen: Mapping[Repeat, Record]) -> float | None:
     return error / limit if is_one_trained_layer and is_noiseless and is_far_above else None
 
 
-def _edges(panel: Panel) -> Iterator[str]:
+def rates_at_edges(panel: Panel) -> Iterator[str]:
     ends: dict[str, list[str]] = {}
     for point in panel.points:
         if edge := edge_of_grid(point.tried, point.chosen):
@@ -61,7 +64,7 @@ def edge_of_grid(tried: Sequence[Record], chosen: Mapping[Repeat, Record]) -> st
     )
 
 
-def _optimiser(panel: Panel) -> Iterator[str]:
+def unfinished_training(panel: Panel) -> Iterator[str]:
     chosen = [record for point in panel.points for record in point.chosen.values()]
     improving = sum(record.results.get("ended") == "still_improving" for record in chosen)
     if improving > len(chosen) / 4:
@@ -79,37 +82,73 @@ def _optimiser(panel: Panel) -> Iterator[str]:
         )
 
 
-def flags(panel: Panel) -> Iterator[str]:
-    counts, settings = collections.Counter(record.status for record in panel.records), panel.example.settings
+def earlier_weights(panel: Panel) -> Iterator[str]:
+    chosen = [record for point in panel.points for record in point.chosen.values()]
+    early = [each for each in chosen if value(each, "best_step") < _EARLY * value(each, "steps") < math.inf]
+    if len(early) > len(chosen) / 4:
+        can_keep_the_last = any(record.settings.get("train.keep_best") for record in early)
+        yield (
+            f"{len(early)} of the {len(chosen)} trials compared kept their best weights on validation, from well "
+            "before their last step. That hides overfitting, and so any double descent."
+            + (" train.keep_best=false keeps the last weights." if can_keep_the_last else "")
+        )
+
+
+def outliers(panel: Panel) -> Iterator[str]:
+    return (note for note in panel.example.notes if FAR_FROM_THE_REST in note)
+
+
+def lost_trials(panel: Panel) -> Iterator[str]:
+    counts = collections.Counter(record.status for record in panel.records)
     if bad := [f"{counts[status]} {status}" for status in ("diverged", "failed") if counts[status]]:
         yield (
             f"Of {len(panel.records)} trials, {' and '.join(bad)}. A seed with no other trial counts as infinitely bad."
         )
-    if unranked := [point.name for point in panel.points if point not in panel.ranked]:
-        yield f"Not ranked, as they were not run on the same seeds as the others: {_names(unranked)}."
+
+
+def unequal_seeds(panel: Panel) -> Iterator[str]:
+    shared = panel.points[0].shared_seeds
+    if not shared:
+        yield "No seed is common to all the architectures, so their medians are over different data."
+    elif with_more := [point.name for point in panel.points if len(point.on_every_seed) > len(shared)]:
+        yield (
+            f"Medians are over the seeds that all architectures have, {len(shared)} of them. The further seeds of "
+            f"{_names(with_more)} count only in verdicts."
+        )
+
+
+def worse_than_the_mean(panel: Panel) -> Iterator[str]:
+    settings = panel.example.settings
     best = min(point.median(f"val_rmse{panel.suffix}") for point in panel.points)
     is_plain_regression = find_loss(settings.get("train.loss", "mse")).quadratic and "data.log" not in settings
     if 0 < panel.spread < best < math.inf and is_plain_regression:
         yield f"Even the best validation RMSE, {best:.3g}, is worse than always predicting the mean."
-    yield from _edges(panel)
+
+
+def no_decay(panel: Panel) -> Iterator[str]:
     networks = [record for record in panel.records if record.settings.get("optim.name") not in (None, "precise")]
-    is_noisy = settings.get("data.noise") or is_table(panel.example)
+    is_noisy = panel.example.settings.get("data.noise") or is_table(panel.example)
     if networks and is_noisy and not any(record.settings["optim.weight_decay"] for record in networks):
         yield (
             "The data may be noisy, and no weight decay was tried. "
             "Decay alone can erase a difference between architectures."
         )
-    yield from _optimiser(panel)
+
+
+def floors(panel: Panel) -> Iterator[str]:
     for floor in ("noise", "rounding"):
         if names := [point.name for point in panel.points if floor_of(panel, point.chosen) == floor]:
             yield (
                 f"Errors are at the {floor} floor for {_names(names)}. "
                 "Differences there mean little, and exponents leave them out."
             )
+
+
+def too_few_samples(panel: Panel) -> Iterator[str]:
     repeats = {repeat_of(record) for record in panel.records}
     if len({data_seed for _, data_seed in repeats}) == 1 < len(repeats):
-        yield "All seeds share one sample or split, so intervals leave out the luck of the training rows."
-    if (seeds := len(panel.ranked[0].chosen)) < ENOUGH_SEEDS and len(panel.points) > 1:
+        yield "All seeds share one sample or split, so intervals leave out the chance in drawing the training rows."
+    if (seeds := len(panel.points[0].chosen)) < ENOUGH_SEEDS and len(panel.points) > 1:
         yield (
             f"Too few seeds: {seeds}. Use {ENOUGH_SEEDS} or more, "
             f"as in 'seed=range({ENOUGH_SEEDS})', to tell architectures apart."

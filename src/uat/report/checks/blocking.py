@@ -1,17 +1,16 @@
 """Why a win may not be the winner's own. In each comparison here, the first side leads or is as good as the second."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
 from uat.models.classical.grids import interpolates
 from uat.records.record import Record
+from uat.report.checks.answer import edge_of_grid, floor_of
+from uat.report.checks.fairness import Caveat
+from uat.report.checks.qualifying import sample_decided
 from uat.report.comparisons import Comparison, Side
-from uat.report.fairness import Objection
-from uat.report.flags import edge_of_grid, floor_of
-from uat.report.groups import is_table
-from uat.report.remarks import sample_decided
+from uat.report.groups import has, is_table
 from uat.report.stats import times
 from uat.search import SHORTER
 from uat.settings import AUTO, SIZE_KEYS, DataSettings
@@ -27,44 +26,43 @@ _SKILL = 1.01
 """A classifier has learnt something if its error is so many times lower than that of guessing."""
 
 
-def _lost_seeds(comparison: Comparison) -> Objection | None:
+def lost_seeds(comparison: Comparison) -> Caveat | None:
     lost = sum(not math.isfinite(log) for log in comparison.first.logs.values())
     if not lost:
         return None
     why = f'"{comparison.first.name}" diverged or failed on {lost} of its seeds, which the ratio leaves out.'
-    return Objection(why, {"optim.lr": [AUTO]} if "optim.lr" in comparison.first.example.settings else None)
+    return Caveat(why, {"optim.lr": [AUTO]} if "optim.lr" in comparison.first.example.settings else None)
 
 
-def _at_rounding_floor(comparison: Comparison) -> Objection | None:
+def at_rounding_floor(comparison: Comparison) -> Caveat | None:
     if any(
         floor_of(comparison.panel, side.chosen, "test") != "rounding" for side in (comparison.first, comparison.second)
     ):
         return None
     in_float32 = "float32" in (side.example.settings["dtype"] for side in (comparison.first, comparison.second))
-    return Objection("Both are exact to rounding error.", {"dtype": ["float64"]} if in_float32 else None)
+    return Caveat("Both are exact to rounding error.", {"dtype": ["float64"]} if in_float32 else None)
 
 
-def _rate_at_edge(comparison: Comparison) -> Objection | None:
+def rate_at_edge(comparison: Comparison) -> Caveat | None:
     loser = comparison.second
     edge = edge_of_grid(loser.tried, loser.chosen)
     if "optim.lr" in comparison.varied_keys or not edge:
         return None
-    return Objection(
-        f'The best learning rate of "{loser.name}" is at the edge of its grid: {edge}.', {"optim.lr": [AUTO]}
-    )
+    return Caveat(f'The best learning rate of "{loser.name}" is at the edge of its grid: {edge}.', {"optim.lr": [AUTO]})
 
 
-def evaluates_the_target(side: Side) -> Objection | None:
+def evaluates_the_target(comparison: Comparison) -> Caveat | None:
+    side = comparison.first
     record = side.example
     is_a_grid = record.settings["model.name"] == "piecewise_linear"
     on_knots = is_a_grid or record.settings.get("model.construction") == "interpolant"
     if not (on_knots and not is_table(record) and interpolates(record.typed_settings())):
         return None
     why = f'"{side.name}" evaluates the target at its knots, where no other model may.'
-    return Objection(why, {"model.least_squares": [True]} if is_a_grid else None)
+    return Caveat(why, {"model.least_squares": [True]} if is_a_grid else None)
 
 
-def _is_larger(comparison: Comparison) -> Objection | None:
+def is_larger(comparison: Comparison) -> Caveat | None:
     sides = comparison.first, comparison.second
     larger, smaller = (round(side.median("params")) for side in sides)
     budgets = [side.example.settings.get("model.params") for side in sides]
@@ -72,10 +70,10 @@ def _is_larger(comparison: Comparison) -> Objection | None:
     if is_chosen_so or larger <= _SAME_SIZE * smaller or budgets[0] == budgets[1] is not None:
         return None
     why = f'"{comparison.first.name}" has {larger:,} parameters and the other {smaller:,}; no size was tried for both.'
-    return Objection(why, {"model.params": [larger]}, SIZE_KEYS)
+    return Caveat(why, {"model.params": [larger]}, SIZE_KEYS)
 
 
-def _far_from_its_sizes(comparison: Comparison) -> Objection | None:
+def far_from_its_sizes(comparison: Comparison) -> Caveat | None:
     """An error that is interpolated from far away decides nothing, unless sizes that were tried agree."""
     winner, loser, params = comparison.first, comparison.second, comparison.params or 1
     budgets = [side.example.settings.get("model.params") for side in (winner, loser)]
@@ -92,10 +90,10 @@ def _far_from_its_sizes(comparison: Comparison) -> Objection | None:
     if EQUIVALENT * tried_winner.median(winner.column) < tried_loser.median(loser.column):
         return None
     why = f'"{(winner if is_far(winner) else loser).name}" was tried at no size near {params:,} parameters.'
-    return Objection(why, {"model.params": [params]}, SIZE_KEYS)
+    return Caveat(why, {"model.params": [params]}, SIZE_KEYS)
 
 
-def _starved(comparison: Comparison) -> Objection | None:
+def short_of_data(comparison: Comparison) -> Caveat | None:
     """A table has only its rows, so there the verdict stands, and says this."""
     record = comparison.second.example
     on_the_same_points = len(set(comparison.points)) == 1 or "data.n_train" in comparison.varied_keys
@@ -105,7 +103,7 @@ def _starved(comparison: Comparison) -> Objection | None:
         or not (why := sample_decided(comparison))
     ):
         return None
-    return Objection(why, {"data.n_train": [_more_points(record)]}, ("train.batch_size", "train.steps"))
+    return Caveat(why, {"data.n_train": [_more_points(record)]}, ("train.batch_size", "train.steps"))
 
 
 def _more_points(record: Record) -> int | str:
@@ -129,7 +127,7 @@ def _gain(side: Side) -> float:
     return float(np.mean(gains)) if gains else math.nan
 
 
-def _catching_up(comparison: Comparison) -> Objection | None:
+def catching_up(comparison: Comparison) -> Caveat | None:
     assert comparison.estimate
     lead, winner, loser = -comparison.estimate.mean, _gain(comparison.first), _gain(comparison.second)
     lead_to_come = lead + _GAINS_TO_COME * (winner - loser)
@@ -139,7 +137,7 @@ def _catching_up(comparison: Comparison) -> Objection | None:
     if comparison.is_of_one_model or not (fits_worse and lead_to_come < margin):
         return None
     settings = comparison.second.example.settings
-    return Objection(
+    return Caveat(
         f'Longer training may change the order: "{comparison.second.name}" is catching up. With {SHORTER} times the '
         f"steps of a short run its error fell {times(math.exp(loser))} times, and the other's "
         f"{times(math.exp(winner))} times.",
@@ -147,20 +145,11 @@ def _catching_up(comparison: Comparison) -> Objection | None:
     )
 
 
-def _no_better_than_guessing(comparison: Comparison) -> Objection | None:
+def no_better_than_guessing(comparison: Comparison) -> Caveat | None:
     panel, winner = comparison.panel, comparison.first
-    if f"test_majority_rmse{panel.suffix}" not in winner.example.results:
+    error = "error_rate" if panel.is_by_accuracy else f"rmse{panel.suffix}"
+    if not has(winner.example, f"test_majority_{error}"):
         return None
-    if winner.median(f"test_rmse{panel.suffix}") < winner.median(f"test_majority_rmse{panel.suffix}") / _SKILL:
+    if winner.median(f"test_{error}") < winner.median(f"test_majority_{error}") / _SKILL:
         return None
-    return Objection("Neither does better than always guessing the majority.")
-
-
-def against_the_winner(comparison: Comparison) -> Objection | None:
-    """Why the first side's success may not be its own."""
-    checks: list[Callable[[Comparison], Objection | None]] = [_lost_seeds]
-    if comparison.compares_models:
-        checks += [_no_better_than_guessing, _at_rounding_floor, lambda each: evaluates_the_target(each.first)]
-        checks += [_is_larger, _far_from_its_sizes]
-        checks += [_rate_at_edge, _starved, _catching_up]
-    return next(filter(None, (check(comparison) for check in checks)), None)
+    return Caveat("Neither does better than always guessing the majority.")

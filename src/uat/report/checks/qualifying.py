@@ -1,13 +1,13 @@
 """What a verdict is about, besides the two architectures. In each comparison here, the first side has won."""
 
 from uat.records.record import Record
+from uat.report.checks.answer import times_above_limit
 from uat.report.comparisons import Comparison
-from uat.report.flags import times_above_limit
 from uat.report.groups import is_table, optimizer_label
 from uat.report.stats import times
 from uat.settings import AUTO
 
-_INTERPOLATING = 1.5
+INTERPOLATING = 1.5
 """A model has fitted its sample, more than the target, if its test error is so many times its training error."""
 
 
@@ -15,7 +15,7 @@ def sample_decided(comparison: Comparison) -> str:
     """With more data the loser's error would lie between its two. So it could win if the lower is low enough."""
     suffix, loser = comparison.panel.suffix, comparison.second
     train, test = loser.median(f"train_rmse{suffix}"), loser.median(f"test_rmse{suffix}")
-    if test < _INTERPOLATING * train or train >= comparison.first.median(f"test_rmse{suffix}"):
+    if test < INTERPOLATING * train or train >= comparison.first.median(f"test_rmse{suffix}"):
         return ""
     rows = loser.example.rows
     points = f"its {rows[0]:,} training points" if rows else "its training points"
@@ -25,7 +25,7 @@ def sample_decided(comparison: Comparison) -> str:
     )
 
 
-def _optimiser_decided(comparison: Comparison) -> str:
+def optimiser_decided(comparison: Comparison) -> str:
     """Whether the loser's exact limit is below the winner's error."""
     loser = comparison.second
     above, limit = times_above_limit(loser.chosen), loser.median("limit_rmse")
@@ -37,21 +37,21 @@ def _optimiser_decided(comparison: Comparison) -> str:
     )
 
 
-def _on_other_points(comparison: Comparison) -> str:
+def on_other_points(comparison: Comparison) -> str:
     points = dict(zip((comparison.first.name, comparison.second.name), comparison.points, strict=True))
     if len(set(points.values())) == 1:
         return ""
     return " and ".join(f'"{name}" had {count:,}' for name, count in points.items()) + " training points."
 
 
-def _at_one_rate(comparison: Comparison) -> str:
+def at_one_rate(comparison: Comparison) -> str:
     rates = comparison.second.values("optim.lr")
     if len(rates) > 1 or rates[0] in (None, AUTO) or comparison.is_of_one_model:
         return ""
     return f"This holds at optim.lr={rates[0]:g}, the only rate tried."
 
 
-def _what_the_loser_lacked(comparison: Comparison) -> str:
+def what_the_loser_lacked(comparison: Comparison) -> str:
     """`precise` finds any module's linear output layer, but knows the units only of plain layers in series."""
 
     def has_units_to_move(record: Record) -> bool:
@@ -66,7 +66,5 @@ def _what_the_loser_lacked(comparison: Comparison) -> str:
     return f'Under precise, only "{comparison.first.name}" had its units placed and moved, which takes plain layers.'
 
 
-def remarks(comparison: Comparison) -> str:
-    on_a_table = sample_decided(comparison) if is_table(comparison.first.example) else ""
-    others = _optimiser_decided, _what_the_loser_lacked, _on_other_points, _at_one_rate
-    return " ".join(filter(None, [on_a_table, *(remark(comparison) for remark in others)]))
+def table_decided(comparison: Comparison) -> str:
+    return sample_decided(comparison) if is_table(comparison.first.example) else ""
