@@ -26,6 +26,8 @@ def test_the_board_serves_medians_bands_figures_and_chosen_trials(run, tmp_path)
         )
         ((_, step, error),) = get("plugin/scalars/scalars", bool, run=name, tag="final/test_rmse")
         assert (step, error) == (60, pytest.approx(mine.test_rmse.median()))
+        assert get("plugin/hparams/session_groups", bool, body=ALL_ROWS)["totalSize"] == 3  # no single trials
+        assert "The trial to use" in get("plugin/text/text", bool, run="report", tag="answer/1")[0]["text"]
         assert "report/error_vs_params" in get("plugin/images/tags", bool)["report"]
         assert "range/log10_val_loss/high" in json.dumps(get("plugin/custom_scalars/layout", bool))
 
@@ -35,7 +37,7 @@ def test_each_target_has_its_own_hparams_rows(run, tmp_path):
     truth = run(sweep, out=tmp_path).groupby(["target", "depth", "width"]).test_rmse.median()
     with serving("uat", "board", tmp_path) as get:
         rows = get("plugin/hparams/session_groups", lambda answer: answer.get("totalSize") == 8, body=ALL_ROWS)
-        experiment = get("plugin/hparams/experiment", lambda answer: len(answer["hparamInfos"]) < 4, body=b"{}")
+        experiment = get("plugin/hparams/experiment", lambda answer: len(answer["hparamInfos"]) < 5, body=b"{}")
     errors = {
         row["name"]: next(each["value"] for each in row["metricValues"] if each["name"]["tag"] == "final/test_rmse")
         for row in rows["sessionGroups"]
@@ -43,6 +45,7 @@ def test_each_target_has_its_own_hparams_rows(run, tmp_path):
     assert errors == pytest.approx(
         {f"{target}/relu, depth {depth}, width {width}": error for (target, depth, width), error in truth.items()}
     )
+    assert experiment["hparamInfos"][0]["name"] == "problem"
     assert experiment["metricInfos"][0]["name"]["tag"] == "final/test_rmse"
 
 

@@ -44,7 +44,7 @@ def settled(verdict, run, tmp_path):
     [
         ("train.steps=5", "", "train.steps is 5 against 300"),
         ("optim.lr=1e-5", "optim.lr=1e-2,3e-2,1e-1", "optim.lr is 1e-05 against 0.01,0.03,0.1"),
-        ("seed=3", "", "different seeds: 1 and 5"),
+        ("seed=7", "", "no seed in common"),
         ("train.keep_best=true", "", "train.keep_best is True against unset"),
         ("train.batch_size=2", "", "train.batch_size is 2 against unset"),
     ],
@@ -56,7 +56,7 @@ def test_two_commands_in_one_folder(run, tmp_path, first, second, why):
     (verdict,) = verdicts_in(tmp_path / "out")
     assert verdict.outcome == "undecided" and why in verdict.why
     assert "No architecture is named as the best" in said(tmp_path / "out")
-    fair = [each for each in settled(verdict, run, tmp_path) if "alike" not in each.why and "different" not in each.why]
+    fair = [each for each in settled(verdict, run, tmp_path) if "alike" not in each.why and "common" not in each.why]
     assert any(each.comparison.first.name[:4] != each.comparison.second.name[:4] for each in fair)
 
 
@@ -135,7 +135,7 @@ def test_a_rare_class_that_no_input_predicts(run, tmp_path, frauds):
     table = run(f"{sweep} model=linear,boosted_trees model.trees=20", out=tmp_path / "out")
     between_models, against_guessing = verdicts_in(tmp_path / "out")
     assert between_models.outcome == "undecided" and against_guessing.outcome != "first"
-    guessing = f"always guessing the majority has {table.test_majority_accuracy.median():.3f}"
+    guessing = f"always guessing the majority has an accuracy of {table.test_majority_accuracy.median():.3g}"
     assert ("only the commonest class" if frauds == 1 else guessing) in said(tmp_path / "out")
     assert table.test_majority_accuracy.between(0.98, 1).all()
     assert table.test_balanced_accuracy.isna().all() == (frauds == 1)

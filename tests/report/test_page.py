@@ -2,6 +2,8 @@ import base64
 import itertools
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import msgspec
@@ -135,9 +137,9 @@ def test_the_answer_comes_first_and_its_commands_work_from_anywhere(tmp_path):
     printed = command(*sweep, f"hydra.sweep.dir={tmp_path}-out", cwd=tmp_path).stdout
     page = BeautifulSoup(Path(f"{tmp_path}-out", "report.html").read_text(), "html.parser")
     before_the_figure = page.find("figure").find_previous_siblings()[::-1]
-    assert [each.name for each in before_the_figure] == ["h1", "h2", "div", "p", "p", "pre", "h3", "div"]
+    assert [each.name for each in before_the_figure] == ["h1", "h2", "div", "p", "pre", "ul", "p", "h3", "div"]
     assert len(before_the_figure[2].find_all("p")) == 2 and "The fewest parameters" in printed
-    for line in before_the_figure[5].text.splitlines():
+    for line in before_the_figure[4].text.splitlines():
         assert line in printed and command(*shlex.split(line)[1:], cwd="/").returncode == 0
     assert "no data are shown" not in Path(shlex.split(line)[-1], "inspect.html").read_text()
 
@@ -176,3 +178,42 @@ def test_latex_keeps_text_as_text():
     lines = to_latex(["name", "1e-05"], [["[a]_50% & \\input{x}", 2.5e-7], ["b", None]]).decode().splitlines()
     assert lines[0] == r"\begin{tabular}{lr}" and lines[2] == r"name & $1 \times 10^{-5}$ \\"
     assert lines[4] == r"{}[a]\_50\% \& \textbackslash{}input\{x\} & $2.5 \times 10^{-7}$ \\"
+
+
+def test_any_column_is_plotted_against_any_keys(run, tmp_path):
+    table = run(f"{SWEEP} optim.schedule=cosine,constant", out=tmp_path)
+    best = table.loc[table.groupby(["model.params", "optim.schedule", "seed"]).val_rmse.idxmin()]
+    medians = best.groupby(["optim.schedule", "model.params"]).train_rmse.median().unstack()
+    heat = uat.plot(tmp_path, y="train_rmse", heat=["model.params", "optim.schedule"])
+    np.testing.assert_allclose(heat.axes[0].collections[0].get_array(), medians)
+    lines = uat.plot(tmp_path, x="model.params", y="train_rmse", lines="optim.schedule").axes[0].lines
+    np.testing.assert_allclose([line.get_ydata() for line in lines], medians)
+    assert "two keys" in command("report", ".", "--heat", "depth", cwd=tmp_path).stderr
+    assert "is for classes" in command("report", ".", "--metric", "accuracy", cwd=tmp_path).stderr
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="it needs pdflatex, booktabs and pdftotext")
+def test_the_tables_compile_and_the_figures_open(run, tmp_path):
+    x = np.linspace(0, 1, 80)
+    pd.DataFrame({"x": x, "y": np.exp(3 * x)}).to_csv(tmp_path / "50%_&_#1.csv", index=False)
+    sweep = "target=table target.y=y model=mlp,spline model.depth=1,2 model.params=20,40,80 train.steps=20 seed=0,1"
+    run(f"{sweep} optim.lr=0.01", f"target.path='{tmp_path}/50%_&_#1.csv'", out=tmp_path / "out")
+    command(
+        "report", "out", "--latex", "--width", "3.25in", "--heat", "depth,model.params", "-o", "paper", cwd=tmp_path
+    )
+    paper = tmp_path / "paper"
+    tables, pdfs = sorted(paper.glob("tables/*.tex")), sorted(paper.glob("figures/*.pdf"))
+    assert {path.stem for path in tables} == {"answers", "architectures", "exponents", "levels", "verdicts"}
+    body = [rf"\resizebox{{\linewidth}}{{!}}{{\input{{{path}}}}}\par" for path in tables]
+    body += [rf"\includegraphics{{{path}}}\par" for path in pdfs]
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (paper / "paper.tex").write_text("\n".join([preamble, *body, r"\end{document}"]))
+    subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], cwd=paper, check=True, stdin=subprocess.DEVNULL)
+
+    def text_of(path):
+        return subprocess.run(["pdftotext", path, "-"], capture_output=True, text=True, check=True).stdout
+
+    assert "relu, depth 2" in text_of(paper / "paper.pdf")
+    assert len(pdfs) >= 4
+    assert all(re.search("RMSE|loss", text_of(path)) for path in pdfs)

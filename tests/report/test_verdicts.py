@@ -12,6 +12,9 @@ from uat.report.groups import panels
 from uat.report.judge import judge
 
 WINNERS = {"first", "second"}
+RUNS = 1000
+"""A test then fails from a share of 6.3%, and so would catch a true rate of 8% 49 times in 50."""
+pytestmark = pytest.mark.slow
 
 
 def verdicts(records):
@@ -22,10 +25,10 @@ def outcomes(records):
     return {verdict.outcome for verdict in verdicts(records)}
 
 
-def rate(happens, runs):
+def rate(happens):
     """A lower confidence bound, so that a test fails only if the rate is above its limit by more than chance."""
-    share = np.mean([happens() for _ in range(runs)])
-    return share - 1.64 * np.sqrt(share * (1 - share) / runs)
+    share = np.mean([happens() for _ in range(RUNS)])
+    return share - 1.64 * np.sqrt(share * (1 - share) / RUNS)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +57,7 @@ def test_each_of_the_four(ratio, noise, outcome):
 @pytest.mark.parametrize(("seeds", "rivals"), [(3, 2), (5, 2), (20, 2), (5, 4), (5, 12)])
 def test_equal_models_rarely_get_a_winner_even_the_best_of_many(seeds, rivals):
     rng, laws = np.random.default_rng(rivals), dict.fromkeys(range(1, rivals + 1), (10, -1))
-    assert rate(lambda: bool(WINNERS & outcomes(power_laws(rng, laws, seeds, (50, 200), 0.3))), 1600 // rivals) <= 0.05
+    assert rate(lambda: bool(WINNERS & outcomes(power_laws(rng, laws, seeds, (50, 200), 0.3)))) <= 0.05
 
 
 def test_clear_differences_elsewhere_do_not_bring_false_winners():
@@ -73,13 +76,13 @@ def test_clear_differences_elsewhere_do_not_bring_false_winners():
             each.outcome in WINNERS for each, pair in zip(found, depths, strict=True) if pair in ({1, 2}, {3, 4})
         )
 
-    assert rate(errs, 400) <= 0.05
+    assert rate(errs) <= 0.05
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 20])
 def test_models_at_the_margin_are_rarely_called_equivalent(seeds):
     rng, laws = np.random.default_rng(seeds), {1: (1.1001, -1), 2: (1, -1)}
-    assert rate(lambda: "equivalent" in outcomes(power_laws(rng, laws, seeds, (50, 200, 800), 0.01)), 400) <= 0.05
+    assert rate(lambda: "equivalent" in outcomes(power_laws(rng, laws, seeds, (50, 200, 800), 0.01))) <= 0.05
 
 
 def scored(depth, seed, errors, rows, **settings):
@@ -99,7 +102,7 @@ def test_splits_of_one_table(ratio, false):
         records = [scored(depth, seed, each[depth - 1], rows) for seed, each in enumerate(splits) for depth in (1, 2)]
         return bool(false & outcomes(records))
 
-    assert rate(lambda: errs((800, 100, 100)), 200) <= 0.05 < rate(lambda: errs(None), 200)
+    assert rate(lambda: errs((800, 100, 100))) <= 0.05 < rate(lambda: errs(None))
 
 
 def on_one_test_file(rng, rows, ratio=1.0, freedom=np.inf, shared=0.0):
@@ -125,7 +128,7 @@ def on_one_test_file(rng, rows, ratio=1.0, freedom=np.inf, shared=0.0):
 @pytest.mark.parametrize(("ratio", "false"), [(1.0, WINNERS), (1.1015, {"equivalent"})])
 def test_a_fixed_test_file(rows, freedom, shared, ratio, false):
     rng = np.random.default_rng(rows)
-    assert rate(lambda: bool(false & outcomes(on_one_test_file(rng, rows, ratio, freedom, shared))), 200) <= 0.05
+    assert rate(lambda: bool(false & outcomes(on_one_test_file(rng, rows, ratio, freedom, shared)))) <= 0.05
 
 
 def test_a_fixed_test_file_in_records_without_blocks():
@@ -135,7 +138,7 @@ def test_a_fixed_test_file_in_records_without_blocks():
         records = [msgspec.structs.replace(each, test_shares=[]) for each in on_one_test_file(rng, 500, freedom=5)]
         return bool(WINNERS & outcomes(records))
 
-    assert rate(errs, 200) <= 0.05
+    assert rate(errs) <= 0.05
 
 
 @pytest.mark.parametrize("has_shares", [True, False])
@@ -158,3 +161,42 @@ def test_the_seeds_that_are_asked_for_settle_it():
             seeds = len(verdict.caveat.remedy["seed"])
             settled.append(outcomes(power_laws(rng, laws, seeds, [100], 0.3)) == {"second"})
     assert len(settled) > 30 and np.mean(settled) > 0.8
+
+
+def classified(depth, seed, is_wrong, rows, **settings):
+    accuracy = 1 - float(np.mean(is_wrong))
+    scores = {f"{split}_accuracy": accuracy for split in ("train", "val", "test")}
+    return record(depth, 100, seed, 1.0, 1.0, rows=rows, settings=settings, **scores)
+
+
+def classifiers(rng, design, test_rows, error_rate, odds_ratio, seeds=5):
+    """Each model errs on its own rows, and mostly on the same ones whatever its seed."""
+    odds = error_rate / (1 - error_rate) * np.array([[odds_ratio], [1]])
+    all_rows = test_rows * (1 if design == "one test file" else 7)
+    is_wrong = rng.random((2, all_rows)) < odds / (1 + odds)
+    settings = {"target.test_path": "t.csv"} if design == "one test file" else {}
+    records = []
+    for seed in range(seeds):
+        anew = rng.random(is_wrong.shape) < (1 if design == "new rows" else 0.2)
+        own = np.where(anew, rng.random(is_wrong.shape) < odds / (1 + odds), is_wrong)
+        tested = own[:, rng.permutation(all_rows)[:test_rows]]
+        rows = (10**9 if design == "new rows" else 5 * test_rows, test_rows, test_rows)
+        records += [classified(depth, seed, tested[depth - 1], rows, **settings) for depth in (1, 2)]
+    return records
+
+
+@pytest.mark.parametrize("design", ["new rows", "splits of one table", "one test file"])
+@pytest.mark.parametrize(("test_rows", "error_rate"), [(25, 0.02), (300, 0.1), (5000, 0.6)])
+@pytest.mark.parametrize(("odds_ratio", "false"), [(1.0, WINNERS), (1.1001, {"equivalent"})])
+def test_false_verdicts_by_accuracy_are_rare(design, test_rows, error_rate, odds_ratio, false):
+    rng = np.random.default_rng(test_rows)
+    assert rate(lambda: bool(false & outcomes(classifiers(rng, design, test_rows, error_rate, odds_ratio)))) <= 0.05
+
+
+@pytest.mark.parametrize("design", ["new rows", "splits of one table", "one test file"])
+def test_a_classifier_that_is_right_far_more_often_wins(design):
+    assert outcomes(classifiers(np.random.default_rng(0), design, 450, 0.52, 2.26)) == {"second"}
+
+
+def test_two_classifiers_that_are_perfect_on_a_few_rows_are_not_equivalent():
+    assert outcomes(classifiers(np.random.default_rng(0), "new rows", 20, 1e-9, 1)) == {"undecided"}

@@ -76,6 +76,11 @@ def _outcome(low: float, high: float) -> Outcome:
     return "first" if high < 0 else "second" if low > 0 else "undecided"
 
 
+def _spent(estimate: Estimate) -> float:
+    """Less than `ALPHA`, since the intervals are approximate, above all where the seeds share their test rows."""
+    return ALPHA * (0.65 if estimate.shared.test_variance else 0.9)
+
+
 def decide(comparisons: Sequence[Comparison], untested_pairs: int = 0) -> list[Verdict]:
     """The verdicts on one problem. The chance that any of them is false is at most `ALPHA`.
 
@@ -92,7 +97,7 @@ def decide(comparisons: Sequence[Comparison], untested_pairs: int = 0) -> list[V
         total = untested_pairs + sum(weight[each] * each.candidates for each in still_open)
         for each in still_open:
             assert each.estimate
-            intervals[each] = each.estimate.interval(ALPHA * weight[each] / total)
+            intervals[each] = each.estimate.interval(_spent(each.estimate) * weight[each] / total)
         undecided = [each for each in still_open if _outcome(*intervals[each]) == "undecided"]
         still_open = undecided if len(undecided) < len(still_open) else []
     return [_verdict(each, intervals[each], caveats.get(each)) for each in comparisons]
