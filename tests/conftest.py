@@ -36,3 +36,8 @@ def run(tmp_path):
         return table.assign(folder=[out / name for name in table.trial])
 
     return run_overrides
+
+
+def pytest_collection_modifyitems(items):
+    """Those that ask for more time go first, so that no core waits for them at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))

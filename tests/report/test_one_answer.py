@@ -56,6 +56,9 @@ def text_on_the_board(folder, monkeypatch):
     texts = []
 
     class Reader:
+        def __init__(self, **options):
+            pass
+
         def configure(self, logdir, **options):
             events = EventFileLoader(str(next(Path(logdir, "report").iterdir()))).Load()
             values = (value for event in events for value in event.summary.value if value.tag.startswith("answer"))

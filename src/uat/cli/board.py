@@ -3,7 +3,10 @@
 import argparse
 import contextlib
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from uat.errors import UatError, choose
 from uat.records.answer import search_answer_in
@@ -14,6 +17,12 @@ from uat.records.study import study_in
 from uat.records.table import rows
 from uat.report.board import MOST_RUNS, write_board
 from uat.report.conclusions import conclude
+
+_FIRST_PAGE = b"""<!doctype html><script>
+const settings = JSON.parse(localStorage._tb_global_settings || "{}");
+localStorage._tb_global_settings = JSON.stringify({...settings, ignoreOutliers: false, scalarSmoothing: 0});
+location.replace("?uat" + location.hash);
+</script>"""
 
 
 def _selected(records: list[Record], conditions: list[str]) -> list[Record]:
@@ -36,6 +45,19 @@ def _comparable(value: object) -> object:
         return float(str(value))
     except ValueError:
         return str(value).lower()
+
+
+def _server(app: WSGIApplication, flags: argparse.Namespace) -> Any:
+    """TensorBoard crops the best curves as outliers, and smooths the medians. Only the browser can tell it not to."""
+    from tensorboard import program
+
+    def with_settings(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if environ["PATH_INFO"] != "/" or "text/html" not in environ.get("HTTP_ACCEPT", "") or environ["QUERY_STRING"]:
+            return app(environ, start_response)
+        start_response("200 OK", [("Content-Type", "text/html")])
+        return [_FIRST_PAGE]
+
+    return program.create_port_scanning_werkzeug_server(with_settings, flags)
 
 
 def main(arguments: list[str]) -> int:
@@ -64,7 +86,7 @@ def main(arguments: list[str]) -> int:
 
         from tensorboard import program
 
-        board = program.TensorBoard()
+        board = program.TensorBoard(server_class=_server)
         board.configure(logdir=name, host="127.0.0.1", port=options.port)
         return int(board.main())
     return 0

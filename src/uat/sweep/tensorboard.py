@@ -89,11 +89,13 @@ class TensorBoardWriter:
         steps = [each.step for each in pending]
         times = [each.wall_time for each in pending]
         metrics = {tag: np.array([each.metrics[tag] for each in pending]) for tag in pending[0].metrics}
+        with np.errstate(all="ignore"):  # TensorBoard opens on the tags that sort first, and on a linear scale
+            metrics |= {f"curves/log10_{split}_loss": np.log10(metrics[f"loss/{split}"]) for split in ("train", "val")}
         layered = {tag: np.array([each.layer_metrics[tag] for each in pending]) for tag in pending[0].layer_metrics}
         for index in indices:
             columns = {tag: values[:, index] for tag, values in metrics.items()}
             if not training.monitor.has_val[index]:
-                del columns["loss/val"]
+                del columns["loss/val"], columns["curves/log10_val_loss"]
             for tag, values in layered.items():
                 for layer, column in enumerate(values[:, training.pack.layers(index)].T, 1):
                     columns[f"{tag}/layer_{layer}"] = column
