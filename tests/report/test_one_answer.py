@@ -85,7 +85,7 @@ def test_all_three_name_the_trial_that_pandas_picks(seed, monkeypatch):
     monkeypatch.setattr("uat.report.write._Writer.show", lambda *arguments: None)  # figures take most of the time
     with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()) as terminal:
         folder = Path(name)
-        for each in records:
+        for each in (msgspec.structs.replace(each, command="uat find" if is_a_search else "") for each in records):
             (folder / each.trial).mkdir()
             write_result(folder / each.trial, each, {"w": np.zeros(1)} if each.status == "ok" else None)
         found = rng.choice([each.trial for each in records if each.status == "ok"]).item()
@@ -177,3 +177,30 @@ def test_a_name_shows_each_swept_key_and_a_stored_trial_keeps_its_own(run, tmp_p
     assert len({trial.rpartition("-")[0] for trial in table.trial}) == 12
     assert first in set(table.trial)
     assert table.trial.str.contains("schedule_constant").sum() == 6
+
+
+def test_one_stray_trial_does_not_set_the_other_seeds_aside():
+    records = [
+        record(depth, 50, seed, *[9.0 if seed == 3 else 1 / depth] * 2) for depth in (1, 2) for seed in range(10)
+    ]
+    (answer,) = conclude([*records, record(3, 50, 3, 5.0, 5.0)], []).answers
+    assert "depth 2" in answer.architecture
+
+
+def test_an_accuracy_is_no_tolerance_for_a_regression(run, tmp_path):
+    run(f"target=ball {SMALL} model=polynomial train.loss=mse,logistic", out=tmp_path)
+    printed = command("report", ".", "--metric", "accuracy", "--tolerance", "0.5", cwd=tmp_path).stdout
+    assert "Accuracy 0.5 is reached" in printed
+    assert "RMSE" not in printed
+
+
+def test_a_problem_that_is_added_to_a_search_gets_its_own_answer(run, tmp_path):
+    found = uat.find(["target=runge", "model=spline", "progress=false", "report=false"], tmp_path, rmse=1e-2)
+    (added,) = run(f"target=sine {SMALL} model=linear report=true", out=tmp_path).trial
+    assert list(pd.read_csv(tmp_path / "tables" / "answers.csv").trial) == [found.trial.name, added]
+
+
+def test_the_chosen_rate_can_be_plotted(run, tmp_path):
+    table = run(f"target=sine {SMALL} model.width=2,8 train.steps=40", out=tmp_path)
+    (line,) = uat.plot(tmp_path, x="model.width", y="lr").axes[0].lines
+    np.testing.assert_allclose(line.get_ydata(), table.lr)

@@ -12,7 +12,7 @@ from uat.records.store import RECORD, gather
 from uat.records.study import Plot, study_in
 from uat.records.table import write_results
 from uat.report.files import check_report_folder
-from uat.report.groups import CLASS_METRICS, METRICS
+from uat.report.groups import METRICS, check_metric
 from uat.report.style import inches
 from uat.settings import check_tune
 
@@ -77,10 +77,7 @@ def main(arguments: list[str]) -> int:
     first, several = options.folders[0], len(options.folders) > 1
     records, problems = gather(options.folders)
     tune = common_tune(records) if options.tune is None else check_tune(list(filter(None, options.tune.split(","))))
-    if options.metric == "relative" and not any("test_relative_error" in record.results for record in records):
-        raise UatError("These trials have no relative error: a true value is 0, or there are no test rows.")
-    if options.metric in CLASS_METRICS and not any("train_accuracy" in record.results for record in records):
-        raise UatError(f"--metric {options.metric} is for classes, and these trials have none.")
+    check_metric(records, options.metric)
     if options.metric == "accuracy" and (options.tolerance or 0) > 1:
         raise UatError("With --metric accuracy, --tolerance is the least accuracy, such as 0.95.")
     width, plots = inches(options.width) if options.width else None, _plots(options, records, tune)

@@ -157,7 +157,7 @@ def _lead(panel: Panel, verdicts: Sequence[Verdict]) -> Statement:
     columns = {column: heading for column, heading in panel.columns().items() if column.startswith("test_")}
     tested = ", ".join(f"{heading} {best.median(column):.3g}" for column, heading in columns.items())
     tested = f": median {tested}" if math.isfinite(best.test) else ""
-    if has(panel.example, "test_majority_accuracy"):
+    if "test_accuracy" in columns and has(panel.example, "test_majority_accuracy"):
         tested += f", where {MAJORITY} has an accuracy of {best.median('test_majority_accuracy'):.3g}"
     lead = "highest validation accuracy" if panel.is_by_accuracy else "lowest validation error"
     return Statement(f'The {lead} is that of "{best.name}", with {best.params:,} parameters{tested}.')

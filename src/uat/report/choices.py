@@ -1,6 +1,6 @@
 """What uat chose for the user, or would have if it had not been typed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from uat.records.record import Record
@@ -22,16 +22,17 @@ def choices_of(record: Record) -> dict[str, Any]:
 
 
 def usual_choices(records: Iterable[Record]) -> dict[str, Any]:
-    """The middle value of each, which is one that some trial had."""
     values: dict[str, list[Any]] = {}
     for record in records:
         for name, value in choices_of(record).items():
             values.setdefault(name, []).append(value)
-    return {name: sorted(found, key=_by_size)[(len(found) - 1) // 2] for name, found in values.items()}
+    return {name: middle(found) for name, found in values.items()}
 
 
-def _by_size(value: float | str) -> tuple[bool, float | str]:
-    return isinstance(value, str), value
+def middle(values: Sequence[Any]) -> Any:
+    """The median, as a value that some trial had."""
+    ordered = sorted(values, key=lambda value: (0, value) if isinstance(value, int | float) else (1, str(value)))
+    return ordered[(len(ordered) - 1) // 2]
 
 
 def choices_in_words(record: Record) -> str:

@@ -16,11 +16,15 @@ class Conclusions:
     judgement: Judgement
     by_panel: dict[Panel, Answer]
     of_search: Answer | None
-    """If there is one, it takes the place of the panels' own."""
+
+    def has_its_own_answer(self, panel: Panel) -> bool:
+        """The search's takes the place of that of a panel with only its trials."""
+        return not (self.of_search and all(record.command.startswith("uat find") for record in panel.records))
 
     @property
     def answers(self) -> list[Answer]:
-        return [self.of_search] if self.of_search else list(self.by_panel.values())
+        own = (answer for panel, answer in self.by_panel.items() if self.has_its_own_answer(panel))
+        return [*filter(None, [self.of_search]), *own]
 
 
 def conclude(
@@ -38,6 +42,8 @@ def conclude(
         of_search = of_search if asks_the_same and is_among_them else None
     metric = metric or ("rmse" if tolerance else of_search.measure if of_search else None)
     wholes = panels(records, tune, metric)
+    if tolerance:  # an accuracy is no tolerance for a problem without classes
+        wholes = [panel for panel in wholes if panel.measure == metric]
     judgement = judge(wholes, study)
     by_panel = {}
     for panel in wholes if tolerance else judgement.of_panel:  # a tolerance is for all of a model's outputs

@@ -5,6 +5,7 @@ Nothing is averaged over but the seed, and every choice here is made on validati
 
 import math
 import re
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from uat.errors import UatError, choose
 from uat.losses import find_loss
 from uat.models.families import size_key_of
 from uat.records.record import CODE, FINGERPRINT, OWN_SEED, REVISION, START_WEIGHTS, Record, target_label
@@ -224,7 +226,7 @@ class Panel:
         """Those of results.csv that tables show, with their headings."""
         own = "accuracy" if self.is_by_accuracy else self.metric
         headings = {f"{split}_{own}": f"{split} {self.metric_name}" for split in ("train", "val", "test")}
-        headings |= {f"test_{name}": f"test {METRICS[name]}" for name in CLASS_METRICS}
+        headings |= {f"test_{name}": f"test {METRICS[name]}" for name in CLASS_METRICS if not self.output}
         return {column: heading for column, heading in headings.items() if column in self.example.results}
 
     @cached_property
@@ -257,6 +259,14 @@ class Panel:
 
 def _scored_outputs(record: Record) -> list[str]:
     return [column.name for column in record.outputs if f"train_rmse_{column.name}" in record.results]
+
+
+def check_metric(records: Sequence[Record], metric: str | None) -> None:
+    choose("metric", metric or "rmse", METRICS)
+    if metric in CLASS_METRICS and not any("train_accuracy" in record.results for record in records):
+        raise UatError(f"The metric {metric} is for classes, and these trials have none.")
+    if metric == "relative" and not any("test_relative_error" in record.results for record in records):
+        raise UatError("These trials have no relative error: a true value is 0, or there are no test rows.")
 
 
 def measure_for(records: Sequence[Record], asked: str | None) -> str:
@@ -400,6 +410,12 @@ def _is_validated(records: Sequence[Record], metric: str) -> bool:
     return any(has(record, f"val_{metric}") for record in records)
 
 
+def _shared_seeds(of_each: Sequence[frozenset[Repeat]]) -> frozenset[Repeat]:
+    """None if they are few, or one stray trial would set aside most of a sweep."""
+    shared = frozenset.intersection(*of_each)
+    return shared if 3 * len(shared) >= statistics.median_low(map(len, of_each)) else frozenset()
+
+
 def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str) -> Panel:
     metric = METRIC_COLUMNS[measure]
     validated = _is_validated(records, metric)
@@ -431,7 +447,7 @@ def _panel(title: str, records: list[Record], tune: Sequence[str], measure: str)
         [rest for _, rest in groups], [(what, optim) for (what, _), optim in zip(groups, optims, strict=True)]
     )
     by_architecture = [group for depths in groups.values() for sizes in depths.values() for group in sizes.values()]
-    seeds = frozenset.intersection(*(frozenset(map(repeat_of, group)) for group in by_architecture))
+    seeds = _shared_seeds([frozenset(map(repeat_of, group)) for group in by_architecture])
     series = []
     for ((what, _), depths), optim, more in zip(groups.items(), optims, extras, strict=True):
         more = [optim, *more] if optim and len(set(optims) - {None}) > 1 else more

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 from matplotlib.figure import Figure
 
-from uat.errors import UatError, choose
+from uat.errors import UatError
 from uat.records.record import Record, common_tune
 from uat.records.store import gather
 from uat.records.study import Plot, Study
 from uat.records.table import swept_keys
 from uat.report.figures import BAND, against_params
-from uat.report.groups import METRIC_COLUMNS, is_problem, measure_for, panels, value
+from uat.report.groups import METRIC_COLUMNS, check_metric, is_problem, measure_for, panels
 from uat.report.names import check_names
 from uat.report.selection import by_size, key_of, split, value_of
 from uat.report.study_figures import draw
@@ -26,12 +26,14 @@ _BEST_TRIAL = "Where other keys differ, each seed has its best trial on validati
 
 def _checked_column(records: Sequence[Record], metric: str | None, asked: Plot) -> str:
     """The plot's `y`, or if that is empty the test error."""
-    measure = measure_for(records, metric)
+    are_all_classifiers = all("train_accuracy" in record.results for record in records if record.status == "ok")
+    measure = measure_for(records, metric or (None if are_all_classifiers else "rmse"))
     split_name = "test" if any("test_rmse" in record.results for record in records) else "train"
     y = asked.y or f"{split_name}_{'accuracy' if measure == 'accuracy' else METRIC_COLUMNS[measure]}"
     outputs = {column.name for record in records for column in record.outputs}
-    check_names(Study("", [], figures=[msgspec.structs.replace(asked, y=y)]), outputs)
-    if not any(y in record.results for record in records):
+    has_numbers = bool(by_size(records, y))
+    check_names(Study("", [], figures=[msgspec.structs.replace(asked, y="params" if has_numbers else y)]), outputs)
+    if not has_numbers:
         raise UatError(f"None of these trials has {y}.")
     return y
 
@@ -58,7 +60,7 @@ def against_key(
         for key in (key for key in keys if not is_problem(key) and key != "data.seed"):
             if len(split(records, [*lines, key])) > max(len(split(records, lines)), 1) and not _follows(records, key):
                 lines.append(key)
-    is_positive = all(value(record, y) > 0 for record in records) or "rmse" in y or "error" in y
+    is_positive = min(by_size(records, y)) > 0 or "rmse" in y or "error" in y
     return Plot(f"{BAND} {_BEST_TRIAL}", x, y, log_y=is_positive, lines=list(lines))
 
 
@@ -84,7 +86,7 @@ def plot(
     `width`, in inches or such as "85mm", makes it ready for print.
     """
     records, _ = gather([Path(each) for each in ([folders] if isinstance(folders, str | PathLike) else folders)])
-    choose("metric", metric or "rmse", METRIC_COLUMNS)
+    check_metric(records, metric)
     tune, records = common_tune(records), [record for record in records if record.status != "skipped"]
     problems = panels(records, tune, metric)
     if heat:

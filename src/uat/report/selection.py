@@ -10,8 +10,8 @@ import numpy as np
 from uat.records.record import Record
 from uat.records.study import Where
 from uat.records.table import SETTING_COLUMNS, cell
-from uat.report.groups import Repeat, best_by_repeat, is_problem, natural, repeat_of, value
-from uat.settings import AUTO
+from uat.report.groups import Repeat, best_by_repeat, is_problem, natural, repeat_of
+from uat.settings import AUTO, KEY_TYPES
 
 _KEYS = {column: key for key, column in SETTING_COLUMNS.items()}
 
@@ -25,7 +25,8 @@ def value_of(record: Record, key: str) -> Any:
     """A setting or a result, by its name in results.csv."""
     if key in ("trial", "status", "reason"):
         return getattr(record, key)
-    return cell(record.values.get(key_of(key), record.results.get(key)))
+    unset = False if KEY_TYPES.get(key) is bool else record.results.get(key)
+    return cell(record.values.get(key_of(key), unset))
 
 
 def _same(found: Any, wanted: Any) -> bool:
@@ -53,7 +54,7 @@ def split(records: Sequence[Record], keys: Sequence[str]) -> dict[str, list[Reco
         words = (
             name if each is True else each if isinstance(each, str) else f"{name} {each:g}"
             for name, each in found
-            if each not in (None, "none")
+            if each not in (None, "none") and each is not False
         )
         groups.setdefault(", ".join(words), []).append(record)
     return dict(sorted(groups.items(), key=lambda item: natural(item[0])))
@@ -90,4 +91,6 @@ def best(records: Sequence[Record], column: str) -> dict[Repeat, Record]:
 
 
 def values(records: Sequence[Record], column: str) -> np.ndarray:
-    return np.array([value(record, column) for record in best(records, column).values()] or [np.nan])
+    """One for each seed. The column may also be a setting, such as the rate that was chosen."""
+    found = (value_of(record, column) for record in best(records, column).values())
+    return np.array([each if isinstance(each, int | float) else np.inf for each in found] or [np.nan], float)

@@ -1,13 +1,12 @@
 """The tables of one panel."""
 
-import collections
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from uat.report import answers
 from uat.report.checks.table import notes_on_the_exponent
-from uat.report.choices import CHOICES, usual_choices
+from uat.report.choices import CHOICES, middle, usual_choices
 from uat.report.groups import Panel, Point, optimizer_label
 
 
@@ -25,7 +24,7 @@ def _finite(*values: float) -> list[float | None]:
 def levels(panel: Panel) -> Table:
     found = answers.levels(panel) if panel.validated and panel.front else []
     rows = []
-    has_accuracy = "test_accuracy" in panel.example.results
+    has_accuracy = "test_accuracy" in panel.columns()
     for series in sorted(panel.series, key=lambda series: series.best.val) if found else ():
         reaching = (answers.smallest(series.points, level) for level in found)
         cells = [each.params if each else f"none up to {series.points[-1].params:,}" for each in reaching]
@@ -72,8 +71,7 @@ def architectures(panel: Panel, tune: Sequence[str]) -> Table:
     others = [name for name in CHOICES if name not in shown and any(name in each for each in choices.values())]
     rows = []
     for point in panel.points:
-        picks = (collections.Counter(str(each.values.get(key, "")) for each in point.chosen.values()) for key in chosen)
-        usual = [counts.most_common(1)[0][0] for counts in picks]
+        usual = [str(middle([each.values.get(key, "") for each in point.chosen.values()])) for key in chosen]
         lost = sum(each.status != "ok" for each in point.tried)
         errors, on_front = _finite(*map(point.median, columns)), "yes" if point in panel.front else ""
         rows.append(

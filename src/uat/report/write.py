@@ -264,12 +264,12 @@ def write_report(
     for position, (panel, answer) in enumerate(found.items(), 1):
         suffix = f"_{position}_{re.sub('[^A-Za-z0-9]+', '_', panel.title)[:40].strip('_')}" if len(found) > 1 else ""
         page.heading(panel.title)
-        if not of_search:
+        if conclusions.has_its_own_answer(panel):
             _show_panel(writer, panel, answer, suffix, study)
         caption = None if _is_in_the_study(panel, study) else figures.caption_against_params(panel)
         writer.show(f"error_vs_params{suffix}", figures.against_params(panel), caption)
         further = [each for index, each in enumerate(answer.statements) if index >= _HEADLINE or each.command]
-        if further and not of_search:
+        if further and conclusions.has_its_own_answer(panel):
             page.heading("More verdicts", 3)
             page.statements(further)
         if len(found) <= _PANELS_IN_FULL:

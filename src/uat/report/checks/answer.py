@@ -84,7 +84,11 @@ def unfinished_training(panel: Panel) -> Iterator[str]:
 
 def earlier_weights(panel: Panel) -> Iterator[str]:
     chosen = [record for point in panel.points for record in point.chosen.values()]
-    early = [each for each in chosen if value(each, "best_step") < _EARLY * value(each, "steps") < math.inf]
+    early = [
+        each
+        for each in chosen
+        if each.status == "ok" and value(each, "best_step") < _EARLY * value(each, "steps") < math.inf
+    ]
     if len(early) > len(chosen) / 4:
         can_keep_the_last = any(record.settings.get("train.keep_best") for record in early)
         yield (
@@ -109,7 +113,7 @@ def lost_trials(panel: Panel) -> Iterator[str]:
 def unequal_seeds(panel: Panel) -> Iterator[str]:
     shared = panel.points[0].shared_seeds
     if not shared:
-        yield "No seed is common to all the architectures, so their medians are over different data."
+        yield "Few seeds or none are common to all the architectures, so each one's median is over its own."
     elif with_more := [point.name for point in panel.points if len(point.on_every_seed) > len(shared)]:
         yield (
             f"Medians are over the seeds that all architectures have, {len(shared)} of them. The further seeds of "

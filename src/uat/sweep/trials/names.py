@@ -16,7 +16,8 @@ _USUALLY_SHOWN = (
     *("target.name", "target.path", "target.fn", "model.name", "model.activation", "model.factory", "model.depth"),
     *("optim.name", "seed", *SIZE_KEYS, *_SHOWN),
 )
-_LONGEST_VALUE, _LONGEST_LABEL = 24, 200
+_OPERATORS = str.maketrans({"+": " plus ", "-": " minus ", "*": " times ", "/": " over ", "^": " to "})
+_LONGEST_VALUE, _LONGEST_LABEL = 40, 200
 
 
 def identity_hash(identity: Mapping[str, Any]) -> str:
@@ -60,12 +61,13 @@ def showing_swept_keys(identities: Mapping[str, Mapping[str, Any]], swept: Seque
 
 def _words_for(key: str, values: Sequence[Any]) -> dict[Any, str]:
     """Safe in a folder's name and in an override. Values that would then look alike are numbered."""
-    short = key.rpartition(".")[2]
+    short, has_true = key.rpartition(".")[2], any(value is True for value in values)
 
     def word(value: Any) -> str:
         if value is None or value is True:
-            return short if value else ""
+            return short if value else f"{short}_false" if has_true else ""
         text = f"{value:g}" if isinstance(value, float) else str(value)
+        text = text.translate(_OPERATORS) if key == "target.expr" else text
         return f"{short}_{re.sub(r'[^A-Za-z0-9.]+', '_', text).strip('_')[-_LONGEST_VALUE:]}"
 
     found = list(map(word, values))
