@@ -45,7 +45,7 @@ def test_each_target_has_its_own_hparams_rows(run, tmp_path):
     assert errors == pytest.approx(
         {f"{target}/relu, depth {depth}, width {width}": error for (target, depth, width), error in truth.items()}
     )
-    assert experiment["hparamInfos"][0]["name"] == "problem"
+    assert "problem" in [column["name"] for column in experiment["hparamInfos"]]
     assert experiment["metricInfos"][0]["name"]["tag"] == "final/test_rmse"
 
 

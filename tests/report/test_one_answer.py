@@ -1,6 +1,7 @@
 """The terminal, the page and the board name one model, and it is the one that pandas picks from results.csv."""
 
 import contextlib
+import importlib
 import io
 import itertools
 import re
@@ -67,7 +68,7 @@ def text_on_the_board(folder, monkeypatch):
         def main(self):
             return 0
 
-    monkeypatch.setattr("tensorboard.program.TensorBoard", Reader)
+    monkeypatch.setattr(importlib.import_module("tensorboard.program"), "TensorBoard", Reader)
     board.main([str(folder)])
     return " ".join(texts)
 
