@@ -14,7 +14,7 @@ from uat.data.catalogue import open_target
 from uat.data.dataset import Request
 from uat.data.formula import FUNCTIONS
 from uat.records.store import read_records
-from uat.report.answers import answer
+from uat.report.answers import answer_to
 from uat.report.groups import panels
 from uat.report.judge import judge
 from uat.settings import KEY_TYPES, OPTION_KEYS, DataSettings, TargetSettings
@@ -31,7 +31,7 @@ def trains(*overrides):
             return False
         assert "failed" not in set(table.status), table.reason.tolist()
         for panel, verdicts in judge(panels(read_records(Path(folder))[0], ["optim.lr"])).of_panel.items():
-            assert answer(panel, verdicts)
+            assert answer_to(panel, verdicts, None).statements
             assert all(verdict.row() for verdict in verdicts)
         return "ok" in set(table.status)
 

@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from helpers import ROOT, SMALL, command
 
+from uat.records.record import hash_of
+
 QUICK = [*SMALL.split(), "train.steps=20", "device=cpu"]
 
 
@@ -50,9 +52,8 @@ def test_hydras_own_launcher_and_sweeper_give_the_same_trials(run, tmp_path, plu
         run(" ".join(sweep)),
         pd.read_csv(tmp_path / "out" / "results.csv"),
     )
-    assert theirs.trial.tolist() == fused.trial.tolist() and theirs.test_rmse.tolist() == pytest.approx(
-        fused.test_rmse.tolist(), rel=1e-14
-    )
+    assert list(map(hash_of, theirs.trial)) == list(map(hash_of, fused.trial))
+    assert theirs.test_rmse.tolist() == pytest.approx(fused.test_rmse.tolist(), rel=1e-14)
 
 
 def test_it_is_an_ordinary_hydra_app(tmp_path):

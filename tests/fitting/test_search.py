@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from uat.fitting.loop import Training
 from uat.optim.optimizers import RATES
-from uat.records.record import Probe
+from uat.records.record import Probe, hash_of
 from uat.records.store import read_record
 from uat.search import next_probe, with_choice
 from uat.sweep.trials.build import build_sweep
@@ -67,7 +67,7 @@ def test_a_choice_depends_on_neither_the_sweep_nor_the_test_rows(run):
     alone = run(f"{NET} data.noise=0.1 seed=1")
     table = run(f"{NET} data.noise=0.1 model.width=3,6,20 seed=0,1 data.n_test=40,7 optim.lr=auto,0.02 workers=1")
     assert len(table) == 24 and table.lr.nunique() > 2 and table["optim.weight_decay"].dtype == float
-    (same,) = table[table.trial == alone.trial[0]].itertuples()
+    (same,) = table[table.trial.map(hash_of) == hash_of(alone.trial[0])].itertuples()
     np.testing.assert_equal(saved_weights(same.folder), saved_weights(alone.folder[0]))
     assert table.groupby("data.n_test").val_rmse.apply(sorted).map(tuple).nunique() == 1
 

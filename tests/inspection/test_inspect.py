@@ -28,7 +28,7 @@ def figures(page):
         ("model.width=5 train.steps=5", "fit predicted slices units layers regions diagram"),
         (
             "target=ball target.dim=3 train.loss=logistic model.activation=swiglu train.steps=5",
-            "predicted slices units diagram",
+            "confusion slices units diagram",
         ),
         ("target=runge model=spline", "fit"),
         ("target=runge model=boosted_trees", "fit"),

@@ -79,7 +79,7 @@ def test_the_changelogs_keys_ask_for_the_trials_of_release_0_1(run):
     """That release gave these names to the sweep without the keys. A trial is resumed by the hash that ends its name."""
     keys = re.search(r"```\n(data.n_train=1024 .*)\n```", (ROOT / "CHANGELOG.md").read_text())[1]
     sweep = "target=runge model=mlp,piecewise_linear model.width=2 model.knots=2 data.noise=0,0.1"
-    assert sorted(name.replace("-lr0.01", "") for name in run(f"{sweep} {keys}").trial) == [
+    assert sorted(re.sub(r"-lr0.01|-noise_[\d.]+", "", name) for name in run(f"{sweep} {keys}").trial) == [
         "runge-piecewise_linear-2-s0-cacd32c336e6",
         "runge-piecewise_linear-2-s0-ccd1622ed444",
         "runge-relu-2x2-adam-s0-34fb841ae007",
